@@ -1,0 +1,105 @@
+"""BORL (Cheung, Simchi-Levi and Zhu 2020): block by block, EXP3.P picks the window and widening of SWUCRL2-CW."""
+
+import math
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from ..engines.statistics import Statistics
+from ..jit import Array, Record, fields, helper, record
+from ..planning.l1 import L1Balls, new_balls
+from ..rng import uniform
+from .base import Optimistic, Task
+from .swucrl2 import floor, natural_window, new_window, slide
+
+_BANDIT = fields("arm", "alpha beta gamma")
+_BLOCK = fields("length counted", "reward")
+
+
+class Exp3P(NamedTuple):
+    state: Record
+    score: Array  # [K] q
+    chance: Array  # [K] w
+    rng: Array
+
+
+def new_bandit(arms: int, rounds: int, rng: Array) -> Exp3P:
+    """α = 0.95√(ln K/(KJ)), β = √(ln K/(KJ)) and γ = min(1, 1.05√(K ln K/J))."""
+    beta = math.sqrt(math.log(arms) / (arms * rounds))
+    state = record(_BANDIT, alpha=0.95 * beta, beta=beta, gamma=min(1, 1.05 * arms * beta))
+    return Exp3P(state, np.zeros(arms), np.zeros(arms), rng)
+
+
+@helper
+def pull(bandit: Exp3P) -> int:
+    """Draw arm i with chance w_i = (1 - γ) softmax(αq)_i + γ/K."""
+    state, score, chance = bandit.state, bandit.score, bandit.chance
+    top, total = -np.inf, 0.0
+    for i in range(score.size):
+        top = max(top, score[i])
+    for i in range(score.size):
+        chance[i] = math.exp(state.alpha * (score[i] - top))
+        total += chance[i]
+    mark = uniform(bandit.rng)
+    for i in range(score.size):
+        chance[i] = (1 - state.gamma) * chance[i] / total + state.gamma / score.size
+        if mark >= 0:
+            state.arm = i
+        mark -= chance[i]
+    return state.arm
+
+
+@helper
+def credit(bandit: Exp3P, reward: float) -> None:
+    """q_i += (β + [i was drawn]·reward)/w_i, for a reward in [0, 1]."""
+    for i in range(bandit.score.size):
+        bandit.score[i] += (bandit.state.beta + (reward if i == bandit.state.arm else 0.0)) / bandit.chance[i]
+
+
+class BORLAgent(NamedTuple):
+    sets: L1Balls
+    window: Record
+    block: Record  # its length H, and its reward over the steps counted so far
+    bandit: Exp3P
+    arms: Array  # [K, 2] window and widening
+
+    def prepare(self, stats: Statistics, t: int) -> tuple[float, int, int]:
+        block, window = self.block, self.window
+        for step in range(block.counted, t - 1):
+            block.reward += stats.history[step % len(stats.history), 2]
+        block.counted = t - 1
+        if (t - 1) % block.length == 0:
+            if t > 1:
+                credit(self.bandit, block.reward / block.length)
+            arm = pull(self.bandit)
+            block.reward, window.origin = 0.0, t - 1
+            window.length, window.widening = int(self.arms[arm, 0]), self.arms[arm, 1]
+        epsilon, end, informed = slide(window, self.sets, stats, t)
+        return epsilon, min(end, window.origin + block.length), informed
+
+
+def arms(shape: tuple[int, int, int], horizon: int) -> Array:
+    """[K, 2]: every W_j = ⌊H^(j/Δ_W)⌋ with every η_l = S^(1/3) A^(1/4) Φ^(l/Δ_η), where Φ = 1/(2√T)."""
+    block, phi = natural_window(shape, horizon, 3), 1 / (2 * math.sqrt(horizon))
+    windows = [floor(block**power) for power in np.linspace(0, 1, int(math.log(block)) + 1)]
+    widenings = shape[1] ** (1 / 3) * shape[2] ** (1 / 4) * phi ** np.linspace(0, 1, int(-math.log(phi)) + 1)
+    return np.array([(window, widening) for window in windows for widening in widenings])
+
+
+@dataclass(frozen=True, kw_only=True)
+class BORL(Optimistic):
+    """Bandit over reinforcement learning: a fresh SWUCRL2-CW for each block of ⌊3 S^(2/3) A^(1/2) T^(1/2)⌋ steps."""
+
+    name = "borl"
+    blind = True
+    tabled = True
+
+    def history(self, shape: tuple[int, int, int], horizon: int) -> int:
+        return min(horizon, natural_window(shape, horizon, 3))
+
+    def build(self, stats: Statistics, task: Task) -> BORLAgent:
+        length, choices = natural_window(task.shape, task.horizon, 3), arms(task.shape, task.horizon)
+        bandit = new_bandit(len(choices), -(-task.horizon // length), task.rng)
+        balls = new_balls(stats.rows, stats.table, task.shape)
+        return BORLAgent(balls, new_window(self, task), record(_BLOCK, length=length), bandit, choices)

@@ -1,0 +1,87 @@
+"""SWUCRL2-CW (Cheung, Simchi-Levi and Zhu 2020): UCRL2 on a sliding window, with widened confidence sets."""
+
+import math
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from .. import checks
+from ..engines.statistics import Statistics, forget
+from ..jit import Record, fields, helper, record
+from ..planning.l1 import L1Balls, count_informed, new_balls
+from .base import Optimistic, Task
+
+_WINDOW = fields("length origin oldest", "widening bonus l1")
+
+
+def new_window(options: Optimistic, task: Task, length: int = 1, widening: float = 0.0) -> Record:
+    """origin: steps before the learner's clock started. oldest: the first step, from 0, still in the statistics.
+
+    The radii are 2√(2 ln(SAT/δ)/n) for the reward, and 2√(2S ln(SAT/δ)/n) + widening in L1.
+    """
+    _, states, actions = task.shape
+    bonus = options.scale * 2 * math.sqrt(2 * math.log(states * actions * task.horizon / options.delta))
+    return record(_WINDOW, length=length, widening=widening, bonus=bonus, l1=bonus * math.sqrt(states))
+
+
+@helper
+def slide(window: Record, balls: L1Balls, stats: Statistics, t: int) -> tuple[float, int, int]:
+    """Keep only the last W steps before t, and set the balls. The episode ends when the clock is a multiple of W."""
+    oldest = max(window.origin, t - 1 - window.length)
+    forget(stats, window.oldest, oldest)
+    window.oldest = oldest
+    for pair in range(stats.visits.size):
+        n = max(1, stats.visits[pair])
+        balls.reward[pair] = min(1.0, stats.reward_sums[pair] / n + window.bonus / math.sqrt(n))
+        balls.slack[pair] = n * (window.l1 / math.sqrt(n) + window.widening) / 2
+    clock = t - window.origin
+    end = window.origin + (clock // window.length + 1) * window.length - 1
+    return 1 / math.sqrt(clock), end, count_informed(stats.rows.total, balls.slack, balls.informed)
+
+
+class SWUCRL2Agent(NamedTuple):
+    sets: L1Balls
+    window: Record
+
+    def prepare(self, stats: Statistics, t: int) -> tuple[float, int, int]:
+        return slide(self.window, self.sets, stats, t)
+
+
+@dataclass(frozen=True, kw_only=True)
+class SWUCRL2(Optimistic):
+    """UCRL2 on the last `window` steps, with `widening` added to its L1 radius.
+
+    The defaults are W = ⌊S^(2/3) A^(1/2) T^(1/2)⌋ and √(W/T).
+    """
+
+    name = "swucrl2"
+    blind = True
+    tabled = True
+
+    window: int | None = None
+    widening: float | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._set("window", checks.whole, optional=True)
+        self._set("widening", checks.real, 0, 1e12, optional=True)
+
+    def length(self, shape: tuple[int, int, int], horizon: int) -> int:
+        return self.window or natural_window(shape, horizon)
+
+    def history(self, shape: tuple[int, int, int], horizon: int) -> int:
+        return min(horizon, 2 * self.length(shape, horizon))  # the window, and the episode that follows it
+
+    def build(self, stats: Statistics, task: Task) -> SWUCRL2Agent:
+        length = self.length(task.shape, task.horizon)
+        widening = math.sqrt(length / task.horizon) if self.widening is None else self.widening
+        return SWUCRL2Agent(new_balls(stats.rows, stats.table, task.shape), new_window(self, task, length, widening))
+
+
+def floor(value: float) -> int:
+    """⌊value⌋ for a product of powers, which rounding may have left just under a whole number."""
+    return int(value * (1 + 1e-14))
+
+
+def natural_window(shape: tuple[int, int, int], horizon: int, factor: int = 1) -> int:
+    """⌊factor · S^(2/3) A^(1/2) T^(1/2)⌋."""
+    return floor(factor * shape[1] ** (2 / 3) * math.sqrt(shape[2] * horizon))

@@ -1,0 +1,61 @@
+"""UCRL2B (Fruit, Pirotta and Lazaric 2020) and its periodic form PUCRLB: an empirical Bernstein interval per entry."""
+
+import math
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from ..engines.chain import NEVER
+from ..engines.statistics import Statistics
+from ..jit import Array, inline
+from ..planning.box import Boxes, count_informed, new_boxes
+from .base import Episodic, Optimistic, Task
+
+
+@inline
+def half_width(variance: float, ratio: float) -> float:
+    """2√(variance·L/n) + 6L/n, with ratio = L/n."""
+    return 2 * math.sqrt(variance * ratio) + 6 * ratio
+
+
+class UCRL2BAgent(NamedTuple):
+    sets: Boxes
+    known: Array  # int64[pairs] the visits behind each pair's intervals, which depend on nothing else
+    delta: float
+    scale: float
+
+    def prepare(self, stats: Statistics, t: int) -> tuple[float, int, int]:
+        """L = ln(6XAn/δ), and every interval is cut to [0, 1]."""
+        boxes, rows = self.sets, stats.rows
+        for pair in range(self.known.size):
+            if self.known[pair] != stats.visits[pair]:
+                self.known[pair] = stats.visits[pair]
+                n = max(1.0, rows.total[pair])
+                ratio = math.log(6 * self.known.size * n / self.delta) / n
+                bonus = self.scale * half_width(stats.reward_scatter[pair] / n, ratio)
+                boxes.reward[pair] = min(1.0, stats.reward_sums[pair] / n + bonus)
+                boxes.cap[pair] = min(1.0, self.scale * half_width(0.0, ratio)) if stats.visits[pair] else 1.0
+                for k in range(rows.first[pair], rows.first[pair] + rows.length[pair]):
+                    p = rows.weight[k] / n
+                    width = self.scale * half_width(p * (1 - p), ratio)
+                    boxes.lower[k], boxes.upper[k] = max(0.0, p - width), min(1.0, p + width)
+        return 1 / math.sqrt(t), NEVER, count_informed(boxes)
+
+
+@dataclass(frozen=True, kw_only=True)
+class PUCRLB(Episodic, Optimistic):
+    """Empirical Bernstein intervals for each transition probability and reward."""
+
+    name = "pucrlb"
+
+    def build(self, stats: Statistics, task: Task) -> UCRL2BAgent:
+        boxes = new_boxes(stats.rows, task.shape, select=False)
+        return UCRL2BAgent(boxes, np.full(stats.visits.size, -1, np.int64), self.delta, self.scale)
+
+
+class UCRL2B(PUCRLB):
+    """PUCRLB blind to the period."""
+
+    name = "ucrl2b"
+    blind = True

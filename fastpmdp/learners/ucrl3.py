@@ -1,0 +1,122 @@
+"""UCRL3 (Bourel, Maillard and Talebi 2020): time-uniform intervals per entry, and planning on a selected support."""
+
+import math
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from .. import checks
+from ..engines.chain import NEVER
+from ..engines.statistics import Statistics
+from ..jit import Array, helper, inline
+from ..planning.box import Boxes, count_informed, new_boxes
+from .base import Episodic, Optimistic, Task
+
+ETA = 1.12
+MAX_STEPS = 200
+
+
+@inline
+def levels(n: float, delta: float) -> tuple[float, float]:
+    """ℓ = η ln(ln(ηn) ln(η²n)/(δ' ln²η)) and β = √(2(1 + 1/n) ln(√(n+1)/δ')/n)."""
+    ell = ETA * math.log(math.log(ETA * n) * math.log(ETA * ETA * n) / (delta * math.log(ETA) ** 2))
+    return ell, math.sqrt(2 * (1 + 1 / n) * math.log(math.sqrt(n + 1) / delta) / n)
+
+
+@helper
+def _excess(p: float, q: float, beta: float) -> float:
+    """|q - p̂| less its sub-Gaussian bound: β√g(q) above p̂, and β√h(q) below."""
+    if q <= 0 or q >= 1 or (q < p and q >= 0.5) or abs(q - 0.5) < 1e-9:
+        return abs(q - p) - beta * math.sqrt(q * (1 - q))
+    return abs(q - p) - beta * math.sqrt((0.5 - q) / math.log1p((1 - 2 * q) / q))
+
+
+@helper
+def interval_end(p: float, n: float, ell: float, beta: float, side: float) -> float:
+    """The plausible q farthest from p̂, upwards if `side` is 1 and downwards if it is -1.
+
+    The Bernstein condition |p̂ - q| <= √(2q(1-q)ℓ/n) + ℓ/(3n) is a quadratic. If the sub-Gaussian one is
+    tighter, its root is found by the Illinois method.
+    """
+    ratio = ell / n
+    centre = p + side * ratio / 3
+    outer = (1 + side) / 2
+    if 0 < centre < 1:
+        outer = (centre + ratio + side * math.sqrt(ratio * (ratio + 2 * centre * (1 - centre)))) / (1 + 2 * ratio)
+        outer = min(1.0, max(0.0, outer))
+    outside = _excess(p, outer, beta)
+    if outside <= 0:
+        return outer
+    inner = p + (outer - p) * 1e-6  # not p̂ itself, where the excess is also 0 if p̂ is 0 or 1
+    inside, moved = _excess(p, inner, beta), 0
+    for _ in range(MAX_STEPS):
+        q = (inner * outside - outer * inside) / (outside - inside)
+        excess = _excess(p, q, beta)
+        if abs(excess) <= 1e-11 * abs(q - p) + 4e-16 * q or not min(inner, outer) < q < max(inner, outer):
+            return min(1.0, max(0.0, q))
+        if excess > 0:
+            outer, outside, inside, moved = q, excess, inside / (2 if moved == 1 else 1), 1
+        else:
+            inner, inside, outside, moved = q, excess, outside / (2 if moved == -1 else 1), -1
+    raise RuntimeError("the search for a UCRL3 interval reached its cap")
+
+
+class UCRL3Agent(NamedTuple):
+    sets: Boxes
+    known: Array  # int64[pairs] the visits behind each pair's intervals, which depend on nothing else
+    delta: float  # δ' = δ/(XA(3 + 3S))
+    scale: float
+    trust_repeats: bool
+
+    def prepare(self, stats: Statistics, t: int) -> tuple[float, int, int]:
+        """Reward radius min(β/2, √(2σ̂²ℓ/n) + 7ℓ/(3n)), and κ = 10·span(u)·successors/(most visits)^(2/3)."""
+        boxes, rows, most = self.sets, stats.rows, 1.0
+        for pair in range(self.known.size):
+            n = rows.total[pair]
+            most = max(most, n)
+            if self.known[pair] != stats.visits[pair]:
+                self.known[pair] = stats.visits[pair]
+                ell, beta = levels(n, self.delta)
+                bonus = min(beta / 2, math.sqrt(2 * stats.reward_scatter[pair] * ell) / n + 7 * ell / (3 * n))
+                boxes.reward[pair] = min(1.0, stats.reward_sums[pair] / n + self.scale * bonus)
+                boxes.cap[pair] = min(1.0, self.scale * interval_end(0.0, n, ell, beta, 1.0))
+                for k in range(rows.first[pair], rows.first[pair] + rows.length[pair]):
+                    p = rows.weight[k] / n
+                    boxes.lower[k] = max(0.0, p + self.scale * (interval_end(p, n, ell, beta, -1.0) - p))
+                    boxes.upper[k] = min(1.0, p + self.scale * (interval_end(p, n, ell, beta, 1.0) - p))
+                    if self.trust_repeats and rows.length[pair] == 1:
+                        boxes.lower[k] = max(boxes.lower[k], 0.5 ** (1 / n))
+        boxes.kappa[0] = 10 / most ** (2 / 3)
+        return 1 / math.sqrt(t), NEVER, count_informed(boxes)
+
+
+@dataclass(frozen=True, kw_only=True)
+class PUCRL3(Episodic, Optimistic):
+    """Time-uniform intervals for each transition probability, and optimism over a selected support.
+
+    trust_repeats: if all of a pair's n samples went to one state, raise its lower end to (1/2)^(1/n), as the
+    UCRL3 authors' experiments do. That voids the guarantee.
+    """
+
+    name = "pucrl3"
+    entry_cost = 200.0
+
+    trust_repeats: bool = False
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._set("trust_repeats", checks.flag)
+
+    def build(self, stats: Statistics, task: Task) -> UCRL3Agent:
+        pairs, states = stats.visits.size, task.shape[1]
+        boxes = new_boxes(stats.rows, task.shape, select=True)
+        delta = self.delta / (pairs * (3 + 3 * states))
+        return UCRL3Agent(boxes, np.zeros(pairs, np.int64), delta, self.scale, self.trust_repeats)
+
+
+class UCRL3(PUCRL3):
+    """PUCRL3 blind to the period."""
+
+    name = "ucrl3"
+    blind = True

@@ -1,0 +1,58 @@
+"""How much memory is free, so that work which cannot fit is refused rather than killed."""
+
+import contextlib
+import sys
+from pathlib import Path
+
+import psutil
+
+from .checks import InputError
+
+_TRIVIAL = 2**24
+
+
+def _cgroup_limits() -> list[int]:
+    """Limits that a container or a batch scheduler puts on this process."""
+    limits = []
+    with contextlib.suppress(OSError):
+        for line in Path("/proc/self/cgroup").read_text().splitlines():
+            _, controller, group = line.split(":", 2)
+            if controller in ("", "memory"):
+                name = "memory.limit_in_bytes" if controller else "memory.max"
+                for folder in (Path(group), *Path(group).parents):
+                    with contextlib.suppress(OSError, ValueError):
+                        limits.append(int(Path(f"/sys/fs/cgroup/{controller}/{folder}/{name}").read_text()))
+    return limits
+
+
+def available() -> int:
+    """Bytes that this process can still use."""
+    process = psutil.Process()
+    used = process.memory_info()
+    room = [psutil.virtual_memory().available, *(limit - used.rss for limit in _cgroup_limits())]
+    if sys.platform == "linux":
+        limit = process.rlimit(psutil.RLIMIT_AS)[0]
+        if limit != psutil.RLIM_INFINITY:
+            room.append(limit - used.vms)
+    return max(0, min(room))
+
+
+def size(count: float) -> str:
+    """A number of bytes, in words."""
+    for unit, scale in (("GiB", 2**30), ("MiB", 2**20)):
+        if count >= scale:
+            return f"{count / scale:,.1f} {unit}"
+    return f"{count / 2**10:.1f} KiB"
+
+
+def require(needed: float, what: str) -> None:
+    if needed > _TRIVIAL and needed > (free := available()):
+        raise InputError(f"{what} is too large: it needs about {size(needed)} of memory, and {size(free)} is free")
+
+
+def jobs_that_fit(jobs: int, each: float, shared: float, what: str) -> int:
+    """The largest number of jobs, up to `jobs`, that fit in memory side by side."""
+    require(each + shared, what)
+    if jobs * each + shared <= _TRIVIAL:
+        return jobs
+    return max(1, min(jobs, int((0.8 * available() - shared) // each)))

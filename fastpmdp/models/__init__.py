@@ -1,0 +1,47 @@
+"""Built-in models, and the specs that name them."""
+
+import os
+import re
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from .. import specs
+from ..checks import InputError, unknown
+from ..mdp import PeriodicMDP, load_model
+from .applied import inventory, storage
+from .synthetic import cosine, garnet, riverswim
+
+__all__ = ["REGISTRY", "cosine", "garnet", "inventory", "make", "riverswim", "storage"]
+
+REGISTRY: dict[str, Callable[..., PeriodicMDP]] = {
+    model.__name__: model for model in (cosine, riverswim, garnet, storage, inventory)
+}
+FILE_OPTIONS = ("reward_range", "noise", "start")
+
+
+def build(function: Callable[..., Any], options: Mapping[str, Any]) -> PeriodicMDP:
+    model = specs.call(function, options)
+    if not isinstance(model, PeriodicMDP):
+        raise InputError(f"{function.__name__} must return a PeriodicMDP, not {type(model).__name__}")
+    return model
+
+
+def from_file(path: Any, options: Mapping[str, Any]) -> PeriodicMDP:
+    for option in options.keys() - FILE_OPTIONS:
+        raise unknown("model file option", option, FILE_OPTIONS)
+    return load_model(path, **options)
+
+
+def make(model: Any) -> PeriodicMDP:
+    """A model from a spec such as "cosine:period=15", a path, or a model."""
+    if isinstance(model, PeriodicMDP):
+        return model
+    if isinstance(model, os.PathLike):
+        return load_model(model)
+    if not isinstance(model, str):
+        raise InputError(f"a model is a PeriodicMDP, a spec or a path, not {type(model).__name__}")
+    if match := re.fullmatch(r"((?:(?!:\w+=).)*\.(?:npz|csv))(?::(.*))?", model, re.IGNORECASE):
+        return from_file(match[1], specs.parse_options(match[2] or ""))
+    if os.path.isfile(model) and model not in REGISTRY:
+        return load_model(model)
+    return build(*specs.resolve("model", model, REGISTRY))

@@ -1,0 +1,103 @@
+"""The public door to extended value iteration over L1 balls."""
+
+import warnings
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from .. import arrays, checks
+from ..checks import InputError
+from ..jit import QUOTA, Array, kernel
+from . import iteration
+from .l1 import L1Balls, new_balls
+from .rows import Rows
+
+
+@dataclass(frozen=True)
+class Plan:
+    """The optimistic gain, a bias h [N, S] with span(L h - h) <= ε if `converged`, and its greedy policy [N, S]."""
+
+    gain: float
+    bias: Array
+    policy: Array
+    sweeps: int
+    converged: bool
+
+
+@kernel
+def _iterate(planner: iteration.Planner, balls: L1Balls, sweeps: int) -> None:
+    for _ in range(sweeps):
+        if planner.state.status == iteration.RUNNING:
+            iteration.sweep(planner, balls)
+
+
+def _balls(transitions: Any, rewards: Array, radius: Array) -> L1Balls:
+    period, states, actions = shape = rewards.shape
+    total = transitions.sum(axis=-1).ravel()
+    if sparse.issparse(transitions):
+        first = transitions.indptr.astype(np.int64)
+        rows = Rows(first, np.diff(first), transitions.indices.astype(np.int32), transitions.data, total)
+        table = np.empty((0, 0, 0))
+    else:
+        rows = Rows(np.empty(0, np.int64), np.empty(0, np.int64), np.empty(0, np.int32), np.empty(0), total)
+        table = transitions.reshape(period, states * actions, states).transpose(0, 2, 1).copy()
+    balls = new_balls(rows, table, shape)
+    balls.reward[:], balls.slack[:] = rewards.ravel(), total * np.minimum(radius.ravel(), 2) / 2
+    balls.informed[:] = (balls.slack < total).reshape(period, -1).sum(axis=1)
+    return balls
+
+
+def _radii(radius: Any, shape: tuple[int, ...]) -> Array:
+    radius = arrays.numeric("radius", radius).astype(float)
+    if radius.shape not in ((), shape):
+        raise InputError(f"radius must be one number or have the shape [N, S, A] = {shape}, not {radius.shape}")
+    radius = np.broadcast_to(radius, shape)
+    if not radius.min() >= 0:
+        index = tuple(np.argwhere(~(radius >= 0))[0])
+        raise InputError(f"the radius at {arrays.numbered(index)} is {radius[index]}; it must be 0 or more")
+    return radius
+
+
+def extended_value_iteration(
+    transitions: Any,
+    rewards: Any,
+    radius: Any,
+    epsilon: float = 1e-6,
+    method: str = "cyclic",
+    tau: float = 0.9,
+    max_sweeps: int | None = None,
+) -> Plan:
+    """The best policy in the best model within L1 distance `radius` [N, S, A] of `transitions`.
+
+    transitions: [N, S, A, S] or sparse (N·S·A, S). A row of zeros is an unvisited pair, which may go anywhere.
+    rewards: the optimistic rewards [N, S, A].
+    method: "cyclic" sweeps the phases backwards; "modified" is the paper's Algorithm 2, which alone uses `tau`.
+    max_sweeps: the cap, by default 1e6 + 100 N². Reaching it warns, and sets `converged` to False.
+    """
+    epsilon = checks.real("epsilon", epsilon, 0, ends="()")
+    method = checks.choice("method", method, ("cyclic", "modified"))
+    tau = checks.real("tau", tau, 0, 1, "()") if method == "modified" else 0.0
+    transitions, rewards = arrays.shaped(transitions, rewards)
+    shape: Any = rewards.shape
+    cap = iteration.default_cap(shape[0]) if max_sweeps is None else checks.whole("max_sweeps", max_sweeps)
+    radius = _radii(radius, shape)
+    transitions = arrays.clean_transitions(transitions, shape, empty=True)
+    # Centred, so that a large common part of the rewards costs no digits of the stopping rule.
+    rewards = arrays.clean_rewards(rewards)
+    centre = rewards.max()
+    balls = _balls(transitions, rewards - centre, radius)
+
+    policy = np.zeros(shape[:2], np.int64)
+    planner = iteration.new_planner(shape, np.zeros(rewards.size, np.int64), policy.ravel(), tau, cap)
+    state = planner.state
+    state.status, state.epsilon, state.span = iteration.RUNNING, epsilon, np.inf
+    batch = 1 + int(QUOTA / (balls.table.size + 20 * balls.rows.weight.size + 20 * rewards.size))
+    while state.status == iteration.RUNNING:  # until the planner's own cap
+        _iterate(planner, balls, batch)
+    if state.status == iteration.CAPPED:
+        message = f"the planner reached its cap of {cap} sweeps without converging: span {state.span:.3g} > {epsilon:g}"
+        warnings.warn(message, RuntimeWarning, stacklevel=2)
+    converged = bool(state.status == iteration.CONVERGED)
+    return Plan(float(centre + state.gain), iteration.bias(planner), policy, int(state.sweeps), converged)
