@@ -160,5 +160,6 @@ def time_left(forecast: Forecast, left: Array, limit: float) -> tuple[float, flo
 def sure_visits(forecast: Forecast, node: int, expected: float, least: float) -> int:
     """Visits that a node will almost surely get in the time that is left."""
     rate = forecast.rate[node]
-    scatter = (rate * (expected - least)) ** 2 + forecast.state.margin**2 * forecast.state.dispersion * rate * expected
-    return int(max(0.0, rate * expected + forecast.offset[node] - math.sqrt(scatter)))
+    mean, gross = rate * expected + forecast.offset[node], rate * expected + abs(forecast.offset[node])
+    scatter = (rate * (expected - least)) ** 2 + forecast.state.margin**2 * forecast.state.dispersion * gross
+    return int(max(0.0, mean - math.sqrt(scatter)))

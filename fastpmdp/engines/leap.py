@@ -183,8 +183,9 @@ def _attempt(leaper: Leaper, chain: Chain, layout: Layout) -> float:
                 break
         if state.moves == 0 and outcome == 0:
             state.trust *= 2
-            return length * (1 + 1.5 * cycles)
-        patience = 256 + int(64 * layout.states * forecast.state.dispersion)
+            return length * (1 + 1.5 * cycles + enough / 4)
+        # The last debt may lie at a rare state, and a long leap is worth a long wait for it.
+        patience = 256 + int(64 * layout.states * forecast.state.dispersion + state.moves / length / 100)
     else:  # whole excursions from the current node need no forecast
         _lend(tokens, here, max(1, min(state.excursions, chain.left[layout.budget[clock.node]] // 2, int(limit / 2))))
         state.excursions = tokens.debt[here]
