@@ -83,8 +83,8 @@ class Result:
         write_npz(Path(path), FORMAT, arrays | {"settings": json.dumps(self.settings)})
 
 
-def join(times: Array, blocks: Iterable[dict[str, Array]], settings: dict[str, Any]) -> Result:
-    """One result from blocks of runs."""
+def join(times: Array, blocks: Iterable[Any], settings: dict[str, Any]) -> Result:
+    """One result from blocks of runs, each of which gives its per-run arrays by name."""
     blocks = list(blocks)
     arrays = {name: np.concatenate([block[name] for block in blocks]) for name in PER_RUN}
     return Result(times=np.array(times), settings=settings | {"runs": len(arrays["episodes"])}, **arrays)

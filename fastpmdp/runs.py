@@ -20,6 +20,7 @@ from .learners import Learner, Optimal
 from .learners.base import DIAGNOSIS, Planning, Task
 from .mdp import PeriodicMDP
 from .planning.exact import Solution, solve
+from .result import PER_RUN
 
 ENGINES = ("auto", "step", "leap")
 MAX_CHECKPOINTS = 10**6
@@ -55,7 +56,7 @@ def checkpoint_times(checkpoints: Any, horizon: int) -> Array:
 
 
 class Setup:
-    """A checked combination of model, learner, checkpoints and engine. It allocates nothing large."""
+    """A checked combination of model, learner, checkpoints and engine."""
 
     def __init__(self, mdp: PeriodicMDP, learner: Learner, times: Array, engine: str) -> None:
         self.mdp, self.learner, self.times = mdp, learner, times
@@ -68,6 +69,7 @@ class Setup:
                 f"{learner.spec} cannot leap: its sliding window needs the order of events; use engine step or auto"
             )
         self.nodes, self.cells = measure(mdp, self.shape[0], learner.mixed)
+        self.solution = solution_of(mdp)  # travels to a worker, whose own could differ in the last digit
         # Auto steps at first, for long enough that setting up the leap engine is a small loss at worst.
         self.leap_from = 0 if engine == "leap" else int(25 * leaping.RETURN_COST) + 50 * self.cells
         if engine == "step" or self.history or self.horizon <= self.leap_from:
@@ -77,7 +79,7 @@ class Setup:
         """The working memory of one run, at most."""
         mdp, pairs = self.mdp, math.prod(self.shape)
         entries = min(pairs * mdp.n_states, mdp.matrix.nnz * self.nodes // (mdp.period * mdp.n_states))
-        leaps = 64 * leaping.capacity(self.cells, leaping.Tuning()) if self.leap_from < NEVER else 0
+        leaps = 64 * leaping.capacity(self.cells) if self.leap_from < NEVER else 0
         tables = 40 * self.cells + 64 * self.nodes + 100 * pairs + 64 * entries + 24 * self.history
         return tables + leaps + self.learner.memory(self.shape) + self.result_bytes()
 
@@ -94,8 +96,7 @@ class Player:
     """The read-only tables of a `Setup`, from which any number of threads can play runs."""
 
     def __init__(self, setup: Setup, tuning: leaping.Tuning | None = None) -> None:
-        mdp, learner = setup.mdp, setup.learner
-        solution = solution_of(mdp)
+        mdp, learner, solution = setup.mdp, setup.learner, setup.solution
         self.setup = setup
         self.layout = new_layout(mdp, setup.shape[0], learner.mixed)
         self.scores = new_scores(mdp, solution.gain, solution.gaps)
@@ -141,8 +142,10 @@ class Player:
         judged = isinstance(self.setup.learner, Planning) and task.shape[1] > 1
         return diagnosis["informed"] if judged else math.nan, diagnosis["capped"]
 
-    def play(self, seed: int, indices: Any, watch: Callable[[int], None] | None = None) -> dict[str, Array]:
-        """The per-run arrays of a `Result`, for the runs with these indices."""
+    def play(
+        self, seed: int, indices: Any, watch: Callable[[int], None] | None = None, enough: Callable[[], bool] = bool
+    ) -> dict[str, Array]:
+        """The per-run arrays of a `Result`, for the runs with these indices, or for the first ones until `enough`."""
         count, shape = len(indices), self.setup.mdp.rewards.shape
         curves, visits = np.empty((3, count, self.setup.times.size)), np.empty((count, *shape), np.int64)
         episodes, informed, capped = np.empty(count, np.int64), np.empty(count), np.empty(count, np.int64)
@@ -151,5 +154,8 @@ class Player:
             informed[i], capped[i] = self.finish(run, task, watch)
             curves[:, i], visits[i] = run.ledger.curves, run.ledger.visits.reshape(shape)
             episodes[i] = run.chain.clock["episodes"]
-        counts = {"episodes": episodes, "visits": visits, "informed": informed, "capped": capped}
-        return {"reward": curves[0], "regret": curves[1], "gap_regret": curves[2], **counts}
+            if enough():
+                count = i + 1
+                break
+        arrays = (*curves, episodes, visits, informed, capped)
+        return {name: array[:count] for name, array in zip(PER_RUN, arrays, strict=True)}

@@ -13,7 +13,7 @@ from . import checks, learners, memory, models
 from .checks import InputError
 from .jit import Array
 from .result import Result, join
-from .runs import MAX_RUNS, MAX_SEED, Player, Setup, Stopped, checkpoint_times, solution_of
+from .runs import MAX_RUNS, MAX_SEED, Player, Setup, Stopped, checkpoint_times
 from .version import __version__
 
 _BLOCKS_PER_JOB = 16
@@ -28,7 +28,7 @@ def count_jobs(n_jobs: Any) -> int:
 
 def describe(setup: Setup, label: str, seed: int) -> dict[str, Any]:
     """The `settings` of a result."""
-    mdp, solution = setup.mdp, solution_of(setup.mdp)
+    mdp, solution = setup.mdp, setup.solution
     return {
         "learner": label,
         "options": setup.learner.options(),
@@ -48,9 +48,10 @@ def describe(setup: Setup, label: str, seed: int) -> dict[str, Any]:
 
 def prepare(mdp: Any, learner: Any, horizon: Any, runs: Any, checkpoints: Any, engine: str) -> Setup:
     """Check the arguments of `simulate`, and that one job fits in memory."""
+    runs = checks.whole("runs", runs, 1, MAX_RUNS)
     times = checkpoint_times(checkpoints, checks.whole("horizon", horizon))
     setup = Setup(models.make(mdp), learners.make(learner), times, engine)
-    _jobs_that_fit(setup, checks.whole("runs", runs, 1, MAX_RUNS), 1)
+    _jobs_that_fit(setup, runs, 1)
     return setup
 
 

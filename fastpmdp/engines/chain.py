@@ -6,7 +6,7 @@ import numpy as np
 
 from ..jit import Array, Record, fields, helper, inline, record
 from ..rng import bits62, sfc64
-from .layout import Layout
+from .layout import Layout, pair_index
 
 NEVER = 2**62
 STEP_COST = 5.0  # rough nanoseconds, the unit of `clock.work`
@@ -42,11 +42,13 @@ def next_phase(layout: Layout, node: int) -> int:
 def adopt(chain: Chain, layout: Layout, policy: Array) -> None:
     """Switch to a policy [M·S]. A node's table is rewritten only if its action has changed."""
     for node in range(chain.row.size):
-        row = layout.site[node] if layout.mixed else layout.site[node] * layout.actions + policy[layout.budget[node]]
+        site = layout.site[node]
+        row = site if layout.mixed else pair_index(layout, site, policy[layout.budget[node]])
         if row != chain.row[node]:
             chain.row[node] = row
             links = layout.link[next_phase(layout, node) :]
-            first, last, table, region = layout.first[row], layout.first[row + 1] - 1, layout.table[row], layout.region[node]
+            first, last = layout.first[row], layout.first[row + 1] - 1
+            table, region = layout.table[row], layout.region[node]
             for j in range(layout.table[row + 1] - table):
                 own = links[layout.successor[min(first + j, last)]]
                 chain.cells[0, region + j] = layout.threshold[table + j]

@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..jit import QUOTA, Array, helper, kernel
+from ..jit import QUOTA, Array, helper, inline, kernel
 from ..rng import binomial
 from .chain import NEVER, STEP_COST, Chain, adopt, can_play, draw, gather_hits, next_phase, spend, step
-from .layout import Layout, Scores
+from .layout import Layout, Scores, pair_index
 from .statistics import Statistics, add_rewards, add_transitions, find_entry
 
 PAUSED, ENDED, LEAP, FINISHED = range(4)
@@ -35,6 +35,12 @@ class Run(NamedTuple):
     slot: Array  # see `Slots`
     found: Array  # see `find_entry`
     shortest_leap: int  # a deadline nearer than this is not worth a return to Python
+
+
+@inline
+def _seen_as(layout: Layout, policy: Array, node: int) -> int:
+    """The learner's pair that is played at a node."""
+    return pair_index(layout, layout.budget[node], policy[layout.budget[node]])
 
 
 @helper
@@ -68,9 +74,9 @@ def _settle(run: Run) -> None:
         if layout.mixed:
             gather_hits(chain, layout, node)
         for a in range(layout.actions if layout.mixed else 1):
-            pair, seen_as = row, layout.budget[node] * layout.actions + run.policy[layout.budget[node]]
+            pair, seen_as = row, _seen_as(layout, run.policy, node)
             if layout.mixed:  # the entries that were drawn tell the actions
-                pair = seen_as = row * layout.actions + a
+                pair = seen_as = pair_index(layout, row, a)
                 count, cell = 0, layout.region[node] - layout.first[row]
                 for k in range(run.stats.rows.first[pair], run.stats.rows.first[pair + 1]):
                     count += chain.hits[cell + k, 0]
@@ -91,12 +97,14 @@ def _learn_transitions(run: Run) -> None:
         if chain.visits[node] > 0:
             chain.visits[node] = run.ledger.booked[node] = 0
             gather_hits(chain, layout, node)
-            pair = layout.budget[node] * layout.actions + run.policy[layout.budget[node]]
+            pair = _seen_as(layout, run.policy, node)
             first = layout.first[chain.row[node]]
             hits = chain.hits[layout.region[node] :]
             for j in range(layout.first[chain.row[node] + 1] - first):
                 if hits[j, 0] > 0:
-                    entry = find_entry(run.stats.rows, run.found, pair, run.slot[first + j], layout.successor[first + j])
+                    entry = find_entry(
+                        run.stats.rows, run.found, pair, run.slot[first + j], layout.successor[first + j]
+                    )
                     add_transitions(run.stats, pair, entry, hits[j, 0])
                     hits[j, 0] = 0
     chain.clock.work += 2 * len(chain.hits)
@@ -109,7 +117,7 @@ def _step_in_order(run: Run, until: int) -> None:
     reward = regret = gap = 0.0
     while clock.t < until and can_play(chain, layout):
         node = clock.node
-        row, pair = chain.row[node], layout.budget[node] * layout.actions + run.policy[layout.budget[node]]
+        row, pair = chain.row[node], _seen_as(layout, run.policy, node)
         k = layout.first[row] + draw(chain.rng, layout, node, row)
         spend(chain, layout, node, 1)
         ledger.booked[node] += 1
@@ -139,7 +147,7 @@ def play(run: Run) -> int:
         clock.episodes += 1
         adopt(chain, layout, run.policy)
         for x in range(run.policy.size):
-            chain.left[x] = max(1, run.stats.visits[x * layout.actions + run.policy[x]]) if run.doubling else NEVER
+            chain.left[x] = max(1, run.stats.visits[pair_index(layout, x, run.policy[x])]) if run.doubling else NEVER
     while clock.work < QUOTA:
         checkpoint = ledger.times[clock.checkpoint]
         clock.deadline = min(checkpoint, clock.episode_end)

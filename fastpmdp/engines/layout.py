@@ -13,7 +13,7 @@ from scipy import sparse
 
 from .. import memory
 from ..checks import InputError
-from ..jit import Array, frozen, kernel
+from ..jit import Array, frozen, inline, kernel
 from ..mdp import PeriodicMDP
 
 ONE = 2**62  # probabilities are whole multiples of 1/ONE, and each row sums to exactly ONE
@@ -47,6 +47,12 @@ class Scores(NamedTuple):
     low: float
     high: float
     bernoulli: bool
+
+
+@inline
+def pair_index(layout: Layout, place: int, action: int) -> int:
+    """Where (n, s, a) lies in every flat array, for place = n·S + s: C order, so that a phase is one block."""
+    return place * layout.actions + action
 
 
 @kernel

@@ -31,7 +31,7 @@ class Tuning(NamedTuple):
     margin: float = 4.0  # deviations of safety in a forecast
     thrift: float = 1.5  # a loan must save this many times its cost
     forecasts: bool = True
-    capacity: int = 2**21  # heaps in the log and the urns together
+    capacity: int = 0  # heaps in the log and the urns together; 0 for `capacity(cells)`
 
 
 class Tokens(NamedTuple):
@@ -53,16 +53,16 @@ class Leaper(NamedTuple):
     forecast: Forecast
 
 
-def capacity(cells: int, tuning: Tuning) -> int:
+def capacity(cells: int) -> int:
     """Room for several loans, each of which may turn every kind of card once."""
-    return tuning.capacity + (8 * cells if tuning.capacity == Tuning().capacity else 0)
+    return 2**21 + 8 * cells
 
 
 def new_leaper(layout: Layout, budgets: int, tuning: Tuning) -> Leaper:
     heap, where, debt, balance = np.zeros((4, layout.states + 1), np.int64)  # `where` needs one spare place
     moving, indebted = np.zeros((2, layout.states), np.int64), np.zeros(layout.states, bool)
     tokens = Tokens(record(_STATE, excursions=4), heap, where, moving, debt, indebted, balance)
-    cards = new_cards(layout, capacity(int(layout.region[-1]), tuning))
+    cards = new_cards(layout, tuning.capacity or capacity(int(layout.region[-1])))
     return Leaper(tuning, tokens, cards, new_forecast(layout, budgets, tuning.margin))
 
 

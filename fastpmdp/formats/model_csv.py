@@ -108,7 +108,9 @@ class _Table:
             row = [cell.strip() for cell in row] + [""] * (len(names) - len(row))
             if not any(row):
                 continue
-            if any(cell and not name for cell, name in itertools.zip_longest(row[max(columns) :], names[max(columns) :])):
+            if any(
+                cell and not name for cell, name in itertools.zip_longest(row[max(columns) :], names[max(columns) :])
+            ):
                 raise InputError(f"line {line} has more cells than the header; is a decimal comma not quoted?")
             cells = [row[column] for column in columns]
             if "" in cells:

@@ -42,16 +42,16 @@ def read(envs: Any) -> dict[str, Any]:
 
     start = int(np.argmax(envs[0].initial_state_distrib))
     live = reachable(matrix, shape, start)
-    kept = live.any(axis=0)
+    kept = np.asarray(live.any(axis=0))
     index = np.cumsum(kept) - 1
-    n, s, a = np.unravel_index(pairs, shape)
+    phase, state, action = np.array(np.unravel_index(pairs, shape))
     # A state that is reached in other phases only may lead to a dropped one: send it to the start.
     successors = np.where(kept[successors], successors, start)
     small = (shape[0], int(kept.sum()), shape[2])
-    use = kept[s]
-    pairs = np.ravel_multi_index((n[use], index[s[use]], a[use]), small)
+    use = kept[state]
+    renumbered = np.ravel_multi_index((phase[use], index[state[use]], action[use]), small)
     return {
-        "transitions": arrays.from_entries(pairs, index[successors[use]], probabilities[use], small),
+        "transitions": arrays.from_entries(renumbered, index[successors[use]], probabilities[use], small),
         "rewards": rewards[:, kept],
         "start": int(index[start]),
         "labels": {"state": np.flatnonzero(kept).tolist()},

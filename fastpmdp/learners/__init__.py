@@ -15,6 +15,8 @@ from .ucrl2 import PUCRL2, UCRL2
 from .ucrl2b import PUCRLB, UCRL2B
 from .ucrl3 import PUCRL3, UCRL3
 
+__all__ = ["REGISTRY", "Learner", "make"]
+
 # The order gives each learner its colour in figures, so new ones go at the end.
 REGISTRY: dict[str, type[Learner]] = {
     learner.name: learner
@@ -28,6 +30,7 @@ REGISTRY: dict[str, type[Learner]] = {
         *(Optimal, Uniform),
     )
 }
+__all__ += [learner.__name__ for learner in REGISTRY.values()]
 
 
 def make(learner: Any, overrides: Mapping[str, Any] | None = None) -> Learner:
@@ -40,4 +43,5 @@ def make(learner: Any, overrides: Mapping[str, Any] | None = None) -> Learner:
         learner = specs.call(learner, {})
     if isinstance(learner, Learner):
         return learner
-    return Custom(template=learner, label=label if isinstance(label, str) else type(learner).__name__)
+    label = label if isinstance(label, str) else type(learner).__name__
+    return Custom(template=learner, label=label, overrides=dict(overrides or {}))

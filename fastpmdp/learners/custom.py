@@ -59,6 +59,7 @@ class Custom(Learner):
 
     template: Any
     label: str
+    overrides: dict[str, Any]  # options beyond those in the label
 
     def __post_init__(self) -> None:
         if not callable(getattr(self.template, "plan", None)):

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from .. import specs
-from ..checks import InputError, unknown
+from ..checks import InputError
 from ..mdp import PeriodicMDP, load_model
 from .applied import inventory, storage
 from .synthetic import cosine, garnet, riverswim
@@ -16,7 +16,6 @@ __all__ = ["REGISTRY", "cosine", "garnet", "inventory", "make", "riverswim", "st
 REGISTRY: dict[str, Callable[..., PeriodicMDP]] = {
     model.__name__: model for model in (cosine, riverswim, garnet, storage, inventory)
 }
-FILE_OPTIONS = ("reward_range", "noise", "start")
 
 
 def build(function: Callable[..., Any], options: Mapping[str, Any]) -> PeriodicMDP:
@@ -26,10 +25,14 @@ def build(function: Callable[..., Any], options: Mapping[str, Any]) -> PeriodicM
     return model
 
 
-def from_file(path: Any, options: Mapping[str, Any]) -> PeriodicMDP:
-    for option in options.keys() - FILE_OPTIONS:
-        raise unknown("model file option", option, FILE_OPTIONS)
-    return load_model(path, **options)
+def file_model(path: Any) -> Callable[..., PeriodicMDP]:
+    """A model file as a function whose options replace what the file says."""
+
+    def file(reward_range: Any = None, noise: str | None = None, start: int | None = None) -> PeriodicMDP:
+        given = {"reward_range": reward_range, "noise": noise, "start": start}
+        return load_model(path, **{name: value for name, value in given.items() if value is not None})
+
+    return file
 
 
 def make(model: Any) -> PeriodicMDP:
@@ -41,7 +44,7 @@ def make(model: Any) -> PeriodicMDP:
     if not isinstance(model, str):
         raise InputError(f"a model is a PeriodicMDP, a spec or a path, not {type(model).__name__}")
     if match := re.fullmatch(r"((?:(?!:\w+=).)*\.(?:npz|csv))(?::(.*))?", model, re.IGNORECASE):
-        return from_file(match[1], specs.parse_options(match[2] or ""))
+        return build(file_model(match[1]), specs.parse_options(match[2] or ""))
     if os.path.isfile(model) and model not in REGISTRY:
         return load_model(model)
     return build(*specs.resolve("model", model, REGISTRY))

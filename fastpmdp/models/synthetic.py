@@ -54,7 +54,12 @@ def riverswim(
     s = np.arange(states)
     lefts = 2 * np.arange(period * states).reshape(period, states)
     behind, ahead = np.maximum(s - 1, 0), np.minimum(s + 1, states - 1)
-    moves = [(lefts, behind, 1.0), (lefts + 1, behind, back), (lefts + 1, s, 1 - back - forward), (lefts + 1, ahead, forward)]
+    moves = [
+        (lefts, behind, 1.0),
+        (lefts + 1, behind, back),
+        (lefts + 1, s, 1 - back - forward),
+        (lefts + 1, ahead, forward),
+    ]
     entries = np.concatenate([np.reshape(np.broadcast_arrays(*move), (3, -1)) for move in moves], axis=1)
     shape = (period, states, 2)
     rewards = np.zeros(shape)

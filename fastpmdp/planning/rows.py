@@ -4,15 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..jit import Array, helper, inline
+from ..jit import Array, helper
 
 _SHORT = 12
-
-
-@inline
-def pair_index(phase: int, state: int, action: int, states: int, actions: int) -> int:
-    """Where the pair (n, s, a) lies in every flat array: C order, so that a phase is one block."""
-    return (phase * states + state) * actions + action
 
 
 class Rows(NamedTuple):

@@ -42,6 +42,9 @@ def variation_budgets(mdp: Any, horizon: float) -> tuple[float, float]:
     cycles, rest = divmod(checks.whole("horizon", horizon) - 1, mdp.period)
     repeats = cycles + (np.arange(mdp.period) < rest)
     following = np.roll(np.arange(mdp.rewards.size), -mdp.n_states * mdp.n_actions)
-    changes = (np.abs(mdp.rewards.ravel()[following] - mdp.rewards.ravel()), abs(mdp.matrix[following] - mdp.matrix).sum(1))
+    changes = (
+        np.abs(mdp.rewards.ravel()[following] - mdp.rewards.ravel()),
+        abs(mdp.matrix[following] - mdp.matrix).sum(1),
+    )
     rewards, transitions = (float(repeats @ change.reshape(mdp.period, -1).max(axis=1)) for change in changes)
     return rewards, transitions

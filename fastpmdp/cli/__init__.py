@@ -1,0 +1,52 @@
+"""The command line: parse it, run the command, and turn a failure into one line and an exit code."""
+
+import io
+import logging
+import os
+import sys
+from collections.abc import Sequence
+
+from ..checks import InputError
+from ..studies.sweeping import SweepError
+from .arguments import parser
+
+
+class _SayCompiling(logging.Handler):
+    said = False
+
+    def emit(self, record: logging.LogRecord) -> None:
+        if not self.said:
+            print("Compiling kernels, which takes up to a minute. They are cached for next time.", file=sys.stderr)
+            self.said = True
+
+
+def _fail(message: object, code: int) -> int:
+    print(f"fastpmdp: {' '.join(str(message).splitlines())}", file=sys.stderr)
+    return code
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Exit codes: 2 for bad input, 1 for a failure of the work itself, 130 after Ctrl-C."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")  # a label must not crash a console that cannot show it
+    if os.getcwd() not in sys.path:
+        sys.path.append(os.getcwd())  # for specs that name users' modules
+    log, handler = logging.getLogger("fastpmdp.compile"), _SayCompiling()
+    log.setLevel(logging.INFO)
+    log.addHandler(handler)
+    try:
+        options = parser().parse_args(arguments)
+        options.command(options)
+        sys.stdout.flush()
+    except InputError as error:
+        return _fail(f"error: {error}", 2)
+    except BrokenPipeError:  # the reader has seen enough
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 1
+    except (SweepError, OSError) as error:
+        return _fail(f"error: {error}", 1)
+    except KeyboardInterrupt:
+        return _fail("interrupted; what was finished is saved", 130)
+    finally:
+        log.removeHandler(handler)
+    return 0

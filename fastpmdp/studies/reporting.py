@@ -1,0 +1,83 @@
+"""`report`: a study's tables and figures, and what a reader must know about them."""
+
+import functools
+import itertools
+import math
+
+from .. import tables
+from ..checks import InputError
+from ..formats.files import PathLike, write_csv
+from ..mdp import load_model
+from ..planning.hitting import diameter
+from ..planning.theory import bound_factor
+from . import figures, scaling, summary
+from .cells import spelled
+from .results import StudyResults
+from .summary import FLAGS, Summary
+
+_SHOWN = 40
+
+
+def report(folder: PathLike) -> str:
+    """Write runs.csv, summary.csv, scaling.csv and the figures into a sweep's folder, and return a digest in words."""
+    study = StudyResults(folder)
+    out = study.store.folder
+
+    @functools.cache
+    def theory(model_hash: str) -> tuple[float, float]:
+        if (path := study.store.model_path(model_hash)).exists():
+            try:
+                d_aug = diameter(mdp := load_model(path))
+                return d_aug, bound_factor(mdp, d_aug)
+            except InputError as error:
+                unknown.append(f"A diameter is left empty: {error}")
+        return math.nan, math.nan
+
+    unknown: list[str] = []
+    summaries = [Summary(study, cell, theory) for cell in study.cells]
+    naming = study.cell_columns()
+    runs = itertools.chain.from_iterable(each.rows() for each in summaries)
+    write_csv(out / "runs.csv", [*naming, "instance", *tables.RUN_COLUMNS], runs)
+    cells = ([*study.cell_values(each.cell), *each.values()] for each in summaries)
+    write_csv(out / "summary.csv", [*naming, *summary.COLUMNS], cells)
+    laws = scaling.laws(study, summaries)
+    write_csv(out / "scaling.csv", [*naming, *scaling.COLUMNS], (row for law in laws for row in law.rows(study)))
+    drawn = figures.draw(out, study.keys, summaries, laws)
+
+    written = ", ".join(["runs.csv", "summary.csv", "scaling.csv", *drawn])
+    parts = [_exponents(laws), _flags(summaries), _missing(study, summaries), "\n".join(unknown)]
+    return "\n\n".join([*filter(None, parts), f"Wrote to {out}: {written}"])
+
+
+def _more(count: int, where: str) -> list[str]:
+    return [f"and {count - _SHOWN:,} more in {where}"] if count > _SHOWN else []
+
+
+def _exponents(laws: list[scaling.Law]) -> str:
+    rows = [["learner", "in", "at", "exponent of regret [95%]", "range", "flags"]]
+    for law in laws[:_SHOWN]:
+        fit = law.fits["regret"]
+        fitted = fit.points > 1
+        span = f"{fit.start:.3g} to {fit.stop:.3g}" if fitted else ""
+        slope = f"{fit.exponent:.2f} [{fit.low:.2f}, {fit.high:.2f}]" if fitted else "none"
+        flags = " ".join(law.flags()) + (" (see note)" if fit.note else "")
+        rows.append([law.cells[0].cell.learner, law.key, spelled(law.fixed), slope, span, flags.strip()])
+    return "\n".join([tables.aligned(rows, left=len(rows[0])), *_more(len(laws), "scaling.csv")])
+
+
+def _flags(summaries: list[Summary]) -> str:
+    raised = [flag for each in summaries for flag in each.flags()]
+    lines = [
+        f"{flag}, {raised.count(flag)} of {len(summaries)} cells: {why}"
+        for flag, why in FLAGS.items()
+        if flag in raised
+    ]
+    return "\n  ".join(["Exponents through flagged cells can mislead:", *lines]) if lines else ""
+
+
+def _missing(study: StudyResults, summaries: list[Summary]) -> str:
+    lines = [f"{path} is damaged: {cause}" for path, cause in study.damaged.items()]
+    short = [f"{each.cell}: {each.missing:,} runs missing" for each in summaries if each.missing]
+    lines += short[:_SHOWN] + _more(len(short), "summary.csv")
+    heading = f"The study is unfinished: {sum(each.missing for each in summaries):,} runs are missing. Sweep it again."
+    return "\n  ".join([heading, *lines]) if lines else ""
