@@ -23,12 +23,13 @@ from .result import Result
 
 __all__ = ["policy", "regret", "reward"]
 
-# Okabe and Ito's and Tol's colours, which colour-blind readers can tell apart, in the order of the registry.
+# Mostly Okabe and Ito's and Tol's colours for colour-blind readers, in the order of the registry.
 _COLOURS = (
     *("#0072B2", "#D55E00", "#332288", "#CC6677", "#117733", "#E69F00", "#AA4499", "#999933"),
     *("#44AA99", "#882255", "#56B4E9", "#CC79A7", "#000000", "#888888", "#661100", "#6699CC"),
+    *("#EE3377", "#009E73", "#EE7733", "#004488"),
 )
-_DASHES = ("-", "--", "-.", (0, (1, 1)), (0, (6, 1.5, 1, 1.5, 1, 1.5)))
+_DASHES = ("-", "--", (0, (8, 2)), (0, (2, 2)), (0, (6, 1.5, 1, 1.5, 1, 1.5)), "-.", (0, (1, 1)))
 GUIDE: dict[str, Any] = {"color": "0.2", "linestyle": ":", "linewidth": 1.2}
 
 
@@ -48,7 +49,7 @@ def styles(labels: Iterable[str], taken: Iterable[Any] = ()) -> dict[str, dict[s
     places = {}
     for label in sorted(labels, key=lambda label: label not in names):
         name = label.partition(":")[0]
-        wishes = itertools.chain([names.index(name)] if name in names else [], itertools.count())
+        wishes = itertools.chain([names.index(name)] if name in names else [], itertools.count(len(names) + 1))
         places[label] = next(place for place in wishes if place not in used)
         used.add(places[label])
     return {

@@ -30,7 +30,7 @@ def storage(
 ) -> PeriodicMDP:
     """A battery that trades against a daily price curve. The state is its charge, from 0 to `capacity`.
 
-    Action a asks to buy a - rate units (to sell, if negative), cut to what the battery can take or give.
+    The actions are hold, buy 1 … `rate` units and sell 1 … `rate`, cut to what the battery can take or give.
     prices: one per phase. Default: 24 made-up hourly prices, low at night, with peaks at 8:00 and 19:00.
     efficiency: the share of a discharged unit that is sold.
     failure: the chance that an order is not filled, so that no energy or money moves.
@@ -48,12 +48,13 @@ def storage(
     arrays.require_room(shape[0] * shape[1] * shape[2], 8 * shape[0] * shape[1] * shape[2])
 
     n, charge, action = np.indices(shape)
-    after = np.clip(charge + action - rate, 0, capacity)
+    orders = np.r_[0 : rate + 1, -1 : -rate - 1 : -1]  # the smallest first, which wins a tie with one that is cut
+    after = np.clip(charge + orders[action], 0, capacity)
     bought = after - charge
     rewards = (1 - failure) * np.take(price, n) * -np.where(bought > 0, bought, efficiency * bought)
     pair = np.tile(np.arange(n.size), 2)
     transitions = arrays.from_entries(pair, np.append(after, charge), np.repeat([1 - failure, failure], n.size), shape)
-    actions = [f"sell {-k}" if k < 0 else f"buy {k}" if k else "hold" for k in range(-rate, rate + 1)]
+    actions = [f"sell {-k}" if k < 0 else f"buy {k}" if k else "hold" for k in orders]
     return PeriodicMDP(transitions, rewards, noise=noise, labels={"action": actions})
 
 

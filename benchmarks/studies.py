@@ -1,0 +1,42 @@
+"""A study of 100,000 short runs against one of 10,000, and against `simulate` itself."""
+
+import tempfile
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+import fastpmdp as fp
+
+from .measure import Row, in_fresh_process, peak_mib
+
+PERIODS = list(range(2, 12))
+HORIZON = 1000
+
+
+def short_runs(runs: int, swept: bool, jobs: int) -> tuple[float, float, int]:
+    """Seconds, peak MiB and files, for `runs` runs in ten cells."""
+    fp.simulate("cosine", "pucrl2", 10, runs=1)
+    each = runs // len(PERIODS)
+    study = {"learners": ["pucrl2"], "horizon": HORIZON, "runs": each, "model": {"name": "cosine"}}
+    with tempfile.TemporaryDirectory() as folder:
+        start = time.perf_counter()
+        if swept:
+            fp.sweep(study | {"grid": {"period": PERIODS}}, folder, n_jobs=jobs, progress=False)
+        else:
+            for period in PERIODS:
+                fp.simulate(fp.models.cosine(period), "pucrl2", HORIZON, runs=each, n_jobs=jobs, progress=False)
+        return time.perf_counter() - start, peak_mib(), sum(path.is_file() for path in Path(folder).rglob("*"))
+
+
+def rows(tiny: bool) -> Iterator[Row]:
+    runs = 100 if tiny else 100_000
+    small, large, direct = (
+        min(in_fresh_process(short_runs, count, swept, 1) for _ in range(1 if tiny else 2))
+        for count, swept in ((runs // 10, True), (runs, True), (runs, False))
+    )
+    yield Row("Sweep, 100,000 runs against 10,000: time", large[0] / small[0], "x", 12, detail=f"{large[0]:.3g} s")
+    yield Row("  peak memory", large[1] / small[1], "x", 1.1, detail=f"{large[1]:.0f} MiB")
+    yield Row("  files", large[2] / small[2], "x", 1, detail=f"{large[2]} files for 10 cells")
+    yield Row("  time against simulate", large[0] / direct[0], "x", 1.2)
+    both = in_fresh_process(short_runs, runs, True, 2)
+    yield Row("  two jobs against one", large[0] / both[0], "x faster")

@@ -1,0 +1,39 @@
+"""Models that are hard on a solver or on the leap engine."""
+
+import numpy as np
+
+import fastpmdp as fp
+
+
+def with_rewards(transitions, seed=0, **options):
+    return fp.PeriodicMDP(transitions, np.random.default_rng(seed).random(transitions.shape[:3]), **options)
+
+
+def sticky(chance):
+    """State 2 is entered with this chance, and left with it."""
+    transitions = np.zeros((4, 3, 2, 3))
+    transitions[:, :2, 0] = [0.7 - chance, 0.3, chance]
+    transitions[:, :2, 1] = [0.2, 0.8 - chance, chance]
+    transitions[:, 2] = [chance, 0, 1 - chance]
+    return with_rewards(transitions)
+
+
+def lost_start():
+    transitions = np.zeros((3, 4, 2, 4))
+    transitions[..., 1:] = np.random.default_rng(1).dirichlet(np.ones(3), (3, 4, 2))
+    return with_rewards(transitions)
+
+
+def cycle(states, period):
+    """Both actions go round the states without chance."""
+    return with_rewards(np.broadcast_to(np.roll(np.eye(states), 1, axis=1)[:, None], (period, states, 2, states)))
+
+
+AWKWARD = {
+    "a start that never recurs": lost_start(),
+    "sticky at 1e-4": sticky(1e-4),
+    "sticky at 1e-6": sticky(1e-6),
+    "sticky at 1e-9": sticky(1e-9),
+    "a deterministic cycle": cycle(7, 3),
+    "a long river": fp.models.riverswim(30, 4),
+}
