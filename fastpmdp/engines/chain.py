@@ -1,14 +1,15 @@
-"""One run's Markov chain under its current policy, and the step engine."""
+"""One run's Markov chain under its current policy."""
 
 from typing import NamedTuple
 
 import numpy as np
 
 from ..jit import Array, Record, fields, helper, inline, record
-from ..rng import bits62, sfc64
+from ..rng import bits62
 from .layout import Layout, pair_index
 
 NEVER = 2**62
+SMALL = 64  # nodes whose guide fits in the processor's first cache
 STEP_COST = 5.0  # rough nanoseconds, the unit of `clock.work`
 
 _CLOCK = fields("t node deadline episode_end episodes playing checkpoint leap_from leaping", "work")
@@ -22,13 +23,17 @@ class Chain(NamedTuple):
     visits: Array  # int64[L·S] plays in this episode
     cells: Array  # int64[3, cells] each node's alias table: threshold, its own link, and that xor the alias's link
     hits: Array  # int64[cells, 2] how often each cell gave its own entry, and its alias
+    guide: Array  # uint8[256, SMALL] for a small chain, see `stepping`; else empty
+    tally: Array  # uint32[256, SMALL] how often each place of the guide was used
 
 
 def new_chain(layout: Layout, budgets: int, start: int, rng: Array, leap_from: int = NEVER) -> Chain:
     nodes, cells = layout.link.size, layout.region[-1]
     clock = record(_CLOCK, node=start, episode_end=NEVER, leap_from=leap_from)
     counts = (np.zeros(size, np.int64) for size in (budgets, nodes, (3, cells), (cells, 2)))
-    return Chain(clock, rng, np.full(nodes, -1, np.int64), *counts)
+    shape = (256 if nodes <= SMALL and cells <= 16 * nodes else 0, SMALL)
+    guides = (np.empty(shape, np.uint8), np.empty(shape, np.uint32))
+    return Chain(clock, rng, np.full(nodes, -1, np.int64), *counts, *guides)
 
 
 @inline
@@ -47,13 +52,14 @@ def adopt(chain: Chain, layout: Layout, policy: Array) -> None:
         if row != chain.row[node]:
             chain.row[node] = row
             links = layout.link[next_phase(layout, node) :]
-            first, last = layout.first[row], layout.first[row + 1] - 1
-            table, region = layout.table[row], layout.region[node]
-            for j in range(layout.table[row + 1] - table):
-                own = links[layout.successor[min(first + j, last)]]
-                chain.cells[0, region + j] = layout.threshold[table + j]
-                chain.cells[1, region + j] = own
-                chain.cells[2, region + j] = own ^ links[layout.successor[first + layout.alias[table + j]]]
+            successor = layout.successor[layout.first[row] : layout.first[row + 1]]
+            source, target = slice(layout.table[row], layout.table[row + 1]), layout.region[node]
+            threshold, alias = layout.threshold[source], layout.alias[source]
+            limit, own, flip = chain.cells[0][target:], chain.cells[1][target:], chain.cells[2][target:]
+            for j in range(successor.size):  # the cells past these always yield their alias
+                own[j] = links[np.uint32(successor[j])]
+            for j in range(alias.size):
+                limit[j], flip[j] = threshold[j], own[j] ^ own[np.uint32(alias[j])]
 
 
 @inline
@@ -61,43 +67,17 @@ def can_play(chain: Chain, layout: Layout) -> bool:
     return chain.left[layout.budget[chain.clock.node]] > 0
 
 
-@helper
-def step(chain: Chain, link_of: Array, budget_of: Array, until: int) -> None:
-    """Step until t = `until`, or to just before a play that has no budget left.
-
-    Each step waits for the one before, so its cost is the latency from one link to the next: a shift, one
-    load and a select without a branch. Unsigned indices spare Numba's test for negative ones.
-    """
-    threshold, own, flip = chain.cells[0], chain.cells[1], chain.cells[2]
-    left, visits, hits, rng = chain.left, chain.visits, chain.hits, chain.rng
-    a, b, c, counter = rng[0], rng[1], rng[2], rng[3]
-    link, t = link_of[chain.clock.node], chain.clock.t
-    while t < until:
-        node = np.uint64(link) >> np.uint64(38)
-        budget = np.uint64(budget_of[node])
-        if left[budget] == 0:
-            break
-        left[budget] -= 1
-        visits[node] += 1
-        word, a, b, c, counter = sfc64(a, b, c, counter)
-        random = np.int64(word >> np.uint64(2))
-        cell = np.uint64(((link >> 6) & 0xFFFFFFFF) + (random >> (link & 63)))
-        aliased = (threshold[cell] - (random + 1)) >> 63  # all ones or all zeros
-        link = own[cell] ^ (flip[cell] & aliased)
-        hits[cell, aliased & 1] += 1
-        t += 1
-    rng[0], rng[1], rng[2], rng[3] = a, b, c, counter
-    chain.clock.work += STEP_COST * (t - chain.clock.t)
-    chain.clock.node, chain.clock.t = link >> 38, t
+@inline
+def entry_for(layout: Layout, node: int, row: int, random: int) -> int:
+    """The entry of a node's row, counted from the row's first, that 62 random bits choose."""
+    j = random >> (layout.link[node] & 63)
+    cell = np.uint64(layout.table[row] + j)
+    return j ^ ((j ^ layout.alias[cell]) & ((layout.threshold[cell] - (random + 1)) >> 63))
 
 
 @inline
 def draw(rng: Array, layout: Layout, node: int, row: int) -> int:
-    """One random entry of a node's row, counted from the row's first."""
-    random = bits62(rng)
-    j = random >> (layout.link[node] & 63)
-    cell = np.uint64(layout.table[row] + j)
-    return j ^ ((j ^ layout.alias[cell]) & ((layout.threshold[cell] - (random + 1)) >> 63))
+    return entry_for(layout, node, row, bits62(rng))
 
 
 @inline

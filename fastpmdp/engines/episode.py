@@ -6,14 +6,13 @@ import numpy as np
 
 from ..jit import QUOTA, Array, helper, inline, kernel
 from ..rng import binomial
-from .chain import NEVER, STEP_COST, Chain, adopt, can_play, draw, gather_hits, next_phase, spend, step
+from .chain import NEVER, STEP_COST, Chain, adopt, can_play, draw, gather_hits, next_phase, spend
 from .layout import Layout, Scores, pair_index
 from .statistics import Statistics, add_rewards, add_transitions, find_entry
+from .stepping import CHUNK, step
 
 PAUSED, ENDED, LEAP, FINISHED = range(4)
 """Why `play` returned: its quota of work, the end of the episode, a stretch for the leap engine, the horizon."""
-
-_CHUNK = 2**20
 
 
 class Ledger(NamedTuple):
@@ -34,6 +33,7 @@ class Run(NamedTuple):
     doubling: bool  # without the doubling rule, one episode lasts to the horizon
     slot: Array  # see `Slots`
     found: Array  # see `find_entry`
+    used: Array  # int64[2·(most cells of a node) + 1] scratch
     shortest_leap: int  # a deadline nearer than this is not worth a return to Python
 
 
@@ -92,21 +92,23 @@ def _settle(run: Run) -> None:
 @helper
 def _learn_transitions(run: Run) -> None:
     """Move the episode's transition counts into the statistics, and clear its counters."""
-    layout, chain = run.layout, run.chain
+    layout, chain, used = run.layout, run.chain, run.used
     for node in range(chain.row.size):
         if chain.visits[node] > 0:
             chain.visits[node] = run.ledger.booked[node] = 0
-            gather_hits(chain, layout, node)
-            pair = _seen_as(layout, run.policy, node)
-            first = layout.first[chain.row[node]]
-            hits = chain.hits[layout.region[node] :]
-            for j in range(layout.first[chain.row[node] + 1] - first):
-                if hits[j, 0] > 0:
-                    entry = find_entry(
-                        run.stats.rows, run.found, pair, run.slot[first + j], layout.successor[first + j]
-                    )
-                    add_transitions(run.stats, pair, entry, hits[j, 0])
-                    hits[j, 0] = 0
+            pair, row = _seen_as(layout, run.policy, node), chain.row[node]
+            hits, count = chain.hits[layout.region[node] : layout.region[node + 1]], 0
+            for j in range(len(hits)):  # few cells were hit, and listing them first spares a branch for each
+                for aliased in range(2):
+                    used[np.uint64(count)] = 2 * j + aliased
+                    count += hits[j, aliased] > 0
+            alias = layout.alias[layout.table[row] :]
+            for i in range(count):
+                j, aliased = used[i] >> 1, used[i] & 1
+                k = np.uint64(layout.first[row] + j + aliased * (alias[np.uint64(j)] - j))
+                entry = find_entry(run.stats.rows, run.found, pair, run.slot[k], layout.successor[k])
+                add_transitions(run.stats, pair, entry, hits[j, aliased])
+                hits[j, aliased] = 0
     chain.clock.work += 2 * len(chain.hits)
 
 
@@ -165,7 +167,7 @@ def play(run: Run) -> int:
         elif clock.leaping or (clock.t >= clock.leap_from and clock.deadline - clock.t >= run.shortest_leap):
             return LEAP
         else:
-            until = min(clock.deadline, clock.t + _CHUNK, clock.leap_from if clock.t < clock.leap_from else NEVER)
+            until = min(clock.deadline, clock.t + CHUNK, clock.leap_from if clock.t < clock.leap_from else NEVER)
             if len(run.stats.history):
                 _step_in_order(run, until)
             else:

@@ -13,13 +13,13 @@ import numpy as np
 
 from ..jit import QUOTA, Array, Record, fields, helper, kernel, record
 from .cards import BINOMIAL_COST, Cards, drop_urns, logged, new_cards, put_back, step_through_urns, turn
-from .chain import STEP_COST, Chain, can_play, spend, step
+from .chain import STEP_COST, Chain, can_play, spend
 from .forecast import Forecast, find_offsets, find_rates, new_forecast, place_bets, sure_visits, time_left
 from .layout import Layout
+from .stepping import CHUNK, step
 
 RETURN_COST = 20_000.0  # of going through Python, in the units of `clock.work`
 _MAX_LOANS = 12  # each leaves about the square root of the time before it
-_CHUNK = 2**18
 
 _STATE = fields("episode moves occupied owing excursions", "trust credit")
 
@@ -220,7 +220,7 @@ def leap(leaper: Leaper, chain: Chain, layout: Layout) -> None:
     state.credit -= RETURN_COST
     while clock.work < QUOTA and clock.t < clock.deadline and can_play(chain, layout):
         if clock.t < clock.leap_from:
-            until = min(clock.deadline, clock.leap_from, clock.t + _CHUNK)
+            until = min(clock.deadline, clock.leap_from, clock.t + CHUNK)
             step_through_urns(cards, chain, layout, until)
             if cards.state.pooled == 0:
                 step(chain, layout.link, layout.budget, until)

@@ -58,9 +58,8 @@ def new_statistics(shape: tuple[int, int, int], first: Array, table: bool = Fals
 @inline
 def add_rewards(stats: Statistics, pair: int, count: int, total: float, scatter: float) -> None:
     """Merge a batch of rewards (Chan, Golub and LeVeque), so that equal rewards have no variance at all."""
-    before = stats.visits[pair]
-    if before > 0:
-        scatter += (total / count - stats.reward_sums[pair] / before) ** 2 * before * count / (before + count)
+    before = float(stats.visits[pair])
+    scatter += (total * before - stats.reward_sums[pair] * count) ** 2 / max(1.0, before * count * (before + count))
     stats.visits[pair] += count
     stats.reward_sums[pair] += total
     stats.reward_scatter[pair] += scatter

@@ -53,7 +53,9 @@ def interval_end(p: float, n: float, ell: float, beta: float, side: float) -> fl
     for _ in range(MAX_STEPS):
         q = (inner * outside - outer * inside) / (outside - inside)
         excess = _excess(p, q, beta)
-        if abs(excess) <= 1e-11 * abs(q - p) + 4e-16 * q or not min(inner, outer) < q < max(inner, outer):
+        # Near 0 the bound is so steep that the root can lie at 1e-300, which only the bracket's width ends.
+        error = min(abs(excess), abs(outer - inner))
+        if error <= 1e-11 * abs(q - p) + 4e-16 * q or not min(inner, outer) < q < max(inner, outer):
             return min(1.0, max(0.0, q))
         if excess > 0:
             outer, outside, inside, moved = q, excess, inside / (2 if moved == 1 else 1), 1

@@ -9,7 +9,7 @@ from scipy import sparse
 
 from .. import arrays, checks
 from ..checks import InputError
-from ..jit import QUOTA, Array, kernel
+from ..jit import QUOTA, Array, frozen, kernel
 from . import iteration
 from .l1 import L1Balls, new_balls
 from .rows import Rows
@@ -33,16 +33,48 @@ def _iterate(planner: iteration.Planner, balls: L1Balls, sweeps: int) -> None:
             iteration.sweep(planner, balls)
 
 
+@kernel
+def _transpose(source: Array, table: Array, total: Array) -> bool:
+    """Copy source [N, S·A, S] to table [N, S, S·A] and sum its rows. Return whether all are distributions or 0."""
+    period, pairs, states = source.shape
+    good = True
+    for n in range(period):
+        for start in range(0, pairs, 64):  # a band of rows that stays in the cache
+            band = source[n, start : start + 64]
+            sums = total[n * pairs + start :]
+            for s in range(states):
+                column = table[n, s, start : start + 64]
+                for j in range(column.size):
+                    column[j] = band[j, s]
+                for j in range(column.size):
+                    sums[j] += column[j]
+                    good &= column[j] >= 0
+    for pair in range(total.size):
+        good &= (total[pair] == 0) | (abs(total[pair] - 1) <= arrays.ROW_TOLERANCE)
+    return good
+
+
+def _table(transitions: Array) -> tuple[Array, Array, bool]:
+    period, states, actions, _ = transitions.shape
+    source = frozen(np.ascontiguousarray(transitions, float).reshape(period, -1, states))
+    table, total = np.empty((period, states, states * actions)), np.zeros(period * states * actions)
+    return table, total, _transpose(source, table, total)
+
+
 def _balls(transitions: Any, rewards: Array, radius: Array) -> L1Balls:
-    period, states, actions = shape = rewards.shape
-    total = transitions.sum(axis=-1).ravel()
+    shape: Any = rewards.shape
+    period = shape[0]
     if sparse.issparse(transitions):
+        transitions = arrays.clean_transitions(transitions, shape, empty=True)
+        total = transitions.sum(axis=1)
         first = transitions.indptr.astype(np.int64)
         rows = Rows(first, np.diff(first), transitions.indices.astype(np.int32), transitions.data, total)
         table = np.empty((0, 0, 0))
     else:
+        table, total, good = _table(transitions)
+        if not good:  # the full check mends rounding, or names the fault
+            table, total, _ = _table(arrays.clean_transitions(transitions, shape, empty=True))
         rows = Rows(np.empty(0, np.int64), np.empty(0, np.int64), np.empty(0, np.int32), np.empty(0), total)
-        table = transitions.reshape(period, states * actions, states).transpose(0, 2, 1).copy()
     balls = new_balls(rows, table, shape)
     balls.reward[:], balls.slack[:] = rewards.ravel(), total * np.minimum(radius.ravel(), 2) / 2
     balls.informed[:] = (balls.slack < total).reshape(period, -1).sum(axis=1)
@@ -83,7 +115,6 @@ def extended_value_iteration(
     shape: Any = rewards.shape
     cap = iteration.default_cap(shape[0]) if max_sweeps is None else checks.whole("max_sweeps", max_sweeps)
     radius = _radii(radius, shape)
-    transitions = arrays.clean_transitions(transitions, shape, empty=True)
     # Centred, so that a large common part of the rewards costs no digits of the stopping rule.
     rewards = arrays.clean_rewards(rewards)
     centre = rewards.max()
