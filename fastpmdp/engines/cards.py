@@ -13,6 +13,7 @@ from ..jit import Array, Record, fields, helper, inline, record
 from ..rng import below, binomial
 from .chain import STEP_COST, Chain, can_play, draw, next_phase, spend
 from .layout import ONE, Layout
+from .stepping import step
 
 BINOMIAL_COST = 12 * STEP_COST
 _DRAWS_PER_BINOMIAL = 10
@@ -31,12 +32,14 @@ class Cards(NamedTuple):
     pool: Array  # int64[capacity + 1, 4] the urns; the link is the heap below, and row 0 stands for none
     top: Array  # int64[L·S]
     tally: Array  # int64[longest row]
+    withheld: Array  # int64[L·S] budgets, while `step_on` hides them
 
 
 def new_cards(layout: Layout, capacity: int) -> Cards:
     log, pool = np.empty((capacity, 4), np.int64), np.empty((capacity + 1, 4), np.int64)
     tally = np.zeros(np.diff(layout.first).max(), np.int64)
-    return Cards(record(_STATE), log, pool, np.zeros(layout.link.size, np.int64), tally)
+    top, withheld = np.zeros((2, layout.link.size), np.int64)
+    return Cards(record(_STATE), log, pool, top, tally, withheld)
 
 
 @helper
@@ -210,7 +213,7 @@ def put_back(cards: Cards, chain: Chain, layout: Layout) -> None:
 
 
 @helper
-def step_through_urns(cards: Cards, chain: Chain, layout: Layout, until: int) -> None:
+def _step_through_urns(cards: Cards, chain: Chain, layout: Layout, until: int) -> None:
     """Single steps that take cards from the urns first, for as long as there are any."""
     clock = chain.clock
     start, onward = clock.t, next_phase(layout, clock.node)
@@ -224,3 +227,19 @@ def step_through_urns(cards: Cards, chain: Chain, layout: Layout, until: int) ->
         onward = onward + layout.states if onward + layout.states < chain.row.size else 0
         clock.t += 1
     clock.work += 4 * STEP_COST * (clock.t - start)
+
+
+@helper
+def step_on(cards: Cards, chain: Chain, layout: Layout, until: int) -> None:
+    """Some single steps towards t = `until`, with the cards of the urns first.
+
+    Urns can linger at rare nodes. Hiding those nodes' budgets makes the fast step engine stop before them.
+    """
+    left, nodes = chain.left, chain.row.size if cards.state.pooled else 0
+    _step_through_urns(cards, chain, layout, min(until, chain.clock.t + 256 + 4 * nodes))
+    for node in range(nodes):
+        cards.withheld[node] = left[layout.budget[node]] if cards.top[node] else 0
+        left[layout.budget[node]] -= cards.withheld[node]
+    step(chain, layout.link, layout.budget, until)
+    for node in range(nodes):
+        left[layout.budget[node]] += cards.withheld[node]

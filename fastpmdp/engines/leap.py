@@ -12,11 +12,11 @@ from typing import NamedTuple
 import numpy as np
 
 from ..jit import QUOTA, Array, Record, fields, helper, kernel, record
-from .cards import BINOMIAL_COST, Cards, drop_urns, logged, new_cards, put_back, step_through_urns, turn
+from .cards import BINOMIAL_COST, Cards, drop_urns, logged, new_cards, put_back, step_on, turn
 from .chain import STEP_COST, Chain, can_play, spend
 from .forecast import Forecast, find_offsets, find_rates, new_forecast, place_bets, sure_visits, time_left
 from .layout import Layout
-from .stepping import CHUNK, step
+from .stepping import CHUNK, step_cost
 
 RETURN_COST = 20_000.0  # of going through Python, in the units of `clock.work`
 _MAX_LOANS = 12  # each leaves about the square root of the time before it
@@ -218,19 +218,17 @@ def leap(leaper: Leaper, chain: Chain, layout: Layout) -> None:
         state.episode, state.trust, leaper.forecast.state.reach = clock.episodes, np.inf, 0.0
         drop_urns(cards)
     state.credit -= RETURN_COST
+    cost = step_cost(chain)
+    bank = 50 * (RETURN_COST + BINOMIAL_COST * len(chain.hits))  # one good leap must not pay for endless bad ones
     while clock.work < QUOTA and clock.t < clock.deadline and can_play(chain, layout):
-        if clock.t < clock.leap_from:
-            until = min(clock.deadline, clock.leap_from, clock.t + CHUNK)
-            step_through_urns(cards, chain, layout, until)
-            if cards.state.pooled == 0:
-                step(chain, layout.link, layout.budget, until)
+        t, work, pause, stepping = clock.t, clock.work, 0.0, clock.t < clock.leap_from
+        if stepping:
+            step_on(cards, chain, layout, min(clock.deadline, clock.leap_from, t + CHUNK))
         else:
-            t, work = clock.t, clock.work
             pause = _attempt(leaper, chain, layout)
-            # The cap keeps one good leap from paying for endless bad ones.
-            bank = 50 * (RETURN_COST + BINOMIAL_COST * len(chain.hits))
-            state.credit = min(bank, state.credit + STEP_COST * (clock.t - t) - (clock.work - work))
-            penalty = leaper.tuning.penalty * max(0.0, -state.credit) / STEP_COST
+        state.credit = min(bank, state.credit + cost * (clock.t - t) - (clock.work - work))
+        if not stepping:
+            penalty = leaper.tuning.penalty * max(0.0, -state.credit) / cost
             state.credit = max(0.0, state.credit)
             clock.leap_from = clock.t + int(min(max(pause, penalty), 2.0**60))
     clock.leaping = cards.state.pooled > 0  # while there are urns, nothing else may step

@@ -93,7 +93,7 @@ def step_by_bytes(chain: Chain, link_of: Array, budget_of: Array, until: int) ->
             if guide[byte, x] != _SPLIT:
                 cell, aliased, _ = _look_up(chain, link_of[x], byte << _LOW_BITS)
                 chain.hits[cell, aliased] += count
-    chain.clock.work += STEP_COST * steps
+    chain.clock.work += STEP_COST / 2 * steps
     chain.clock.node, chain.clock.t = node, chain.clock.t + steps
 
 
@@ -101,14 +101,16 @@ def step_by_bytes(chain: Chain, link_of: Array, budget_of: Array, until: int) ->
 def step(chain: Chain, link_of: Array, budget_of: Array, until: int) -> None:
     """Step until t = `until`, at most `CHUNK` ahead, or to just before a play that has no budget left.
 
-    A guide is built only once the episode has lasted as long as building one would take.
+    A guide is built only after as many steps as would have paid for it.
     """
-    trial = 1024 * link_of.size
+    trial = 512 * link_of.size
     if chain.guide.size and until - chain.clock.t > 2 * trial:
-        played = 0
-        for x in range(link_of.size):
-            played += chain.visits[x]
-        step_by_aliases(chain, link_of, budget_of, chain.clock.t + max(0, trial - played))
+        step_by_aliases(chain, link_of, budget_of, chain.clock.t + trial)
         if chain.left[budget_of[chain.clock.node]] > 0:
             step_by_bytes(chain, link_of, budget_of, until)
     step_by_aliases(chain, link_of, budget_of, until)
+
+
+@inline
+def step_cost(chain: Chain) -> float:
+    return STEP_COST / 2 if chain.guide.size else STEP_COST

@@ -1,0 +1,155 @@
+"""Sweeps as real processes: interrupted, killed, out of disk, in shards, and on a Dask cluster on loopback."""
+
+import contextlib
+import json
+import os
+import resource
+import signal
+import subprocess
+import sys
+
+import psutil
+import pytest
+import support
+from support import finish, start, wait_for
+
+import fastpmdp as fp
+
+SLOW, RUNS = "support:Random:nap=0.06", 24
+
+
+@pytest.fixture
+def sweep(tmp_path):
+    """Start a sweep of these learners on two cells each."""
+    fp.simulate("cosine", "support:Random", 300, runs=1)  # compile once, and not in every worker
+    started = []
+
+    def sweep(*flags, learners=(SLOW,), **options):
+        text = f"learners = {json.dumps(learners)}\nhorizon = 300\nruns = {RUNS}\n[model]\nname = 'cosine'\n"
+        if not (path := tmp_path / "study.toml").exists():
+            path.write_text(text + "[grid]\nperiod = [2, 3]")
+        started.append(start("sweep", path, "--out", tmp_path / "out", *flags, **options))
+        return started[-1]
+
+    yield sweep
+    for process in started:
+        with contextlib.suppress(ProcessLookupError):
+            os.killpg(process.pid, signal.SIGKILL)
+
+
+def saved(tmp_path):
+    return list(tmp_path.glob("out/cells/*/*.npz"))
+
+
+def assert_complete(tmp_path, learner=SLOW):
+    study = fp.load_study(tmp_path / "out")
+    for period in (2, 3):
+        direct = fp.simulate(fp.models.cosine(period), "support:Random", 300, RUNS)
+        support.assert_same(study.result(learner, period=period), direct)
+
+
+def workers(process):
+    return [child for child in psutil.Process(process.pid).children() if "popen_loky" in " ".join(child.cmdline())]
+
+
+@pytest.mark.parametrize("how", ["ctrl-c", "kill -9"])
+def test_an_interrupted_sweep_carries_on(sweep, tmp_path, how):
+    process = sweep("--jobs", 2)
+    wait_for(lambda: saved(tmp_path))
+    children = workers(process)
+    os.killpg(process.pid, signal.SIGINT) if how == "ctrl-c" else process.kill()
+    code, output = finish(process)
+    assert code == (130 if how == "ctrl-c" else -9) and "Traceback" not in output and len(children) == 2
+    wait_for(lambda: not any(child.is_running() and child.status() != "zombie" for child in children))
+    code, output = finish(sweep("--jobs", 1))
+    assert code == 0 and 0 < int(output.split()[0]) < 2 * RUNS
+    assert_complete(tmp_path)
+
+
+def test_a_dead_worker_costs_nothing(sweep, tmp_path):
+    process = sweep("--jobs", 2)
+    wait_for(lambda: saved(tmp_path))
+    for child in workers(process):
+        child.kill()
+    code, output = finish(process)
+    assert code == 0 and "A worker died" in output and "\r" not in output
+    assert_complete(tmp_path)
+
+
+def test_cells_that_raise_or_kill_are_named(sweep, tmp_path):
+    code, output = finish(sweep("--jobs", 2, learners=("support:Killer", "support:FailsAtThree", "support:Random")))
+    assert code == 1 and "3 of the cells failed" in output and "Traceback" not in output
+    assert "support:Killer at period=2: it kills" in output and "support:FailsAtThree at period=3: ZeroDiv" in output
+    assert_complete(tmp_path, "support:Random")
+
+
+def test_a_full_disk(sweep, tmp_path):
+    """A limit on file sizes makes a write fail halfway, as a full disk does."""
+    code, output = finish(
+        sweep("--jobs", 1, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (20_000,) * 2))
+    )
+    assert code == 1 and "File too large" in output and "Traceback" not in output
+    assert saved(tmp_path) and not list(tmp_path.rglob("*.tmp"))
+    code, output = finish(sweep("--jobs", 1))
+    assert code == 0 and "damaged" not in output
+    assert_complete(tmp_path)
+
+
+def test_shards_write_to_one_folder_at_once(sweep, tmp_path):
+    for process in [sweep("--jobs", 1, "--shard", f"{i}/3") for i in (1, 2, 3)]:
+        code, output = finish(process)
+        assert code == 0 and "16 are to do" in output and "damaged" not in output
+    assert_complete(tmp_path)
+    assert len(saved(tmp_path)) == 2
+
+
+@pytest.fixture
+def cluster(tmp_path):
+    """A scheduler's address, and a function that starts workers. None of them can import the tests' learners."""
+    home, processes = tmp_path / "cluster", []
+    home.mkdir()
+    env = os.environ | {"PYTHONPATH": str(support.TESTS.parent), "DASK_DISTRIBUTED__SCHEDULER__ALLOWED_FAILURES": "1"}
+
+    def launch(*arguments):
+        command = [sys.executable, "-m", "dask", *arguments, "--host", "127.0.0.1", "--no-dashboard"]
+        command += ["--dashboard-address", "127.0.0.1:0"]
+        processes.append(subprocess.Popen(command, cwd=home, env=env, start_new_session=True))
+        return processes[-1]
+
+    def address():
+        with contextlib.suppress(OSError, ValueError):
+            return json.loads((home / "scheduler.json").read_text())["address"]
+
+    launch("scheduler", "--port", "0", "--scheduler-file", "scheduler.json")
+    try:
+        yield wait_for(address), lambda *flags: launch("worker", address(), "--nthreads", "1", *flags)
+    finally:
+        for process in processes:
+            with contextlib.suppress(ProcessLookupError):
+                os.killpg(process.pid, signal.SIGKILL)
+            process.wait()
+
+
+def test_dask_with_a_worker_killed_mid_sweep(sweep, tmp_path, cluster):
+    address, worker = cluster
+    process, doomed = sweep("--dask", address), worker("--no-nanny")
+    wait_for(lambda: saved(tmp_path))
+    doomed.kill()
+    assert process.poll() is None
+    worker("--no-nanny")
+    code, output = finish(process)
+    assert code == 0, output
+    assert_complete(tmp_path)
+
+
+def test_dask_with_a_task_that_always_kills_its_worker(sweep, tmp_path, cluster):
+    address, worker = cluster
+    worker("--nworkers", "2")
+    code, output = finish(sweep("--dask", address, learners=("support:Killer", "support:Random")))
+    assert code == 1 and "2 of the cells failed" in output and "it kills its worker" in output
+    assert_complete(tmp_path, "support:Random")
+
+
+def test_dask_does_not_hang_once_its_workers_are_gone(sweep, tmp_path, cluster):
+    code, output = finish(sweep("--dask", cluster[0], "--wait", 1))
+    assert code == 1 and "no worker for 1 s" in output

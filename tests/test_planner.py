@@ -1,0 +1,160 @@
+"""The inner maxima, and extended value iteration."""
+
+import chains
+import naive
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import optimize, sparse
+
+import fastpmdp as fp
+from fastpmdp.planning import box, kl, l1, rows
+
+seeds = st.integers(0, 10**6)
+
+
+def random_counts(rng, states, actions=3):
+    """[S·A, S], with rows that are empty, sparse and full."""
+    shape = (states * actions, states)
+    return rng.integers(1, 30, shape) * (rng.random(shape) < rng.uniform(-0.2, 1.2, (shape[0], 1))).astype(float)
+
+
+def as_rows(counts):
+    matrix = sparse.csr_array(counts)
+    first = matrix.indptr.astype(np.int64)
+    return rows.Rows(first, np.diff(first), matrix.indices, matrix.data, counts.sum(1))
+
+
+def values(rng, states):
+    u = rng.random(states)
+    return u - u.max()
+
+
+def backup(sets, u):
+    """Called from Python, the kernels' own source runs as Python, with its bounds checked."""
+    q = np.empty(sets.reward.size)
+    sets.backup(0, u, q, 0)
+    return q
+
+
+@given(seeds, st.integers(1, 150))
+def test_ranking(seed, states):
+    rng, ranking = np.random.default_rng(seed), rows.new_ranking(1, states)
+    for _ in range(2):
+        rows.rank_states(ranking, 0, u := rng.integers(40, size=states).astype(float))
+        assert sorted(ranking.order[0]) == list(range(states)) and (np.diff(u[ranking.order[0]]) >= 0).all()
+    state = rng.permutation(states)[: rng.integers(states + 1)]
+    rows.rank_entries(ranking.work, state, 0, state.size)
+    assert u[state[ranking.work[1, : state.size]]].tolist() == sorted(u[state])
+
+
+@given(seeds, st.integers(1, 7), st.booleans(), st.sampled_from([2.5, 40]))
+def test_the_l1_step_agrees_with_a_linear_programme(seed, states, tabled, widest):
+    rng = np.random.default_rng(seed)
+    counts, u = random_counts(rng, states), values(rng, states)
+    total, radius = counts.sum(1), rng.uniform(0, widest, len(counts))
+    balls = l1.new_balls(as_rows(counts), counts.T[None].copy() if tabled else np.empty((0, 0, 0)), (1, states, 3))
+    balls.slack[:] = total * radius / 2
+    l1.count_informed(total, balls.slack, balls.informed)
+    p, q = counts / np.maximum(total, 1)[:, None], backup(balls, u)
+    np.testing.assert_allclose(q, naive.l1_step(p, radius, u), atol=1e-13)
+    for j in np.flatnonzero(total)[:3]:
+        assert q[j] == pytest.approx(naive.l1_by_lp(p[j], radius[j], u), abs=1e-8)
+
+
+@given(seeds, st.integers(1, 12), st.booleans())
+def test_the_box_step_and_support_selection(seed, states, select):
+    rng = np.random.default_rng(seed)
+    counts, u = random_counts(rng, states), values(rng, states)
+    p, seen = counts / np.maximum(counts.sum(1, keepdims=True), 1), counts > 0
+    boxes = box.new_boxes(as_rows(counts), (1, states, 3), select)
+    boxes.reward[:], boxes.cap[:] = 0, np.where(seen.any(1), rng.random(len(p)) ** 2, 1)
+    lower = p * rng.random(p.shape)
+    upper = np.where(seen, np.minimum(1, p + rng.random(p.shape) / 3), boxes.cap[:, None])
+    boxes.lower[:], boxes.upper[:] = lower[seen], upper[seen]
+    if select:
+        boxes.kappa[0] = rng.random() ** 3
+    for j, value in enumerate(backup(boxes, u)):
+        if select:
+            kappa = boxes.kappa[0] * np.ptp(u) * seen[j].sum()
+            assert value == pytest.approx(naive.selected_step(lower[j], upper[j], u, np.flatnonzero(seen[j]), kappa))
+        else:
+            assert value == pytest.approx(u.min() + naive.box_step(lower[j], upper[j], u - u.min(), range(states)))
+            if j < 3:
+                best = optimize.linprog(-u, A_eq=[np.ones(states)], b_eq=[1], bounds=np.c_[lower[j], upper[j]])
+                assert value == pytest.approx(-best.fun, abs=1e-8)
+
+
+@given(seeds, st.integers(2, 5))
+def test_the_kl_step_agrees_with_an_optimiser(seed, states):
+    rng = np.random.default_rng(seed)
+    counts, u = random_counts(rng, states, 1), values(rng, states)
+    balls = kl.new_kl_balls(as_rows(counts))
+    balls.radius[:] = 10 ** rng.uniform(-3, 0.3, states)
+    for row, d, value in zip(counts, balls.radius, backup(balls, u), strict=True):
+        assert value == pytest.approx(naive.kl_by_optimiser(row / row.sum(), d, u) if row.any() else 0, abs=2e-6)
+
+
+@pytest.mark.parametrize("d", [1e-10, 1e-14, 1e3])
+def test_the_kl_step_at_extreme_radii(d):
+    p, u = np.array([0.2, 0.5, 0.3]), np.array([-1.0, -0.3, 0.0])
+    expected = min(0, p @ u + np.sqrt(2 * d * (p @ u**2 - (p @ u) ** 2)))
+    assert kl.maximise(np.arange(3), p, u, d, 0.0)[0] == pytest.approx(expected, abs=min(d, 1e-9) + 1e-15)
+
+
+@given(seeds, st.sampled_from(["cyclic", "modified"]), st.sampled_from([(3, 4, 2), (1, 5, 3), (4, 1, 2), (2, 70, 1)]))
+def test_both_planners_meet_the_stopping_rule(seed, method, shape):
+    rng, (period, states, actions) = np.random.default_rng(seed), shape
+    mdp = fp.models.garnet(states, actions, period, min(2, states), seed)
+    p, radius = naive.dense(mdp), rng.uniform(0, rng.choice([0.1, 3, 40]), shape)
+    p[0, 0, 0] = 0  # an unvisited pair
+    plan = fp.extended_value_iteration(p, mdp.rewards, radius, 1e-7, method)
+    q = naive.optimistic_values(p, mdp.rewards, radius, plan.bias)
+    change = q.max(-1) - plan.bias
+    assert plan.converged and np.ptp(change) <= 1e-7 + 1e-12
+    assert change.min() - 1e-12 <= plan.gain <= change.max() + 1e-12
+    np.testing.assert_allclose(np.take_along_axis(q, plan.policy[..., None], 2)[..., 0], q.max(-1), atol=1e-10)
+
+    thin = fp.extended_value_iteration(sparse.csr_array(p.reshape(-1, states)), mdp.rewards, radius, 1e-7, method)
+    assert (thin.policy == plan.policy).all() and thin.sweeps == plan.sweeps
+
+
+@pytest.mark.parametrize("tau", [0.5, 0.9])
+def test_modified_is_algorithm_2_sweep_for_sweep(mdp, tau):
+    radius = np.full(mdp.rewards.shape, 0.3)
+    plan = fp.extended_value_iteration(mdp.transitions, mdp.rewards, radius, 1e-5, "modified", tau)
+    q, u, sweeps = naive.modified_evi(mdp.transitions, mdp.rewards, radius, 1e-5, tau)
+    assert plan.sweeps == sweeps and (plan.policy == q.argmax(-1)).all()
+    np.testing.assert_allclose(plan.bias, tau * (u - u[0, 0]), atol=1e-12)
+
+
+def test_the_cyclic_planner_converges_on_a_periodic_chain():
+    mdp = chains.cycle(5, 3)
+    plan = fp.extended_value_iteration(mdp.transitions, mdp.rewards, 0, 1e-9)
+    assert plan.gain == pytest.approx(fp.solve(mdp).gain, abs=1e-9)
+
+
+def test_reaching_the_cap_is_not_silent(mdp):
+    with pytest.warns(RuntimeWarning, match="cap of 2 sweeps"):
+        assert not fp.extended_value_iteration(mdp.transitions, mdp.rewards, 0.1, 1e-12, max_sweeps=2).converged
+    with pytest.warns(RuntimeWarning, match="reached its cap"):
+        assert fp.simulate(mdp, "pucrl2:max_sweeps=1", 1000, runs=2).capped.all()
+
+
+@pytest.mark.parametrize(
+    "change, message",
+    [
+        ({"radius": -1}, "0 or more"),
+        ({"radius": np.ones((3, 2, 4))}, "shape"),
+        ({"epsilon": 0}, "epsilon"),
+        ({"method": "cyclical"}, "did you mean 'cyclic'"),
+        ({"method": "modified", "tau": 1}, "tau"),
+        ({"transitions": np.full((3, 4, 2, 4), 0.3)}, "sum to 1.2"),
+        ({"transitions": np.full((3, 4, 2, 4), np.nan)}, "is nan"),
+        ({"transitions": np.broadcast_to([1, 0.5, -0.5, 0], (3, 4, 2, 4))}, "is -0.5"),
+    ],
+)
+def test_bad_input(mdp, change, message):
+    with pytest.raises(ValueError, match=message):
+        fp.extended_value_iteration(**{"transitions": mdp.transitions, "rewards": mdp.rewards, "radius": 0.1} | change)

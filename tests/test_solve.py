@@ -1,0 +1,94 @@
+import math
+
+import chains
+import naive
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import sparse
+
+import fastpmdp as fp
+
+sizes, seeds = st.integers(1, 5), st.integers(0, 10**6)
+
+
+@given(sizes, sizes, sizes, sizes, seeds)
+def test_gain_and_diameter_agree_with_linear_programmes(states, actions, period, branching, seed):
+    mdp = fp.models.garnet(states, actions, period, min(branching, states), seed)
+    p, best = naive.dense(mdp), fp.solve(mdp)
+    assert best.gain == pytest.approx(naive.gain_by_lp(p, mdp.rewards), abs=1e-8)
+    assert fp.diameter(mdp) == pytest.approx(naive.diameter_by_lp(p), rel=1e-6)
+
+    q = mdp.rewards + np.einsum("nsaz,nz->nsa", p, np.roll(best.bias, -1, axis=0))
+    np.testing.assert_allclose(best.gain + best.bias[..., None] - q, best.gaps, atol=1e-10 * (1 + best.span))
+    assert best.gaps.min() == 0 == np.take_along_axis(best.gaps, best.policy[..., None], 2).max()
+
+
+@pytest.mark.parametrize("states, period", [(6, 3), (7, 3), (4, 6), (1, 5), (300, 1), (101, 7)])
+def test_deterministic_cycles(states, period):
+    mdp = chains.cycle(states, period)
+    t = np.arange(math.lcm(states, period))
+    best = fp.solve(mdp)
+    assert best.gain == pytest.approx(mdp.rewards[t % period, t % states].max(-1).mean(), abs=1e-13)
+    assert best.reachable.sum() == t.size
+    assert np.isnan(best.bias[~best.reachable]).all() and np.isnan(best.gaps[~best.reachable]).all()
+    assert not best.policy[~best.reachable].any()
+    if states < 10:
+        assert fp.diameter(mdp) == (t.size - 1 if best.reachable.all() else math.inf)
+
+
+@pytest.mark.parametrize("chance", [1e-3, 1e-7, 1e-11])
+def test_slow_switching_keeps_twelve_digits(chance):
+    rng = np.random.default_rng(0)
+    for _ in range(5):
+        leave = chance * rng.uniform(1, 9, (3, 2, 2))
+        transitions = np.stack([1 - leave, leave], -1)
+        transitions[:, 1] = transitions[:, 1, :, ::-1]
+        mdp = chains.with_rewards(transitions, seed=rng.integers(99))
+        assert fp.solve(mdp).gain == pytest.approx(
+            naive.best_gain_by_enumeration(transitions, mdp.rewards, 0), abs=1e-12
+        )
+
+
+def test_a_long_sparse_river():
+    river = fp.models.riverswim(2000)
+    mass = np.r_[7.0 ** -np.arange(1997, -1, -1.0).clip(max=300), 0.35 / 0.4]  # detailed balance
+    assert sparse.issparse(river.transitions)
+    assert fp.solve(river).gain == pytest.approx(mass[-1] / mass.sum(), abs=1e-12)
+
+
+@pytest.mark.parametrize("scale, shift", [(0, -4), (1, -5), (1e200, 0), (1e-200, 0), (1, 1e9)])
+def test_rewards_in_any_units(mdp, scale, shift):
+    gain = fp.solve(fp.PeriodicMDP(mdp.transitions, scale * mdp.rewards + shift)).gain
+    assert gain == pytest.approx(scale * fp.solve(mdp).gain + shift, rel=1e-15, abs=1e-12 * scale)
+
+
+@given(seeds)
+def test_models_with_traps_are_solved_or_refused_rightly(seed):
+    rng = np.random.default_rng(seed)
+    transitions = np.eye(3)[rng.integers(3, size=(2, 2, 3, 2))].mean(0)
+    transitions[:, 2] = np.eye(3)[2]
+    mdp = chains.with_rewards(transitions, seed)
+    paths = np.linalg.matrix_power(naive.augmented(transitions).sum(1) + np.eye(6), 6)
+    gains = [naive.best_gain_by_enumeration(transitions, mdp.rewards, x) for x in np.flatnonzero(paths[0])]
+    if np.ptp(gains) > 1e-9:
+        with pytest.raises(ValueError, match="no single optimal gain"):
+            fp.solve(mdp)
+    else:
+        assert fp.solve(mdp).gain == pytest.approx(gains[0], abs=1e-12)
+
+
+def test_theorem_1():
+    mdp = fp.models.cosine(3)
+    bound = 2 * 34 * fp.diameter(mdp) * 2 * 3 * math.sqrt(2 * 1e6 * math.log(1e6 / 0.1))
+    assert fp.regret_bound(mdp, 1e6, delta=0.1) == pytest.approx(bound)
+    assert fp.regret_bound(chains.lost_start(), 10) == math.inf
+
+
+@pytest.mark.parametrize("horizon", [1, 2, 3, 11])
+def test_variation_budgets(mdp, horizon):
+    phases = np.arange(horizon) % 3
+    rewards = np.abs(np.diff(mdp.rewards[phases], axis=0)).max(axis=(1, 2)).sum()
+    transitions = np.abs(np.diff(mdp.transitions[phases], axis=0)).sum(-1).max(axis=(1, 2)).sum()
+    assert fp.variation_budgets(mdp, horizon) == pytest.approx((rewards, transitions))
