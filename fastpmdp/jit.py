@@ -82,13 +82,19 @@ def kernel(function: F) -> F:
     return dispatcher
 
 
+def awaits_cache(dispatcher: Any) -> bool:
+    """Whether a kernel has a disk cache that is still empty."""
+    files = getattr(getattr(dispatcher, "_cache", None), "_cache_file", None)
+    return files is not None and not any(files.folder.glob(f"{files.name}-*"))
+
+
 def helper(function: F) -> F:
     """Compile a function into the kernels that call it. Called from Python, it runs as Python."""
     return register_jitable(**_OPTIONS)(function)
 
 
 def inline(function: F) -> F:
-    """A `helper` that is too small to be worth a call."""
+    """A `helper` that is too small to be worth a call. LLVM inlines it: Numba's inline="always" miscompiles ours."""
     return register_jitable(forceinline=True, **_OPTIONS)(function)
 
 

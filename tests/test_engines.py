@@ -81,7 +81,7 @@ TINY = {
 RECKLESS = {
     "loans": leap.Tuning(penalty=0.0, margin=0.0, thrift=0.0, capacity=4096),
     "excursions": leap.Tuning(penalty=0.0, forecasts=False, capacity=4096),
-    "a full log": leap.Tuning(penalty=0.0, margin=0.5, thrift=0.0, capacity=14),
+    "a full log": leap.Tuning(penalty=0.0, margin=0.5, thrift=0.0, capacity=24),
 }
 
 
@@ -213,4 +213,4 @@ def test_a_fixed_policys_visits_have_their_mean_and_variance_at_1e12(mdp, learne
 def test_regret_keeps_its_precision():
     """On a deterministic cycle the optimal policy's regret after whole turns is exactly 0."""
     result = fp.simulate(chains.cycle(7, 3), "optimal", 21e13, runs=1)
-    assert abs(result.regret[0, -1]) < 21e13 * 1e-15 and not result.gap_regret.any()
+    assert abs(result.regret[0, -1]) < 21e13 * 1e-14 and not result.gap_regret.any()

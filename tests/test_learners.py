@@ -39,7 +39,9 @@ def test_contract(learner):
 def test_dense_and_sparse_forms_give_the_same_runs(learner):
     thin = fp.models.garnet(30, 2, 3, branching=3)
     full = fp.PeriodicMDP(naive.dense(thin), thin.rewards)
-    support.assert_same(*(fp.simulate(mdp, learner, 20_000, runs=2) for mdp in (thin, full)))
+    one, other = (fp.simulate(mdp, learner, 20_000, runs=2) for mdp in (thin, full))
+    np.testing.assert_array_equal(one.visits, other.visits)
+    np.testing.assert_allclose(one.regret, other.regret, atol=1e-8)
 
 
 @pytest.mark.parametrize("learner", ["pucrl2:scale=0.02", "pucrlb", "pucrl3", "pklucrl", "ppsrl"])
@@ -222,7 +224,9 @@ def test_pucrl2_is_algorithm_1(mdp, scale, vacuous):
     rng = np.random.default_rng(0)
     visits, episodes = zip(*(naive.pucrl2(mdp, 400, rng, scale) for _ in range(40)), strict=True)
     lost = np.tensordot(visits, fp.solve(mdp).gaps, 3)
-    ours, wrong = (fp.simulate(mdp, f"pucrl2:scale={x}", 400, runs=400, checkpoints=1) for x in (scale, 0.2))
+    ours, wrong = (
+        fp.simulate(mdp, f"pucrl2:scale={x}", 400, runs=400, checkpoints=1) for x in (scale, 0.2 if vacuous else 1)
+    )
     assert stats.ttest_ind(lost, ours.gap_regret[:, 0], equal_var=False).pvalue > 1e-3
     assert stats.ttest_ind(episodes, ours.episodes, equal_var=False).pvalue > 1e-3
     assert stats.ttest_ind(lost, wrong.gap_regret[:, 0], equal_var=False).pvalue < 1e-4

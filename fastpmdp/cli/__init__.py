@@ -1,5 +1,6 @@
 """The command line: parse it, run the command, and turn a failure into one line and an exit code."""
 
+import gc
 import io
 import logging
 import os
@@ -50,3 +51,13 @@ def main(arguments: Sequence[str] | None = None) -> int:
     finally:
         log.removeHandler(handler)
     return 0
+
+
+def script() -> int:
+    """`main` as a whole process, which need not spend a tenth of its time searching Numba's objects for garbage."""
+    gc.freeze()
+    gc.set_threshold(200_000)
+    try:
+        return main()
+    finally:
+        gc.freeze()

@@ -1,6 +1,8 @@
 """The commands `run` and `paper`: several learners on a model, as a table, figures and files."""
 
 import argparse
+import subprocess
+import sys
 import tempfile
 from pathlib import Path
 
@@ -8,6 +10,8 @@ from .. import checks, learners, models, plot, tables
 from ..checks import InputError
 from ..formats.files import write_csv
 from ..intervals import mean_interval
+from ..jit import awaits_cache
+from ..learners.base import learn
 from ..planning.theory import regret_bound
 from ..result import CURVES, Result
 from ..runs import MAX_SEED
@@ -82,10 +86,20 @@ def run(options: argparse.Namespace) -> None:
     print(f"Wrote to {out}: regret.png, regret.pdf, runs.csv and one .npz per learner")
 
 
+def _compile_side_by_side() -> None:
+    """Numba compiles on one core, so on the first run ever a second process fills the cache with one learner."""
+    code = "import fastpmdp; fastpmdp.simulate('cosine', 'ucrl3', 1, runs=1)"
+    with subprocess.Popen([sys.executable, "-P", "-c", code], stderr=subprocess.DEVNULL):
+        for label in ("pucrl2", "borl"):
+            simulate("cosine", label, 1, runs=1)
+
+
 def paper(options: argparse.Namespace) -> None:
     """Section IV-B: N = 5 and 15, T = 6000, δ = 0.05."""
     prepare("cosine", "pucrl2", 6000, options.runs, 200, "auto")
     out = _folder(options, Path("results", "paper"))
+    if count_jobs(options.jobs) > 1 and awaits_cache(learn):
+        _compile_side_by_side()
     figure, axes = plot.panels(2, sharey=True)
     everything = []
     for ax, period in zip(axes, (5, 15), strict=True):

@@ -136,7 +136,7 @@ def _step_in_order(run: Run, until: int) -> None:
         ledger.curves[i, clock.checkpoint] += value
 
 
-@kernel
+@helper
 def play(run: Run) -> int:
     """Start or continue an episode of `run.policy`, and say why it stopped.
 
@@ -173,6 +173,9 @@ def play(run: Run) -> int:
             else:
                 step(chain, layout.link, layout.budget, until)
     return PAUSED
+
+
+play_from_python = kernel(play)
 
 
 def new_ledger(layout: Layout, scores: Scores, times: Array, rng: Array) -> Ledger:

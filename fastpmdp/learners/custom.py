@@ -11,7 +11,7 @@ import numpy as np
 
 from .. import checks, memory
 from ..checks import InputError
-from ..engines.episode import Run, play
+from ..engines.episode import Run, play_from_python
 from ..engines.statistics import Statistics
 from ..jit import Array, Record, frozen
 from .base import MAX_PERIOD, Learner, Task
@@ -90,7 +90,7 @@ class Custom(Learner):
                 stats = Stats(run.stats, task.shape, int(clock["t"]) + 1)
                 run.policy[:] = self._checked(agent.plan(stats, rng), stats).ravel()
                 stats._source = None
-            return play(run)
+            return play_from_python(run)
 
         return advance
 

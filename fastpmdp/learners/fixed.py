@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from ..engines.episode import Run, play
+from ..engines.episode import Run, play_from_python
 from ..jit import Record
 from .base import Learner, Task
 
@@ -13,7 +13,7 @@ class Fixed(Learner):
     doubling = False
 
     def start(self, run: Run, task: Task, diagnosis: Record) -> Callable[[], int]:
-        return lambda: play(run)
+        return lambda: play_from_python(run)
 
 
 class Optimal(Fixed):

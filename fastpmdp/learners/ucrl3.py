@@ -48,7 +48,7 @@ def interval_end(p: float, n: float, ell: float, beta: float, side: float) -> fl
     outside = _excess(p, outer, beta)
     if outside <= 0:
         return outer
-    inner = p + (outer - p) * 1e-6  # not p̂ itself, where the excess is also 0 if p̂ is 0 or 1
+    inner = p + side * max(1e-6 * abs(outer - p), 4e-16 * p)  # not p̂, where the excess is also 0 if p̂ is 0 or 1
     inside, moved = _excess(p, inner, beta), 0
     for _ in range(MAX_STEPS):
         q = (inner * outside - outer * inside) / (outside - inside)

@@ -62,9 +62,14 @@ def solve(mdp: Any) -> Solution:
     return Solution(float(low + width * gain), bias, policy, gaps, reachable)
 
 
+def _looks_full(mdp: PeriodicMDP) -> bool:
+    """Whether the start leads everywhere in each phase. That spares dense models work that outlasts the solve."""
+    return not sparse.issparse(mdp.transitions) and bool(mdp.transitions[:, mdp.start, 0].all())
+
+
 def _reachable(mdp: PeriodicMDP) -> Array:
-    if not sparse.issparse(mdp.transitions) and mdp.transitions[:, mdp.start, 0].all():
-        return np.ones((mdp.period, mdp.n_states), bool)  # spares dense models a search that outlasts the solve
+    if _looks_full(mdp):
+        return np.ones((mdp.period, mdp.n_states), bool)
     return graph.reachable(mdp.matrix, mdp.rewards.shape, mdp.start)
 
 
@@ -75,13 +80,13 @@ def _value_iteration(mdp: PeriodicMDP, rewards: Array, live: Array) -> tuple[flo
     """
     period, states, actions = rewards.shape
     pairs = states * actions
-    if sparse.issparse(mdp.transitions):
-        phases = [mdp.transitions[n * pairs : (n + 1) * pairs] for n in range(period)]
+    if sparse.issparse(mdp.transitions) or not (_looks_full(mdp) or rewards.size * states < 8 * mdp.matrix.nnz):
+        phases = [mdp.matrix[n * pairs : (n + 1) * pairs] for n in range(period)]
     else:
         phases = mdp.transitions.reshape(period, pairs, states)
     q, u, start = np.empty_like(rewards), np.empty((period, states)), np.zeros(states)
     span = earlier_span = math.inf
-    earlier_policy = np.empty(0)
+    earlier_policy, changed = np.empty(0), 0
     for sweep in range(1, 500 + 20 * states):
         value = start
         for n in reversed(range(period)):
@@ -93,10 +98,11 @@ def _value_iteration(mdp: PeriodicMDP, rewards: Array, live: Array) -> tuple[flo
             gain = (change.max() + change.min()) / (2 * period)
             return gain, u - gain * np.arange(period, 0, -1)[:, None], q
         if sweep % _PATIENCE == 0:
-            # Policy iteration is quickest from a good policy, so go on while the policy still changes.
+            # Policy iteration is quickest from a good policy, so go on until the policy has long been still.
             policy = q.argmax(axis=2)
             outlook = span * min(1, span / earlier_span) ** (10 + states / _PATIENCE) if span else 0
-            if outlook > TOLERANCE * period and np.array_equal(policy, earlier_policy):
+            changed = changed if np.array_equal(policy, earlier_policy) else sweep
+            if outlook > TOLERANCE * period and sweep > 2 * changed:
                 break
             earlier_span, earlier_policy = span or math.inf, policy
         start = start + (1 if span < 0.9 * previous else 2 / 3) * (value - start)  # the N-step chain may be periodic
