@@ -1,5 +1,6 @@
 """A report's figures: the regret curves, and regret against each numeric grid key."""
 
+import functools
 import math
 from collections.abc import Callable
 from pathlib import Path
@@ -13,9 +14,9 @@ from .. import learners, models, plot, specs
 from .cells import spelled
 from .scaling import Law
 from .spec import LEARNER, LENGTHS
-from .summary import Summary
+from .summary import MEASURES, Summary
 
-PANELS, PAGES, LINES = 9, 4, 16
+PANELS, PAGES, LINES = 9, 2, 16
 _MISLEADING = {"vacuous", "linear", "unreachable"}
 # Only the package's own words go into file names.
 _NAMEABLE = {
@@ -35,39 +36,48 @@ def _place(learner: str, point: dict[str, Any]) -> tuple[str, str]:
     return spelled(shared), f"{learner}{',' if ':' in learner else ':'}{spelled(options)}" if options else learner
 
 
+def _words(measure: str) -> str:
+    return measure.replace("_", " ")
+
+
 def _bound(ax: Axes, x: Any, values: Any) -> None:
     if np.isfinite(values).any() and np.nanmax(values) > 0:
         ax.plot(x, values, label="Theorem 1", **plot.GUIDE)
 
 
-def _curves(ax: Axes, lines: dict[str, Summary], style: Lines) -> None:
-    plot.frame(ax, "step $t$", "regret", any((summary.curve > 0).any() for summary in lines.values()) or "x")
+def _curves(measure: str, ax: Axes, lines: dict[str, Summary], style: Lines) -> None:
+    plot.frame(
+        ax, "step $t$", _words(measure), any((summary.curve[measure] > 0).any() for summary in lines.values()) or "x"
+    )
     for label, summary in lines.items():
-        note = " (gaps: mean ≤ 0)" if summary.curve[-1] <= 0 and ax.get_yscale() == "log" else ""
-        plot.band(ax, summary.times, summary.curve, summary.half_width, label + note, style[label])
+        note = " (gaps: mean ≤ 0)" if summary.curve[measure][-1] <= 0 and ax.get_yscale() == "log" else ""
+        plot.band(ax, summary.times, summary.curve[measure], summary.half_width[measure], label + note, style[label])
     first = next(iter(lines.values()))
     _bound(ax, first.times, first.bound(first.times))
     ax.legend(frameon=False, fontsize="small")
 
 
-def _against_key(ax: Axes, lines: dict[str, Law], style: Lines) -> None:
+def _against_key(measure: str, ax: Axes, lines: dict[str, Law], style: Lines) -> None:
     first = next(iter(lines.values()))
     ticks = [summary.cell.point[first.key] for summary in first.cells]
-    positive = any(summary.runs and summary.curve[-1] > 0 for law in lines.values() for summary in law.cells)
-    plot.frame(ax, plot.escape(first.key), "regret at the horizon", "x" * (ticks[0] > 0) + "y" * positive or False)
+    positive = any(summary.runs and summary.curve[measure][-1] > 0 for law in lines.values() for summary in law.cells)
+    plot.frame(
+        ax, plot.escape(first.key), f"{_words(measure)} at the horizon", "x" * (ticks[0] > 0) + "y" * positive or False
+    )
     hollow = False
     for label, law in lines.items():
-        fit, colour = law.fits["regret"], style[label]["color"]
+        fit, colour = law.fits[measure], style[label]["color"]
         for summary in law.cells:
-            if summary.runs and (summary.curve[-1] > 0 or not positive):
+            if summary.runs and (summary.curve[measure][-1] > 0 or not positive):
                 flagged = bool(_MISLEADING.intersection(summary.flags()))
                 marks: dict[str, Any] = {"fmt": "o", "ms": 5, "color": colour, "mfc": "white" if flagged else colour}
-                ax.errorbar(summary.cell.point[law.key], summary.curve[-1], summary.half_width[-1], **marks)
+                ax.errorbar(
+                    summary.cell.point[law.key], summary.curve[measure][-1], summary.half_width[measure][-1], **marks
+                )
                 hollow |= flagged
         x = np.geomspace(fit.start, fit.stop, 20) if math.isfinite(fit.exponent) else np.empty(0)
-        slope = f"{fit.exponent:.2f} [{fit.low:.2f}, {fit.high:.2f}]" if x.size else "no fit"
         partial = f", {fit.points} of {len(law.cells)} points" if fit.points < len(law.cells) else ""
-        ax.plot(x, fit.factor * x**fit.exponent, label=plot.escape(f"{label}: {slope}{partial}"), **style[label])
+        ax.plot(x, fit.factor * x**fit.exponent, label=plot.escape(f"{label}: {fit}{partial}"), **style[label])
     _bound(ax, ticks, [summary.bound(summary.cell.settings[0]["horizon"]) for summary in first.cells])
     if hollow:
         ax.plot([], [], "o", ms=5, color="0.3", mfc="white", label="vacuous, linear or unreachable")
@@ -108,9 +118,12 @@ def _pages(
 def draw(folder: Path, keys: list[str], summaries: list[Summary], laws: list[Law]) -> list[str]:
     """Write the figures as PNG and PDF, and return the names of the PNG files."""
     cells = [(_place(summary.cell.learner, summary.cell.point), summary) for summary in summaries if summary.runs]
-    written = _pages(folder / "curves", cells, _curves)
-    for number, key in enumerate(keys, 1):
-        chosen = [law for law in laws if law.key == key and len(law.cells) > 1 and any(s.runs for s in law.cells)]
-        lines = [(_place(law.cells[0].cell.learner, law.fixed), law) for law in chosen]
-        written += _pages(folder / f"scaling-{key if key in _NAMEABLE else number}", lines, _against_key)
+    written = []
+    for measure, prefix in zip(MEASURES, ("", "gap-"), strict=True):
+        written += _pages(folder / f"{prefix}curves", cells, functools.partial(_curves, measure))
+        for number, key in enumerate(keys, 1):
+            chosen = [law for law in laws if law.key == key and len(law.cells) > 1 and any(s.runs for s in law.cells)]
+            lines = [(_place(law.cells[0].cell.learner, law.fixed), law) for law in chosen]
+            stem = folder / f"{prefix}scaling-{key if key in _NAMEABLE else number}"
+            written += _pages(stem, lines, functools.partial(_against_key, measure))
     return written

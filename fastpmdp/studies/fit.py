@@ -37,7 +37,8 @@ class Fit:
     note: str = ""
 
     def __str__(self) -> str:
-        return f"{self.exponent:.2f} [{self.low:.2f}, {self.high:.2f}]" + (f" ({self.note})" if self.note else "")
+        interval = "" if math.isnan(self.low) else f" [{self.low:.2f}, {self.high:.2f}]"
+        return "no fit" if math.isnan(self.exponent) else f"{self.exponent:.2f}{interval}"
 
 
 def _means(sums: Array, counts: Array, rng: np.random.Generator | None) -> Array:

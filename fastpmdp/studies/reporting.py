@@ -54,15 +54,14 @@ def _more(count: int, where: str) -> list[str]:
 
 
 def _exponents(laws: list[scaling.Law]) -> str:
-    rows = [["learner", "in", "at", "exponent of regret [95%]", "range", "flags"]]
+    rows = [["learner", "in", "at", "exponent of regret [95%]", "of gap regret", "range", "flags"]]
     for law in laws[:_SHOWN]:
-        fit = law.fits["regret"]
-        fitted = fit.points > 1
-        span = f"{fit.start:.3g} to {fit.stop:.3g}" if fitted else ""
-        slope = f"{fit.exponent:.2f} [{fit.low:.2f}, {fit.high:.2f}]" if fitted else "none"
-        flags = " ".join(law.flags()) + (" (see note)" if fit.note else "")
-        rows.append([law.cells[0].cell.learner, law.key, spelled(law.fixed), slope, span, flags.strip()])
-    return "\n".join([tables.aligned(rows, left=len(rows[0])), *_more(len(laws), "scaling.csv")])
+        widest = max(law.fits.values(), key=lambda fit: fit.points)
+        span = f"{widest.start:.3g} to {widest.stop:.3g}" if widest.points > 1 else ""
+        slopes = [f"{fit}{' *' * bool(fit.note)}" for fit in law.fits.values()]
+        rows.append([law.cells[0].cell.learner, law.key, spelled(law.fixed), *slopes, span, " ".join(law.flags())])
+    starred = ["* see the column note in scaling.csv"] * any(fit.note for law in laws for fit in law.fits.values())
+    return "\n".join([tables.aligned(rows, left=len(rows[0])), *_more(len(laws), "scaling.csv"), *starred])
 
 
 def _flags(summaries: list[Summary]) -> str:

@@ -51,7 +51,8 @@ class Summary:
         self.diameter, self.factor = np.mean([theory(settings["model_hash"]) for settings in cell.settings], axis=0)
         self.runs = self.vacuous = self.capped = self.episodes = 0
         self.times = np.empty(0, np.int64)
-        self.curve = self.half_width = np.empty(0)  # of regret
+        self.curve: dict[str, Array] = {}  # by measure: the mean at each checkpoint
+        self.half_width: dict[str, Array] = {}
         self.statistics: dict[str, list[float]] = {}
         self.in_time = dict.fromkeys(MEASURES, Fit(note="no runs"))
         self.sums = np.zeros((len(MEASURES), len(cell.keys), min(study.runs, BATCHES)))  # at the horizon
@@ -70,7 +71,7 @@ class Summary:
                     sums, counts = np.zeros((2, *self.sums.shape, window.size))
                 for m, name in enumerate(MEASURES):
                     add_runs(sums[m, instance], counts[m, instance], runs, block[name][:, window])
-                moments.add(block["regret"])
+                moments.add(np.stack([block[name] for name in MEASURES], axis=1))
                 final.append(np.column_stack([block[name][:, -1] for name in CURVES]))
                 self.runs += len(runs)
                 self.vacuous += int((block["informed"] == 0).sum())
@@ -83,7 +84,8 @@ class Summary:
         if not self.runs:
             return
         several = len(self.cell.keys) > 1
-        self.curve, self.half_width = mean_interval(np.array([mean for mean, _ in curves])) if several else curves[0]
+        interval = mean_interval(np.array([mean for mean, _ in curves])) if several else curves[0]
+        self.curve, self.half_width = (dict(zip(MEASURES, part, strict=True)) for part in interval)
         mean, half = mean_interval(np.array([final.mean(axis=0) for final in finals]) if several else finals[0])
         table = np.vstack([mean, mean - half, mean + half, np.percentile(np.concatenate(finals), [25, 50, 75], axis=0)])
         self.statistics = dict(zip(CURVES, table.T.tolist(), strict=True))
@@ -130,7 +132,7 @@ class _Moments:
     def add(self, curves: Array) -> None:
         if not self.count:
             self.base, self.unit = curves[0].copy(), np.abs(curves).max() or 1.0
-            self.first, self.second = np.zeros((2, self.base.size))
+            self.first, self.second = np.zeros((2, *self.base.shape))
         deviations = (curves - self.base) / self.unit
         self.count += len(curves)
         self.first += deviations.sum(axis=0)
