@@ -30,10 +30,10 @@ class Chain(NamedTuple):
 def new_chain(layout: Layout, budgets: int, start: int, rng: Array, leap_from: int = NEVER) -> Chain:
     nodes, cells = layout.link.size, layout.region[-1]
     clock = record(_CLOCK, node=start, episode_end=NEVER, leap_from=leap_from)
-    counts = (np.zeros(size, np.int64) for size in (budgets, nodes, (3, cells), (cells, 2)))
+    left, visits, tables, hits = (np.zeros(size, np.int64) for size in (budgets, nodes, (3, cells), (cells, 2)))
     shape = (256 if nodes <= SMALL and cells <= 16 * nodes else 0, SMALL)
-    guides = (np.empty(shape, np.uint8), np.empty(shape, np.uint32))
-    return Chain(clock, rng, np.full(nodes, -1, np.int64), *counts, *guides)
+    guide, tally = np.empty(shape, np.uint8), np.empty(shape, np.uint32)
+    return Chain(clock, rng, np.full(nodes, -1, np.int64), left, visits, tables, hits, guide, tally)
 
 
 @inline

@@ -1,5 +1,7 @@
 """The step engine: one transition after another, until a budget or a deadline runs out."""
 
+from typing import Any
+
 import numpy as np
 
 from ..jit import Array, helper, inline
@@ -42,7 +44,7 @@ def step_by_aliases(chain: Chain, link_of: Array, budget_of: Array, until: int) 
 
 
 @inline
-def _look_up(chain: Chain, link: int, random: int) -> tuple[int, int, int]:
+def _look_up(chain: Chain, link: int, random: Any) -> tuple[int, int, int]:
     """The alias cell that 62 random bits choose, whether they choose its alias, and the next node."""
     cell = ((link >> 6) & 0xFFFFFFFF) + (random >> (link & 63))
     aliased = int(random >= chain.cells[0, cell])
@@ -87,7 +89,7 @@ def step_by_bytes(chain: Chain, link_of: Array, budget_of: Array, until: int) ->
     steps = 0
     for byte in range(256):
         for x in range(link_of.size):
-            count = np.int64(tally[byte, x])
+            count = int(tally[byte, x])
             chain.visits[x] += count
             steps += count
             if guide[byte, x] != _SPLIT:
