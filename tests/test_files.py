@@ -107,6 +107,11 @@ def test_csv_errors_name_the_place(tmp_path, old, new, message):
         read(tmp_path, ROWS.replace(old, new))
 
 
+@pytest.mark.parametrize("cell", ["-1,234.5", "-1.234,5", "-1\xa0234,5", "(1'234.5)"])
+def test_csv_with_thousands_that_cannot_be_mistaken(tmp_path, cell):
+    assert read(tmp_path, ROWS.replace("-2", f'"{cell}"')).rewards[0, 1, 0] == -1234.5
+
+
 def test_csv_in_another_encoding(tmp_path):
     with pytest.raises(ValueError, match="UTF-8"):
         read(tmp_path, ROWS, "utf-16")

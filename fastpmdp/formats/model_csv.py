@@ -19,7 +19,8 @@ from .files import FORMULA_STARTS, write_csv
 COLUMNS = ("phase", "state", "action", "next_state", "probability", "reward")
 SETTINGS = ("start", "noise", "reward_min", "reward_max")
 MAX_TITLE_LINES = 100
-_GROUPED = re.compile(r"-?[1-9]\d{0,2}[.,]\d{3}")
+_DOUBTFUL = re.compile(r"-?[1-9]\d{0,2}[.,]\d{3}")  # may be either a whole number or a fraction
+_GROUPS = re.compile(r"-?[1-9]\d{0,2}([.,'\s])\d{3}(?:\1\d{3})*(?:(?!\1)[.,]\d+)?")
 
 
 def write(path: Path, mdp: Any) -> None:
@@ -129,17 +130,21 @@ class _Table:
         self.codes, self.numbers, self.lines = np.reshape(codes, (-1, 4)), np.reshape(numbers, (-1, 2)), lines
 
     def number(self, name: str, cell: str, line: int) -> float:
-        """A number with either decimal mark, a per cent sign, or as a fraction such as 1/3."""
+        """A number with either decimal mark, thousands separators, a per cent sign, or as a fraction such as 1/3."""
         text = cell.replace("\N{MINUS SIGN}", "-")
+        if text.startswith("(") and text.endswith(")"):  # an accountant's minus
+            text = f"-{text[1:-1]}"
+        if (match := _GROUPS.fullmatch(text)) and not _DOUBTFUL.fullmatch(text):
+            text = text.replace(match[1], "")
         try:
             top, slash, bottom = text.removesuffix("%").replace(",", ".").partition("/")
             value = float(top) / (float(bottom) if slash else 1) / (100 if text.endswith("%") else 1)
         except (ValueError, ZeroDivisionError):
             value = math.nan
         if not math.isfinite(value):
-            raise InputError(f"line {line}: the {name} {cell!r} is not a finite number without units or grouping")
+            raise InputError(f"line {line}: the {name} {cell!r} is not a finite number without units")
         if mark := "," if "," in text else "." if "." in text else "":
-            if name != "probability" and _GROUPED.fullmatch(text):
+            if name != "probability" and _DOUBTFUL.fullmatch(text):
                 self.doubtful.setdefault(mark, (cell, line))
             else:
                 self.marks.add(mark)

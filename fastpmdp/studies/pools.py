@@ -32,9 +32,9 @@ class Pool:
         """How many blocks to keep in flight."""
         return 1
 
-    def submit(self, key: str, setup: Setup, seed: int, runs: range) -> Any:
+    def submit(self, token: str, setup: Setup, seed: int, runs: range) -> Any:
         future: Future[Outcome] = Future()
-        future.set_result(worker.play(key, setup, seed, runs, __version__))
+        future.set_result(worker.play(token, setup, seed, runs, __version__))
         return future
 
     def outcome(self, future: Any) -> Outcome | None:
@@ -56,11 +56,11 @@ class ProcessPool(Pool):
     def slots(self) -> int:
         return self.jobs
 
-    def submit(self, key: str, setup: Setup, seed: int, runs: range) -> Any:
+    def submit(self, token: str, setup: Setup, seed: int, runs: range) -> Any:
         options = {"initializer": worker.serve, "initargs": (os.getpid(),), "env": _ONE_THREAD}
         executor = self.idle.pop() if self.idle else loky.ProcessPoolExecutor(1, **options)
         try:
-            future = executor.submit(worker.play, key, setup, seed, runs, __version__)
+            future = executor.submit(worker.play, token, setup, seed, runs, __version__)
         except BrokenExecutor as error:  # it died while idle
             future = Future()
             future.set_exception(error)
@@ -112,8 +112,8 @@ class DaskPool(Pool):
                 raise TimeoutError(f"the Dask cluster has had no worker for {self.wait:g} s")
         return self.threads
 
-    def submit(self, key: str, setup: Setup, seed: int, runs: range) -> Any:
-        return self.client.submit(worker.play, key, _pickled(setup), seed, runs, __version__, pure=False)
+    def submit(self, token: str, setup: Setup, seed: int, runs: range) -> Any:
+        return self.client.submit(worker.play, token, _pickled(setup), seed, runs, __version__, pure=False)
 
     def outcome(self, future: Any) -> Outcome | None:
         try:

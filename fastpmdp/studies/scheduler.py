@@ -1,6 +1,7 @@
 """Handing out blocks of runs, so that no worker idles while runs remain and no failure stops the others."""
 
 import queue
+import uuid
 from collections import deque
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
@@ -25,6 +26,8 @@ class Work:
     seconds: float = field(init=False)  # per run: first the guess, then as measured
     setup: Any = None
     error: str = ""
+    # Names the tables that a worker keeps. A cluster outlives a sweep, and a learner may be edited between two.
+    token: str = field(default_factory=lambda: uuid.uuid4().hex)
 
     def __post_init__(self) -> None:
         self.left, self.seconds = sum(map(len, self.todo)), self.series.seconds
@@ -78,7 +81,7 @@ class Scheduler:
             except InputError as error:
                 self._fail(work, str(error))
             if not work.error:
-                future = self.pool.submit(work.series.key, work.setup, work.series.settings["seed"], block.runs)
+                future = self.pool.submit(work.token, work.setup, work.series.settings["seed"], block.runs)
                 self.flying[future] = block
                 future.add_done_callback(self.landed.put)
 

@@ -26,16 +26,16 @@ class Outcome(NamedTuple):
     error: str = ""
 
 
-def play(key: str, setup: Setup | bytes, seed: int, runs: range, version: str) -> Outcome:
+def play(token: str, setup: Setup | bytes, seed: int, runs: range, version: str) -> Outcome:
     """Play runs until they are done or `BLOCK_SECONDS` have passed. `setup` may come pickled from the sweep."""
     try:
         if version != __version__:
             raise RuntimeError(f"the worker has fastpmdp {__version__}, and the sweep has {version}")
-        if getattr(_local, "key", None) != key:
+        if getattr(_local, "token", None) != token:
             release()
             ready = pickle.loads(setup) if isinstance(setup, bytes) else setup
             memory.require(ready.run_bytes(), "a run")
-            _local.player, _local.key = Player(ready), key
+            _local.player, _local.token = Player(ready), token
         start = time.monotonic()
         arrays = _local.player.play(seed, runs, enough=lambda: time.monotonic() - start > BLOCK_SECONDS)
         return Outcome(pack(arrays), time.monotonic() - start)
