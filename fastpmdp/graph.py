@@ -24,6 +24,14 @@ def reachable(matrix: sparse.csr_array, shape: tuple[int, ...], start: int) -> A
     return found
 
 
+def transient(matrix: sparse.csr_array, shape: tuple[int, ...]) -> Array:
+    """bool[N, S]: where some policy can go on to a place from which there is no way back."""
+    moves = _moves(matrix, shape)
+    part = csgraph.connected_components(moves, connection="strong")[1]
+    source = np.repeat(part, np.diff(moves.indptr))
+    return np.isin(part, source[source != part[moves.indices]]).reshape(shape[:2])
+
+
 def communicating(matrix: sparse.csr_array, shape: tuple[int, ...]) -> bool:
     """Whether every (phase, state) can reach every other."""
     return csgraph.connected_components(_moves(matrix, shape), connection="strong", return_labels=False) == 1

@@ -66,12 +66,7 @@ class Result:
                 f"The planner of {self.learner} reached its cap in {self.capped.sum()} episodes, which played "
                 "the policy of its last sweep. Raise max_sweeps."
             )
-        if self.settings["unreachable"]:
-            notes.append(
-                f"The model has {self.settings['unreachable']} unreachable (phase, state). Optimistic learners "
-                "may chase them for ever, and then have linear regret."
-            )
-        return notes
+        return notes + model_notes(self.settings["unreachable"], self.settings["transient"])
 
     def __repr__(self) -> str:
         mean = self.regret[:, -1].mean()
@@ -81,6 +76,14 @@ class Result:
         """Write an .npz of plain arrays, atomically."""
         arrays = {name: getattr(self, name) for name in ("times", *PER_RUN)}
         write_npz(Path(path), FORMAT, arrays | {"settings": json.dumps(self.settings)})
+
+
+def model_notes(unreachable: int, transient: int) -> list[str]:
+    """A warning for a model in which not every (phase, state) can be reached from every other."""
+    kinds = [f"{unreachable} unreachable (phase, state)"] * bool(unreachable)
+    kinds += [f"{transient} (phase, state) that can be left with no way back"] * bool(transient)
+    chased = "Optimistic learners may chase them for ever, and then have linear regret and slow plans."
+    return [f"The model has {', and '.join(kinds)}. {chased}"] if kinds else []
 
 
 def join(times: Array, blocks: Iterable[Any], settings: dict[str, Any]) -> Result:

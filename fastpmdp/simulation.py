@@ -41,6 +41,7 @@ def describe(setup: Setup, label: str, seed: int) -> dict[str, Any]:
         "gain": solution.gain,
         "bias_span": solution.span,
         "unreachable": int((~solution.reachable).sum()),
+        "transient": int(solution.transient.sum()),
         "model_hash": mdp.hash,
         "version": __version__,
     }

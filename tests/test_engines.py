@@ -81,7 +81,7 @@ TINY = {
 RECKLESS = {
     "loans": leap.Tuning(penalty=0.0, margin=0.0, thrift=0.0, capacity=4096),
     "excursions": leap.Tuning(penalty=0.0, forecasts=False, capacity=4096),
-    "a full log": leap.Tuning(penalty=0.0, margin=0.5, thrift=0.0, capacity=24),
+    "a full log": leap.Tuning(penalty=0.0, margin=0.0, thrift=0.0, capacity=20),
 }
 
 

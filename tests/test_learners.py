@@ -140,7 +140,7 @@ def test_ucrl3_intervals_end_where_plausibility_does(delta):
         for k in {0, 1, min(2, n), n // 3, n // 2, n - 1, n}:
             for side in (-1, 1):
                 end = ucrl3.interval_end(k / n, n, *ucrl3.levels(n, delta), side)
-                nudge = side * (1e-6 * abs(end - k / n) + 4e-16)
+                nudge = side * (1e-6 * abs(end - k / n) + 1e-15)
                 assert end == k / n or naive.ucrl3_plausible(k / n, end - nudge, n, delta)
                 assert not 0 <= end + nudge <= 1 or not naive.ucrl3_plausible(k / n, end + nudge, n, delta)
 

@@ -56,7 +56,9 @@ def test_learners_do_not_see_the_units(mdp):
 
 def test_unreachable_states_are_reported(mdp):
     assert "2 unreachable" in fp.simulate(chains.lost_start(), "optimal", 10).notes()[0]
-    assert not fp.simulate(mdp, "optimal", 10).notes()
+    once = fp.PeriodicMDP([[[[0, 1]], [[0, 1]]]], [[[1], [0]]])
+    assert "1 (phase, state) that can be left" in fp.simulate(once, "optimal", 10).notes()[0]
+    assert not fp.simulate(mdp, "optimal", 10).notes() + fp.simulate("riverswim", "optimal", 10).notes()
 
 
 @pytest.mark.parametrize(

@@ -51,6 +51,23 @@ def test_slow_switching_keeps_twelve_digits(chance):
         )
 
 
+def two_wells(states, against):
+    """Each half drifts to its own end. Both actions move alike, and the better earns 0.5 on average by symmetry."""
+    s = np.arange(states)
+    drift = np.where(s < states // 2, -1, 1)
+    p = (1 - against) * np.eye(states)[np.clip(s + drift, 0, states - 1)] + against * np.eye(states)[s - drift]
+    rewards = (drift > 0)[:, None] - 1e-9 * (s[:, None] % 2 == np.arange(2))
+    return fp.PeriodicMDP(np.stack([p, p], 1)[None], rewards[None])
+
+
+def test_deep_wells_are_solved_rightly_or_refused():
+    for states in (20, 40, 60, 80):
+        assert fp.solve(two_wells(states, 0.3)).gain == pytest.approx(0.5, abs=1e-13)
+    for states, against in ((120, 0.3), (200, 0.3), (400, 0.1), (600, 0.1)):
+        with pytest.raises(ValueError, match="double"):
+            fp.solve(two_wells(states, against))
+
+
 def test_a_long_sparse_river():
     river = fp.models.riverswim(2000)
     mass = np.r_[7.0 ** -np.arange(1997, -1, -1.0).clip(max=300), 0.35 / 0.4]  # detailed balance

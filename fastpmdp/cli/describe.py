@@ -8,6 +8,7 @@ import numpy as np
 
 from .. import learners, models, specs
 from ..planning.exact import solve
+from ..result import model_notes
 from ..tables import aligned
 
 _MAX_SHOWN = 20_000
@@ -17,9 +18,9 @@ def show_solution(options: argparse.Namespace) -> None:
     mdp = models.make(options.model)
     best = solve(mdp)
     phases, states, actions = (mdp.names(axis) for axis in ("phase", "state", "action"))
-    unreachable = int((~best.reachable).sum())
+    unreachable, transient = int((~best.reachable).sum()), int(best.transient.sum())
     if options.json:
-        numbers = {"gain": best.gain, "bias_span": best.span, "unreachable": unreachable}
+        numbers = {"gain": best.gain, "bias_span": best.span, "unreachable": unreachable, "transient": transient}
         tables = {"policy": best.policy.tolist(), "bias": np.where(best.reachable, best.bias, None).tolist()}  # type: ignore[call-overload]
         print(json.dumps(numbers | tables | {"phases": phases, "states": states, "actions": actions}))
         return
@@ -33,8 +34,8 @@ def show_solution(options: argparse.Namespace) -> None:
         if mdp.n_states > max(mdp.period, 10):
             rows = [["state \\ phase", *phases], *([state, *row] for state, row in zip(states, names.T, strict=True))]
         print(f"optimal policy\n{aligned(rows)}")
-    if unreachable:
-        print(f"\n{unreachable} (phase, state) are unreachable. Optimistic learners may chase them for ever.")
+    for note in model_notes(unreachable, transient):
+        print(f"\nNote: {note}")
 
 
 def show_registries(options: argparse.Namespace) -> None:

@@ -153,6 +153,15 @@ def _lend_by_forecast(leaper: Leaper, chain: Chain, layout: Layout, gate: int, l
 
 
 @helper
+def _has_strayed(tokens: Tokens, forecast: Forecast, gate: int) -> bool:
+    """Whether a token stands where the forecast hardly ever puts one, as it does once it has entered a trap."""
+    strayed = False
+    for i in range(tokens.state.occupied):
+        strayed |= forecast.rate[gate + tokens.where[i]] < 1e-4
+    return strayed
+
+
+@helper
 def _attempt(leaper: Leaper, chain: Chain, layout: Layout) -> float:
     """Try one leap. Return the number of steps for which another attempt would be pointless."""
     tokens, forecast, clock, state = leaper.tokens, leaper.forecast, chain.clock, leaper.tokens.state
@@ -184,14 +193,16 @@ def _attempt(leaper: Leaper, chain: Chain, layout: Layout) -> float:
         if state.moves == 0 and outcome == 0:
             state.trust *= 2
             return length * (1 + 1.5 * cycles + enough / 4)
-        # The last debt may lie at a rare state, and a long leap is worth a long wait for it.
-        patience = 256 + int(64 * layout.states * forecast.state.dispersion + state.moves / length / 100)
+        patience = 256 + int(64 * layout.states * forecast.state.dispersion)
     else:  # whole excursions from the current node need no forecast
         _lend(tokens, here, max(1, min(state.excursions, chain.left[layout.budget[clock.node]] // 2, int(limit / 2))))
         state.excursions = tokens.debt[here]
         patience = 256 + 64 * layout.states
 
-    if outcome == 0:
+    # The last debt may lie at a rare state, and a long leap is worth a long wait for it, unless a token has strayed.
+    for wait in range(1 + state.moves // (100 * length * patience)):
+        if outcome or (wait and _has_strayed(tokens, forecast, gate)):
+            break
         outcome = _go_round(tokens, leaper.cards, chain, layout, gate, patience)
     if outcome == 1:
         leaper.cards.state.logged = 0

@@ -22,6 +22,7 @@ class Solution:
     """gain: ρ*. bias [N, S]: 0 at the start. policy [N, S]. gaps [N, S, A]: what each action loses against the best.
 
     reachable [N, S] marks what can be reached from the start; elsewhere bias and gaps are NaN and policy is 0.
+    transient [N, S] marks what can be reached, but can also be left for good.
     """
 
     gain: float
@@ -29,6 +30,7 @@ class Solution:
     policy: Array
     gaps: Array
     reachable: Array
+    transient: Array
 
     @property
     def span(self) -> float:
@@ -39,7 +41,7 @@ class Solution:
 def solve(mdp: Any) -> Solution:
     """Solve a model on what can be reached from its start. The gain is right to 1e-12 of the reward range."""
     mdp = models.make(mdp)
-    reachable = _reachable(mdp)
+    reachable, transient = _structure(mdp)
     low, width = mdp.rewards[reachable].min(), np.ptp(mdp.rewards[reachable])
     rewards = np.where(reachable[..., None], mdp.rewards - low, 0) / (width or 1)
 
@@ -51,7 +53,7 @@ def solve(mdp: Any) -> Solution:
             best, worst = (mdp.place(np.argwhere(reachable)[k]) for k in (gains.argmax(), gains.argmin()))
             raise InputError(
                 f"the model has no single optimal gain: it is {low + width * gains.max():.13g} from {best}, but "
-                f"{low + width * gains.min():.13g} from {worst}, which can be reached and has no way back"
+                f"{low + width * gains.min():.13g} from {worst}, which has no way back that a double can resolve"
             )
         gain = gains[np.count_nonzero(reachable[0, : mdp.start])]
 
@@ -59,18 +61,22 @@ def solve(mdp: Any) -> Solution:
     gaps = width * (np.take_along_axis(q, policy[..., None], axis=2) - q)
     bias = width * (bias - bias[0, mdp.start])
     policy[~reachable], gaps[~reachable], bias[~reachable] = 0, np.nan, np.nan
-    return Solution(float(low + width * gain), bias, policy, gaps, reachable)
+    return Solution(float(low + width * gain), bias, policy, gaps, reachable, transient)
 
 
 def _looks_full(mdp: PeriodicMDP) -> bool:
-    """Whether the start leads everywhere in each phase. That spares dense models work that outlasts the solve."""
-    return not sparse.issparse(mdp.transitions) and bool(mdp.transitions[:, mdp.start, 0].all())
+    """Whether the start leads everywhere and back at once. That spares dense models work that outlasts the solve."""
+    p = mdp.transitions
+    return not sparse.issparse(p) and bool(p[:, mdp.start, 0].all() and p[:, :, 0, mdp.start].all())
 
 
-def _reachable(mdp: PeriodicMDP) -> Array:
+def _structure(mdp: PeriodicMDP) -> tuple[Array, Array]:
+    """What is reachable and what is transient, both bool[N, S]."""
+    shape = mdp.rewards.shape
     if _looks_full(mdp):
-        return np.ones((mdp.period, mdp.n_states), bool)
-    return graph.reachable(mdp.matrix, mdp.rewards.shape, mdp.start)
+        return np.ones(shape[:2], bool), np.zeros(shape[:2], bool)
+    reachable = graph.reachable(mdp.matrix, shape, mdp.start)
+    return reachable, reachable & graph.transient(mdp.matrix, shape)
 
 
 def _value_iteration(mdp: PeriodicMDP, rewards: Array, live: Array) -> tuple[float | None, Array, Array]:

@@ -3,10 +3,13 @@
 import numpy as np
 from scipy import sparse
 
+from ..checks import InputError
 from ..jit import Array
 from .reduction import Reduction, densify_if_full
 
 _GAIN_TIE = 2e-14
+_MAX_BIAS = 1e17  # beyond it, rounding in the bias's drift reaches the twelfth digit of the gain
+_PASSES = 10
 _ROUNDING = 64 * np.finfo(float).eps
 
 
@@ -88,11 +91,21 @@ class PolicyIteration:
         """The optimal gain [X], a bias [X] and action values [X, A] for rewards [X, A] in [0, 1].
 
         A bias of 1e7 hides differences below 1e-9 between actions. Adding its drift to the rewards changes no
-        gain and leaves a problem with a small bias, so a second pass finds the remaining digits.
+        gain and leaves a problem with a smaller bias, so further passes find the remaining digits.
         """
-        gain, bias, policy = self.optimise(rewards, policy)
-        if np.ptp(gain) > 1e-6:
-            return gain, bias, rewards
-        shaped = rewards - gain.max() + self.drift(bias)
-        more_gain, more_bias, _ = self.optimise(shaped, policy)
-        return gain.max() + more_gain, bias + more_bias, shaped + self.drift(more_bias)
+        base, total = 0.0, np.zeros(policy.size)
+        for _ in range(_PASSES):
+            with np.errstate(over="ignore", invalid="ignore"):
+                gain, bias, policy = self.optimise(rewards, policy)
+            if np.ptp(gain) > 1e-6 and not total.any():
+                return gain, bias, rewards
+            if not np.ptp(bias) < _MAX_BIAS:
+                break
+            total += bias
+            if np.ptp(bias) < 10:
+                return base + gain, total, rewards + self.drift(bias)
+            base, rewards = base + gain.max(), rewards - gain.max() + self.drift(bias)
+        raise InputError(
+            "the model mixes too slowly to be solved in double precision: "
+            f"some of its states take over {_MAX_BIAS:.0e} steps to leave or to reach"
+        )

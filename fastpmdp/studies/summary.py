@@ -20,7 +20,7 @@ LINEAR = 0.9  # an exponent in T above this counts as still linear
 FLAGS = {
     "vacuous": "some runs ended before any transition data was used",
     "linear": "regret still grows about linearly",
-    "unreachable": "the model has unreachable (phase, state), which optimistic learners may chase for ever",
+    "unreachable": "optimistic learners may chase for ever a (phase, state) that cannot be reached, or not again",
     "nonpositive": "mean regret is 0 or less, which has no logarithm",
     "capped": "the planner reached its cap",
     "incomplete": "runs are missing",
@@ -106,7 +106,7 @@ class Summary:
         raised = {
             "vacuous": self.vacuous > 0,
             "linear": self.in_time["gap_regret"].exponent > LINEAR,
-            "unreachable": any(settings["unreachable"] for settings in self.cell.settings),
+            "unreachable": any(settings["unreachable"] or settings["transient"] for settings in self.cell.settings),
             "nonpositive": self.runs > 0 and self.statistics["regret"][0] <= 0,
             "capped": self.capped > 0,
             "incomplete": self.missing > 0,
