@@ -1,11 +1,14 @@
 """Checks on single values, with errors that name the cause."""
 
+import contextlib
 import difflib
 import importlib
 import math
 import numbers
-from collections.abc import Iterable
+import traceback
+from collections.abc import Iterable, Iterator
 from decimal import Decimal, InvalidOperation
+from pathlib import Path
 from types import ModuleType
 from typing import Any
 
@@ -24,6 +27,24 @@ def unknown(kind: str, name: object, valid: Iterable[str]) -> InputError:
     near = difflib.get_close_matches(str(name).lower(), valid, n=1, cutoff=0.5)
     hint = f"did you mean {near[0]!r}? " if near else ""
     return InputError(f"unknown {kind} {name!r}; {hint}valid: {', '.join(valid) or 'none'}")
+
+
+@contextlib.contextmanager
+def users_code() -> Iterator[None]:
+    """Note on an error where in the user's own code it arose, which then survives the trip from a worker."""
+    try:
+        yield
+    except Exception as error:
+        frames = traceback.extract_tb(error.__traceback__)
+        if theirs := [frame for frame in frames if not Path(frame.filename).is_relative_to(Path(__file__).parent)]:
+            error.add_note(f"at {Path(theirs[0].filename).name}:{theirs[0].lineno}")
+        raise
+
+
+def explain(error: BaseException) -> str:
+    """An error in one line."""
+    kind = "" if isinstance(error, InputError) else f"{type(error).__name__}: "
+    return kind + str(error) + "".join(f" ({note})" for note in getattr(error, "__notes__", ()))
 
 
 def choice(name: str, value: Any, valid: Iterable[str]) -> str:
@@ -48,7 +69,8 @@ def _is_number(value: Any) -> bool:
 def whole(name: str, value: Any, low: int = 1, high: int = MAX_HORIZON) -> int:
     """A whole number from `low` to `high`, which may be written like 1e9."""
     if not _is_number(value) or value != int(value):
-        raise InputError(f"{name} must be a whole number, not {value!r}")
+        hint = "; in a study, a list of values goes under [grid]" if isinstance(value, list) else ""
+        raise InputError(f"{name} must be a whole number, not {value!r}{hint}")
     if value < low:
         raise InputError(f"{name} must be at least {low}, not {value}")
     if value > high:

@@ -26,7 +26,7 @@ class PeriodicMDP:
     rewards: mean rewards [N, S, A], in any units.
     reward_range: what learners are told. Default: (0, 1) if the rewards fit, else their minimum and maximum.
     noise: "none", or "bernoulli" for a reward at one of the two ends of the range.
-    start: the state at t = 1.
+    start: the state at t = 1, by its number from 0 or by its name.
     labels: names for any of "phase", "state" and "action", used in messages, tables and figures.
     """
 
@@ -36,12 +36,14 @@ class PeriodicMDP:
         rewards: Any,
         reward_range: Sequence[float] | None = None,
         noise: str = "none",
-        start: int = 0,
+        start: int | str = 0,
         labels: Mapping[str, Sequence[Any]] | None = None,
     ) -> None:
         transitions, rewards = arrays.shaped(transitions, rewards)
         self._labels = _clean_labels(labels or {}, rewards.shape)
         self._noise = checks.choice("noise", noise, ("none", "bernoulli"))
+        if isinstance(start, str) and (names := self._labels.get("state")):
+            start = names.index(checks.choice("start", start, names))
         self._start = checks.whole("start", start, 0, rewards.shape[1] - 1)
         self._transitions = _locked(arrays.clean_transitions(transitions, rewards.shape, self.place))
         self._rewards = frozen(arrays.clean_rewards(rewards, self.place))

@@ -7,7 +7,7 @@ import re
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from .checks import InputError, unknown
+from .checks import InputError, unknown, users_code
 
 _WORDS = {"true": True, "false": False}
 _IMPORT = re.compile(r"([^\W\d][\w.]*):([^\W\d]\w*)(?::(.*))?", re.DOTALL)
@@ -84,4 +84,5 @@ def check_options(target: Callable[..., Any], options: Mapping[str, Any]) -> Non
 
 def call(target: Callable[..., Any], options: Mapping[str, Any]) -> Any:
     check_options(target, options)
-    return target(**options)
+    with users_code():
+        return target(**options)

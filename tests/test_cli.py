@@ -3,9 +3,9 @@ import json
 
 import numpy as np
 import pytest
-import support
 
 import fastpmdp as fp
+import support
 from fastpmdp.cli import main
 
 
@@ -47,6 +47,11 @@ def test_a_module_in_the_current_folder(tmp_path):
     assert code == 0 and "own:Mine:period=2" in output and (tmp_path / "results/run-1/regret.png").exists()
 
 
+def test_an_error_in_a_users_learner_names_its_line(capsys):
+    assert main(["run", "cosine:period=3", "support:FailsAtThree", "--horizon", "9"]) == 1
+    assert "ZeroDivisionError: no luck at period 3 (at support.py:" in capsys.readouterr().err
+
+
 def test_solve_keeps_names(capsys):
     fp.models.inventory().save("shop.csv")
     assert main(["solve", "shop.csv"]) == 0
@@ -71,6 +76,7 @@ def test_list(capsys):
         ("run cosine pucrl2 --horizon 9 --seed x", "seed"),
         ("run cosine pucrl2", "--horizon"),
         ("solve nothing.csv", "no such model file"),
+        ("solve shop.xlsx", "must end in .npz or .csv"),
         ("slove cosine", "did you mean 'solve'"),
         ("sweep nothing.toml --out x", "no such study file"),
         ("report .", "not the folder of a sweep"),

@@ -3,17 +3,17 @@
 import math
 from collections import Counter
 
-import chains
-import naive
 import numba
 import numpy as np
 import pytest
-import support
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
+import chains
 import fastpmdp as fp
+import naive
+import support
 from fastpmdp import rng
 from fastpmdp.engines import cards, chain, layout, leap, stepping
 

@@ -10,10 +10,10 @@ import sys
 
 import psutil
 import pytest
-import support
-from support import finish, start, wait_for
 
 import fastpmdp as fp
+import support
+from support import finish, start, wait_for
 
 SLOW, RUNS = "support:Random:nap=0.06", 24
 

@@ -5,9 +5,9 @@ import random
 
 import numpy as np
 import pytest
-from support import TESTS, assert_same
 
 import fastpmdp as fp
+from support import TESTS, assert_same
 
 ROWS = """phase,state,action,next_state,probability,reward
 0,0,0,0,0.25,1.5
@@ -100,6 +100,9 @@ def test_csv_as_spreadsheets_save_it(tmp_path, save):
         ("1,-2", "1,", "line 4: reward is empty"),
         ("1,-2", '1,"1,234"', "thousands"),
         ("probability", "prob", "lacks probability"),
+        ("reward", "reward,notes,nosie", "'nosie' looks like 'noise'"),
+        ("reward", "reward,Start state", "looks like 'start'"),
+        ("1,0,0,1,1,0", "l,0,0,1,1,0", "only line 5 has the phase 'l'"),
     ],
 )
 def test_csv_errors_name_the_place(tmp_path, old, new, message):
@@ -124,6 +127,7 @@ def test_labels_stay_text(tmp_path, mdp):
         assert all(row["state"].startswith("'") for row in csv.DictReader(file))
     again = fp.load_model(path)
     assert again.names("state") == names and again.start == 2
+    assert fp.load_model(path, start="@é").start == 1
 
 
 def test_a_result_round_trip(tmp_path, mdp):

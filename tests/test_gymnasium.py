@@ -1,10 +1,10 @@
 import gymnasium
-import naive
 import numpy as np
 import pytest
 from gymnasium.utils.env_checker import check_env
 
 import fastpmdp as fp
+import naive
 
 
 def test_frozen_lake():

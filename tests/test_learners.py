@@ -2,13 +2,13 @@
 
 import math
 
-import naive
 import numpy as np
 import pytest
-import support
 from scipy import sparse, stats
 
 import fastpmdp as fp
+import naive
+import support
 from fastpmdp import rng
 from fastpmdp.engines import statistics
 from fastpmdp.learners import REGISTRY, borl, ucrl3

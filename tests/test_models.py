@@ -1,8 +1,8 @@
-import naive
 import numpy as np
 import pytest
 
 import fastpmdp as fp
+import naive
 
 
 @pytest.mark.parametrize(

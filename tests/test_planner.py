@@ -1,14 +1,14 @@
 """The inner maxima, and extended value iteration."""
 
-import chains
-import naive
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import optimize, sparse
 
+import chains
 import fastpmdp as fp
+import naive
 from fastpmdp.planning import box, kl, l1, rows
 
 seeds = st.integers(0, 10**6)

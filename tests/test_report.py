@@ -27,6 +27,13 @@ def test_intervals_cover_the_true_exponent_and_not_a_wrong_one(instances, runs):
     assert np.mean([fit.low <= 1.65 <= fit.high for fit in fits]) <= 0.1
 
 
+@pytest.mark.parametrize("instances, runs", [(1, 2), (1, 3), (2, 4)])
+def test_intervals_cover_with_very_few_samples(instances, runs):
+    rng = np.random.default_rng(0)
+    samples = X * rng.gamma(25, 1, (200, instances, 1 if instances > 1 else runs, 5)) * np.ones((runs, 1))
+    assert np.mean([(fit := fp.fit_exponent(X, sample)).low <= 1 <= fit.high for sample in samples]) >= 0.9
+
+
 def test_regret_that_is_not_positive_is_handled_openly():
     fit = fp.fit_exponent(X, [[-1, 0, 8, 16, 32]] * 2)
     assert (fit.exponent, fit.start, fit.points) == pytest.approx((1, 8, 3)) and "mean regret <= 0: 2, 4" in fit.note
@@ -98,6 +105,14 @@ def test_an_unfinished_study_with_instances(tmp_path):
         path.write_bytes(b"junk")
     assert "24 runs are missing" in (text := fp.report(tmp_path)) and "is damaged" in text
     assert [row["flags"] for row in list(tables(tmp_path))[1]] == ["incomplete"] * 2
+
+
+def test_a_report_drops_its_stale_figures_and_flags_sparse_checkpoints(tmp_path):
+    study = {"learners": ["uniform"], "horizon": 999, "runs": 2, "checkpoints": [9], "model": {"name": "cosine"}}
+    for name in ("scaling-period.png", "scaling-mine.png"):
+        (tmp_path / name).touch()
+    assert "coarse" in fp.report(fp.sweep(study, tmp_path, n_jobs=1))
+    assert [path.name for path in tmp_path.glob("scaling-*")] == ["scaling-mine.png"]
 
 
 def test_unreachable_states_are_flagged(tmp_path):

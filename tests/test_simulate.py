@@ -2,15 +2,15 @@ import signal
 import subprocess
 import sys
 
-import chains
 import joblib
 import numpy as np
 import pytest
-import support
 from hypothesis import given
 from hypothesis import strategies as st
 
+import chains
 import fastpmdp as fp
+import support
 from fastpmdp import memory, runs, simulation
 from fastpmdp.jit import QUOTA
 

@@ -1,14 +1,14 @@
 import math
 
-import chains
-import naive
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import sparse
 
+import chains
 import fastpmdp as fp
+import naive
 
 sizes, seeds = st.integers(1, 5), st.integers(0, 10**6)
 

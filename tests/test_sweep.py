@@ -4,9 +4,9 @@ import json
 
 import numpy as np
 import pytest
-import support
 
 import fastpmdp as fp
+import support
 from fastpmdp.cli import main
 from fastpmdp.studies import scheduler, worker
 from fastpmdp.studies.sweeping import estimate
@@ -149,7 +149,7 @@ def test_a_damaged_file_is_reported_and_made_again(sweep, tmp_path, capsys, patt
 
 
 def test_a_failing_cell_does_not_stop_the_rest(sweep, tmp_path):
-    with pytest.raises(fp.SweepError, match="support:FailsAtThree at period=3.*no luck") as caught:
+    with pytest.raises(fp.SweepError, match=r"support:FailsAtThree at period=3.*no luck.*support.py:\d+") as caught:
         sweep({"learners": ["support:FailsAtThree", "uniform"]})
     assert len(caught.value.failures) == 1
     with pytest.warns(UserWarning, match="18 of its 24 runs"):
@@ -168,7 +168,7 @@ def test_a_failing_cell_does_not_stop_the_rest(sweep, tmp_path):
         ({"cycles": 5}, "not both"),
         ({"model": "cosine"}, "model must be a table"),
         ({"model": {"name": "garnet", "states": 4, "actons": 2}}, "did you mean 'actions'"),
-        ({"model": {"file": "nothing.csv"}}, "model.file: no such file"),
+        ({"model": {"file": "nothing.csv"}}, "model.file: unknown file"),
         ({"model": {"name": "cosine"}, "instances": 2}, "random model"),
         ({"grid": {"periods": [2]}}, "did you mean 'period'"),
         ({"grid": {"period": []}}, "grid.period must be a list"),

@@ -7,7 +7,7 @@ import os
 import sys
 from collections.abc import Sequence
 
-from ..checks import InputError
+from ..checks import InputError, explain
 from ..studies.sweeping import SweepError
 from .arguments import parser
 
@@ -40,12 +40,16 @@ def main(arguments: Sequence[str] | None = None) -> int:
         options.command(options)
         sys.stdout.flush()
     except InputError as error:
-        return _fail(f"error: {error}", 2)
+        return _fail(f"error: {explain(error)}", 2)
     except BrokenPipeError:  # the reader has seen enough
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 1
     except (SweepError, OSError) as error:
         return _fail(f"error: {error}", 1)
+    except Exception as error:
+        if not hasattr(error, "__notes__"):  # not from the user's code, so a bug of ours that deserves its traceback
+            raise
+        return _fail(f"error: {explain(error)}", 1)
     except KeyboardInterrupt:
         return _fail("interrupted; what was finished is saved", 130)
     finally:

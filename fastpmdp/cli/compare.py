@@ -47,7 +47,7 @@ def _show(results: list[Result]) -> None:
     first = results[0]
     print(
         f"N = {first.settings['period']}, T = {first.horizon:,}, optimum T·gain = "
-        f"{tables.number(first.horizon * first.gain)}; means of {first.runs} runs ± 95% intervals"
+        f"{tables.number(first.horizon * first.gain)}; runs: {first.runs}, means ± 95% intervals"
     )
     rows = [["learner", "reward", "regret", "gap regret", "episodes"]]
     for result in results:

@@ -14,7 +14,8 @@ def run_sweep(options: argparse.Namespace) -> None:
     if not options.out:
         raise InputError("sweep needs --out DIR")
     sweep(options.study, options.out, options.jobs, options.shard, options.dask, options.wait)
-    print(f"Done. For tables and figures, run: fastpmdp report {shlex.quote(options.out)}")
+    done = "Done" if options.shard == "1/1" else f"Shard {options.shard} is done"
+    print(f"{done}. For tables and figures, run: fastpmdp report {shlex.quote(options.out)}")
 
 
 def run_report(options: argparse.Namespace) -> None:

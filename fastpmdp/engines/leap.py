@@ -230,7 +230,8 @@ def leap(leaper: Leaper, chain: Chain, layout: Layout) -> None:
         drop_urns(cards)
     state.credit -= RETURN_COST
     cost = step_cost(chain)
-    bank = 50 * (RETURN_COST + BINOMIAL_COST * len(chain.hits))  # one good leap must not pay for endless bad ones
+    # Good leaps may pay for the bad ones that it takes to get past a rare event, but not for endless ones.
+    bank = 50 * (RETURN_COST + BINOMIAL_COST * len(chain.hits)) + min(0.02 * cost * clock.t, 1e8)
     while clock.work < QUOTA and clock.t < clock.deadline and can_play(chain, layout):
         t, work, pause, stepping = clock.t, clock.work, 0.0, clock.t < clock.leap_from
         if stepping:

@@ -1,6 +1,7 @@
 """Models as CSV: one row per possible transition, as a spreadsheet saves it."""
 
 import csv
+import difflib
 import itertools
 import math
 import re
@@ -72,6 +73,18 @@ def _label(cell: str) -> str:
     return cell
 
 
+def _check_columns(line: int, names: list[str]) -> None:
+    """Other columns are ignored, unless one looks like a slip for an optional column, which would change the model."""
+    for name in COLUMNS + SETTINGS:
+        if names.count(name) > 1:
+            raise InputError(f"line {line}: the column {name!r} appears twice")
+    absent = [name for name in SETTINGS if name not in names]
+    for other in (name for name in names if name not in COLUMNS + SETTINGS):
+        word = re.sub(r"[\s_-]*state$", "", other.lower())
+        for near in difflib.get_close_matches(word, absent, n=1, cutoff=0.8):
+            raise InputError(f"line {line}: the column {other!r} looks like {near!r}; rename it to that, or remove it")
+
+
 def _find_header(file: IO[str]) -> tuple[int, str, list[str]]:
     """Skip title lines. Return the header's line number, its delimiter and its column names."""
     best: list[str] = []
@@ -81,9 +94,7 @@ def _find_header(file: IO[str]) -> tuple[int, str, list[str]]:
             spelled = {name.replace("_", ""): name for name in COLUMNS + SETTINGS}
             names = [spelled.get(re.sub(r"[\s_-]", "", cell.lower()), cell.strip()) for cell in cells]
             if set(COLUMNS) <= set(names):
-                for name in COLUMNS + SETTINGS:
-                    if names.count(name) > 1:
-                        raise InputError(f"line {number}: the column {name!r} appears twice")
+                _check_columns(number, names)
                 return number, delimiter, names
             best = max(best, names, key=lambda names: len(set(names) & set(COLUMNS)))
     missing = ", ".join(name for name in COLUMNS if name not in best)
@@ -185,7 +196,7 @@ class _Table:
         if present.size < math.prod(shape):
             gap = np.unravel_index(np.argmax(np.append(present, -1) != np.arange(present.size + 1)), shape)
             where = arrays.numbered([names[i] for names, i in zip(labels, gap, strict=True)])
-            raise InputError(f"no row for {where}; every action must be given in every phase and state")
+            raise InputError(f"no row for {where}; every action must be given in every phase and state{self.stray()}")
 
         probability, reward = self.numbers.T
         result = {
@@ -198,6 +209,14 @@ class _Table:
         }
         self.check_marks()
         return result
+
+    def stray(self) -> str:
+        """A hint at a label that only one row has, which is often a slip."""
+        for name, seen, codes in zip(COLUMNS[:3], self.seen, self.codes.T, strict=False):
+            if (counts := np.bincount(codes)).min() == 1 and counts.max() > 2:
+                line = self.lines[int(np.argmax(codes == counts.argmin()))]
+                return f" (only line {line} has the {name} {list(seen)[counts.argmin()]!r})"
+        return ""
 
     def options(self, states: dict[Any, int]) -> dict[str, Any]:
         options: dict[str, Any] = {}

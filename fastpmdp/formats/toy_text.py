@@ -20,6 +20,8 @@ def read(envs: Any) -> dict[str, Any]:
     if not envs:
         raise InputError("from_gymnasium needs at least one environment")
     for n, env in enumerate(envs):
+        if isinstance(env, str):
+            raise InputError(f"from_gymnasium needs an environment, as from gymnasium.make({env!r}), not its name")
         if not hasattr(env, "P") or not hasattr(env, "initial_state_distrib"):
             raise InputError(f"phase {n}: {env} has no toy-text tables `P` and `initial_state_distrib`")
         if getattr(env, "fickle_passenger", False):

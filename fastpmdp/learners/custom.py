@@ -88,7 +88,9 @@ class Custom(Learner):
         def advance() -> int:
             if not clock["playing"]:
                 stats = Stats(run.stats, task.shape, int(clock["t"]) + 1)
-                run.policy[:] = self._checked(agent.plan(stats, rng), stats).ravel()
+                with checks.users_code():
+                    policy = agent.plan(stats, rng)
+                run.policy[:] = self._checked(policy, stats).ravel()
                 stats._source = None
             return play_from_python(run)
 

@@ -28,7 +28,7 @@ def build(function: Callable[..., Any], options: Mapping[str, Any]) -> PeriodicM
 def file_model(path: Any) -> Callable[..., PeriodicMDP]:
     """A model file as a function whose options replace what the file says."""
 
-    def file(reward_range: Any = None, noise: str | None = None, start: int | None = None) -> PeriodicMDP:
+    def file(reward_range: Any = None, noise: str | None = None, start: int | str | None = None) -> PeriodicMDP:
         given = {"reward_range": reward_range, "noise": noise, "start": start}
         return load_model(path, **{name: value for name, value in given.items() if value is not None})
 
@@ -45,6 +45,6 @@ def make(model: Any) -> PeriodicMDP:
         raise InputError(f"a model is a PeriodicMDP, a spec or a path, not {type(model).__name__}")
     if match := re.fullmatch(r"((?:(?!:\w+=).)*\.(?:npz|csv))(?::(.*))?", model, re.IGNORECASE):
         return build(file_model(match[1]), specs.parse_options(match[2] or ""))
-    if os.path.isfile(model) and model not in REGISTRY:
+    if model not in REGISTRY and (os.path.isfile(model) or re.fullmatch(r"[^:]*\.\w+", model)):
         return load_model(model)
     return build(*specs.resolve("model", model, REGISTRY))

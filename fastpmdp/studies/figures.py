@@ -2,6 +2,7 @@
 
 import functools
 import math
+import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -33,7 +34,7 @@ def _place(learner: str, point: dict[str, Any]) -> tuple[str, str]:
     options = {key.removeprefix(LEARNER): value for key, value in point.items() if key.startswith(LEARNER)}
     shared = {key: value for key, value in point.items() if not key.startswith(LEARNER)}
     shared = {key: f"{value:g}" if key in LENGTHS else value for key, value in shared.items()}
-    return spelled(shared), f"{learner}{',' if ':' in learner else ':'}{spelled(options)}" if options else learner
+    return spelled(shared), f"{learner}{',' if '=' in learner else ':'}{spelled(options)}" if options else learner
 
 
 def _words(measure: str) -> str:
@@ -54,7 +55,7 @@ def _curves(measure: str, ax: Axes, lines: dict[str, Summary], style: Lines) -> 
         plot.band(ax, summary.times, summary.curve[measure], summary.half_width[measure], label + note, style[label])
     first = next(iter(lines.values()))
     _bound(ax, first.times, first.bound(first.times))
-    ax.legend(frameon=False, fontsize="small")
+    ax.legend(frameon=False, fontsize="small", loc="lower right")
 
 
 def _against_key(measure: str, ax: Axes, lines: dict[str, Law], style: Lines) -> None:
@@ -118,6 +119,10 @@ def _pages(
 def draw(folder: Path, keys: list[str], summaries: list[Summary], laws: list[Law]) -> list[str]:
     """Write the figures as PNG and PDF, and return the names of the PNG files."""
     cells = [(_place(summary.cell.learner, summary.cell.point), summary) for summary in summaries if summary.runs]
+    for path in folder.iterdir():  # an earlier report's figures may be of another grid
+        own = re.fullmatch(r"(gap-)?(curves|scaling-([\w.]+))(-page\d+)?\.(png|pdf)", path.name)
+        if own and (own[3] is None or own[3].isdigit() or own[3] in _NAMEABLE):
+            path.unlink()
     written = []
     for measure, prefix in zip(MEASURES, ("", "gap-"), strict=True):
         written += _pages(folder / f"{prefix}curves", cells, functools.partial(_curves, measure))

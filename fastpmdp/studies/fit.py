@@ -9,7 +9,6 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy import special
 
 from .. import arrays
 from ..checks import InputError
@@ -88,10 +87,10 @@ def fit_batches(x: Array, sums: Array, counts: Array) -> Fit:
         means = means[~np.isnan(means).any(axis=1)]
         positive = (means > 0).all(axis=1)
         slopes = np.log(np.where(means > 0, means, 1)) @ slope_of
-        # Plain percentiles are too narrow for few runs, so they are widened to match Student's t.
-        tail = special.ndtr(-math.sqrt(units / (units - 1)) * student(units))
-        low = float(np.quantile(np.where(positive, slopes, -np.inf), tail, method="lower"))
-        high = float(np.quantile(np.where(positive, slopes, np.inf), 1 - tail, method="higher"))
+        # Percentiles are far too narrow for few runs, so the interval also covers Student's t on the same spread.
+        half = student(units) * math.sqrt(units / (units - 1)) * float(slopes[positive].std() if positive.any() else 0)
+        low = min(exponent - half, float(np.quantile(np.where(positive, slopes, -np.inf), 0.025, method="lower")))
+        high = max(exponent + half, float(np.quantile(np.where(positive, slopes, np.inf), 0.975, method="higher")))
         if not positive.all():
             notes.append(f"{1 - positive.mean():.1%} of resamples have a mean <= 0, and count as any exponent")
     span = (float(x[kept].min()), float(x[kept].max()))

@@ -73,7 +73,7 @@ class ProcessPool(Pool):
             executor.shutdown(kill_workers=True)
             return None
         self.idle.append(executor)
-        return Outcome(None, error=f"{type(error).__name__}: {error}") if error else future.result()
+        return Outcome(None, error=checks.explain(error)) if error else future.result()
 
     def close(self) -> None:
         for executor in (*self.idle, *self.busy.values()):
@@ -121,7 +121,7 @@ class DaskPool(Pool):
         except (self.distributed.KilledWorker, CancelledError, TimeoutError):
             return None
         except Exception as error:
-            return Outcome(None, error=f"{type(error).__name__}: {error}")
+            return Outcome(None, error=checks.explain(error))
 
     def close(self) -> None:
         with contextlib.suppress(OSError):

@@ -18,9 +18,9 @@ from .summary import FLAGS, Summary
 _SHOWN = 40
 
 
-def report(folder: PathLike) -> str:
+def report(folder: PathLike | StudyResults) -> str:
     """Write runs.csv, summary.csv, scaling.csv and the figures into a sweep's folder, and return a digest in words."""
-    study = StudyResults(folder)
+    study = StudyResults(folder.store.folder if isinstance(folder, StudyResults) else folder)
     out = study.store.folder
 
     @functools.cache
@@ -78,5 +78,6 @@ def _missing(study: StudyResults, summaries: list[Summary]) -> str:
     lines = [f"{path} is damaged: {cause}" for path, cause in study.damaged.items()]
     short = [f"{each.cell}: {each.missing:,} runs missing" for each in summaries if each.missing]
     lines += short[:_SHOWN] + _more(len(short), "summary.csv")
-    heading = f"The study is unfinished: {sum(each.missing for each in summaries):,} runs are missing. Sweep it again."
+    missing = sum(each.missing for each in summaries)
+    heading = f"The study is unfinished: {missing:,} runs are missing. A sweep fills them in, or names what fails."
     return "\n  ".join([heading, *lines]) if lines else ""

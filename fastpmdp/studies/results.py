@@ -56,7 +56,9 @@ class StudyResults:
         """The stored runs of one cell, which is given itself or as for `select`, on one model instance."""
         cells = [learner] if isinstance(learner, Cell) else self.select(learner, **point)
         if len(cells) != 1:
-            raise InputError(f"{len(cells)} cells match, and not one; the grid keys are {', '.join(self.keys)}")
+            values = {key: dict.fromkeys(str(c.point[key]) for c in self.cells if key in c.point) for key in self.keys}
+            grid = "".join(f"; {key}: {', '.join(found)}" for key, found in values.items())
+            raise InputError(f"{len(cells)} cells match: name a learner, and one value of each grid key{grid}")
         cell = cells[0]
         instance = checks.whole("instance", instance, 0, len(cell.keys) - 1)
         memory.require(2 * sum(path.stat().st_size for path in self.store.files(cell.keys[instance])), repr(cell))

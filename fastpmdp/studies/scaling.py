@@ -45,6 +45,8 @@ def laws(study: StudyResults, summaries: list[Summary]) -> list[Law]:
     """A law for each learner along each numeric grid key, and then one in T along each cell's own curve."""
     found = []
     for key in study.keys:
+        if key == "seed":  # it names models, and has no size
+            continue
         lines: dict[str, list[Summary]] = {}
         for summary in summaries:
             if _numeric((point := summary.cell.point).get(key)):

@@ -44,8 +44,7 @@ def blamed(where: str) -> Iterator[None]:
     try:
         yield
     except Exception as error:
-        cause = error if isinstance(error, InputError) else f"{type(error).__name__}: {error}"
-        raise (type(error) if isinstance(error, InputError) else InputError)(f"{where}: {cause}") from error
+        raise InputError(f"{where}: {checks.explain(error)}") from error
 
 
 def _table(name: str, value: Any) -> dict[str, Any]:
@@ -99,8 +98,10 @@ class Study:
         if key == "file":
             if not (path := folder / Path(source).expanduser()).is_file():
                 near = [file.name for file in path.parent.glob("*") if file.suffix.lower() in (".csv", ".npz")]
-                raise InputError(f"model.file: no such file {path}; {unknown('model file', path.name, near)}")
+                raise InputError(f"model.file: {unknown(f'file in {path.parent.resolve()}:', path.name, near)}")
             self.source, self.function, options = "a file", models.file_model(path), {}
+        elif source.lower().endswith((".csv", ".npz")):
+            raise InputError(f"model.name: for a model file, write file = {source!r}")
         else:
             with blamed("model.name"):
                 self.function, options = specs.resolve("model", source, models.REGISTRY)
@@ -118,6 +119,9 @@ class Study:
                 self.learners[label] = specs.resolve("learner", label, learners.REGISTRY)
 
     def _read_grid(self, table: dict[str, Any]) -> None:
+        for key in table.keys() & {"learner", "learners"}:
+            if isinstance(table[key], list):
+                raise InputError(f"grid.{key}: list the learners in the key learners, above the first table")
         if isinstance(table.get("learner"), dict):  # TOML reads an unquoted learner.OPTION as a table
             for option, values in table.pop("learner").items():
                 if table.setdefault(LEARNER + option, values) is not values:

@@ -20,6 +20,7 @@ LINEAR = 0.9  # an exponent in T above this counts as still linear
 FLAGS = {
     "vacuous": "some runs ended before any transition data was used",
     "linear": "regret still grows about linearly",
+    "coarse": "the last decade has no checkpoint but the horizon, so linear regret may go unnoticed",
     "unreachable": "optimistic learners may chase for ever a (phase, state) that cannot be reached, or not again",
     "nonpositive": "mean regret is 0 or less, which has no logarithm",
     "capped": "the planner reached its cap",
@@ -106,6 +107,7 @@ class Summary:
         raised = {
             "vacuous": self.vacuous > 0,
             "linear": self.in_time["gap_regret"].exponent > LINEAR,
+            "coarse": self.runs > 0 and (self.times >= self.times[-1] / 10).sum() < 2,
             "unreachable": any(settings["unreachable"] or settings["transient"] for settings in self.cell.settings),
             "nonpositive": self.runs > 0 and self.statistics["regret"][0] <= 0,
             "capped": self.capped > 0,

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import psutil
 
 from .. import memory
+from ..checks import explain
 from ..jit import Array
 from ..runs import Player, Setup
 from ..version import __version__
@@ -40,7 +41,7 @@ def play(token: str, setup: Setup | bytes, seed: int, runs: range, version: str)
         arrays = _local.player.play(seed, runs, enough=lambda: time.monotonic() - start > BLOCK_SECONDS)
         return Outcome(pack(arrays), time.monotonic() - start)
     except (Exception, SystemExit) as error:  # a user's learner can fail in any way, and as text it always travels
-        return Outcome(None, error=f"{type(error).__name__}: {error}")
+        return Outcome(None, error=explain(error))
 
 
 def release() -> None:
