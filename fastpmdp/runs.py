@@ -103,7 +103,6 @@ class Player:
         self.slots = new_slots(mdp, setup.shape[0])
         self.policy = solution.policy.ravel() if isinstance(learner, Optimal) else np.zeros(math.prod(setup.shape[:2]))
         self.tabled = learner.tabled and math.prod(setup.shape) * mdp.n_states <= 4 * self.slots.first[-1]
-        self.widest = np.diff(self.layout.region).max()
         self.tuning = tuning or leaping.Tuning()
         self.shortest_leap = 1 if setup.engine == "leap" else int(4 * leaping.RETURN_COST / STEP_COST)
 
@@ -119,7 +118,6 @@ class Player:
             setup.learner.doubling,
             self.slots.slot,
             np.zeros(self.slots.first[-1], np.int32),
-            np.empty(2 * self.widest + 1, np.int64),
             self.shortest_leap,
         )
         return run, Task(setup.shape, setup.horizon, own)

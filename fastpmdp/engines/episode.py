@@ -13,6 +13,7 @@ from .stepping import CHUNK, step
 
 PAUSED, ENDED, LEAP, FINISHED = range(4)
 """Why `play` returned: its quota of work, the end of the episode, a stretch for the leap engine, the horizon."""
+_MARKED = 32  # counts that one word of marks covers
 
 
 class Ledger(NamedTuple):
@@ -33,7 +34,6 @@ class Run(NamedTuple):
     doubling: bool  # without the doubling rule, one episode lasts to the horizon
     slot: Array  # see `Slots`
     found: Array  # see `find_entry`
-    used: Array  # int64[2·(most cells of a node) + 1] scratch
     shortest_leap: int  # a deadline nearer than this is not worth a return to Python
 
 
@@ -43,7 +43,7 @@ def _seen_as(layout: Layout, policy: Array, node: int) -> int:
     return pair_index(layout, layout.budget[node], policy[layout.budget[node]])
 
 
-@helper
+@inline
 def _book(ledger: Ledger, stats: Statistics, pair: int, seen_as: int, count: int) -> tuple[float, float, float, float]:
     """Book plays of the model's `pair`, which is the learner's `seen_as`.
 
@@ -89,26 +89,39 @@ def _settle(run: Run) -> None:
     chain.clock.work += 20 * chain.row.size
 
 
+@inline
+def _nonzero_bits(counts: Array) -> int:
+    """Bit i tells whether counts[i] > 0, for the first `_MARKED` counts."""
+    marks = 0
+    for i in range(min(_MARKED, counts.size)):
+        marks |= (counts[i] > 0) << i
+    return marks
+
+
+@inline
+def _lowest_bit(marks: int) -> int:
+    """The place of the lowest set bit, read from the exponent of a double."""
+    return int(np.float64(marks & -marks).view(np.int64) >> 52) - 1023
+
+
 @helper
 def _learn_transitions(run: Run) -> None:
     """Move the episode's transition counts into the statistics, and clear its counters."""
-    layout, chain, used = run.layout, run.chain, run.used
+    layout, chain, hits = run.layout, run.chain, run.chain.hits.reshape(-1)
     for node in range(chain.row.size):
         if chain.visits[node] > 0:
             chain.visits[node] = run.ledger.booked[node] = 0
             pair, row = _seen_as(layout, run.policy, node), chain.row[node]
-            hits, count = chain.hits[layout.region[node] : layout.region[node + 1]], 0
-            for j in range(len(hits)):  # few cells were hit, and listing them first spares a branch for each
-                for aliased in range(2):
-                    used[np.uint64(count)] = 2 * j + aliased
-                    count += hits[j, aliased] > 0
-            alias = layout.alias[layout.table[row] :]
-            for i in range(count):
-                j, aliased = used[i] >> 1, used[i] & 1
-                k = np.uint64(layout.first[row] + j + aliased * (alias[np.uint64(j)] - j))
-                entry = find_entry(run.stats.rows, run.found, pair, run.slot[k], layout.successor[k])
-                add_transitions(run.stats, pair, entry, hits[j, aliased])
-                hits[j, aliased] = 0
+            own, alias = hits[2 * layout.region[node] : 2 * layout.region[node + 1]], layout.alias[layout.table[row] :]
+            for start in range(0, own.size, _MARKED):
+                marks = _nonzero_bits(own[start:])  # few cells were hit, and marking them spares a branch for each
+                while marks:
+                    i, marks = start + _lowest_bit(marks), marks & (marks - 1)
+                    j, aliased = i >> 1, i & 1
+                    k = np.uint64(layout.first[row] + j + aliased * (alias[np.uint64(j)] - j))
+                    entry = find_entry(run.stats.rows, run.found, pair, run.slot[k], layout.successor[k])
+                    add_transitions(run.stats, pair, entry, own[np.uint64(i)])
+                    own[np.uint64(i)] = 0
     chain.clock.work += 2 * len(chain.hits)
 
 
