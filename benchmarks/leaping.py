@@ -21,9 +21,10 @@ def rows(tiny: bool) -> Iterator[Row]:
         yield Row(f"Leap, PUCRL2, {name}, T = 1e12", run / draw(), "draws/run", limit, detail=f"{run:.3g} s")
 
     for name, (mdp, _) in targets.items():
-        ratios = []
+        # RiverSwim's long runs differ in cost by a factor of 2.5, so two of them would compare luck and not engines.
+        ratios, many = [], 64 if name == "RiverSwim" else 2
         for horizon in (1e3,) if tiny else (1e3, 1e4, 1e5, 3e5, 1e6, 3e6, 1e7, 1e8, 1e10):
-            runs = 1 if tiny else 8 if horizon < 1e8 else 2
+            runs = 1 if tiny else 8 if horizon < 1e8 else 2 if horizon == 1e8 else many
             engines = ("auto", "leap", "step") if horizon <= 1e8 else ("auto", "leap")
             auto, *others = best(*(simulation(mdp, "pucrl2", horizon, runs, e) for e in engines), repeats=7, budget=2)
             ratios.append((auto / min(others), horizon))

@@ -231,7 +231,7 @@ def leap(leaper: Leaper, chain: Chain, layout: Layout) -> None:
     state.credit -= RETURN_COST
     cost = step_cost(chain)
     # Good leaps may pay for the bad ones that it takes to get past a rare event, but not for endless ones.
-    bank = 50 * (RETURN_COST + BINOMIAL_COST * len(chain.hits)) + min(0.02 * cost * clock.t, 1e8)
+    bank = 50 * (RETURN_COST + BINOMIAL_COST * len(chain.hits)) + min(0.2 * cost * clock.t, 1e8)
     while clock.work < QUOTA and clock.t < clock.deadline and can_play(chain, layout):
         t, work, pause, stepping = clock.t, clock.work, 0.0, clock.t < clock.leap_from
         if stepping:
