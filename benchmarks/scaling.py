@@ -1,12 +1,11 @@
 """Time and memory against S, N and T."""
 
-import time
 from pathlib import Path
 from typing import Any
 
 import fastpmdp as fp
 
-from .measure import in_fresh_process, peak_mib
+from .measure import best, in_fresh_process, peak_mib
 
 
 def one_run(states: int, period: int, horizon: float, engine: str) -> tuple[float, float]:
@@ -14,9 +13,11 @@ def one_run(states: int, period: int, horizon: float, engine: str) -> tuple[floa
     fp.simulate(
         "garnet:states=3,actions=2,period=2", "pucrl2", 10, runs=1, engine="step" if engine == "step" else "leap"
     )
-    start = time.perf_counter()
-    fp.simulate(fp.models.garnet(states, 4, period, branching=5), "pucrl2", horizon, runs=1, engine=engine)
-    return time.perf_counter() - start, peak_mib()
+
+    def job() -> None:
+        fp.simulate(fp.models.garnet(states, 4, period, branching=5), "pucrl2", horizon, runs=1, engine=engine)
+
+    return best(job, budget=2)[0], peak_mib()
 
 
 def curves(tiny: bool) -> dict[str, list[dict[str, Any]]]:

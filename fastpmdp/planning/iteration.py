@@ -130,8 +130,8 @@ def sweep(planner: Planner, sets: Any) -> None:
 
 def bias(planner: Planner) -> Array:
     """[N, S]: the h with span(L h - h) <= ε for which the policy is greedy, 0 at phase 0, state 0."""
-    if planner.state.tau > 0:
-        return planner.state.tau * planner.u
+    if (tau := planner.state["tau"]) > 0:
+        return tau * planner.u
     h = planner.u.copy()
-    h[1:] += np.cumsum(planner.shift[:0:-1] - planner.state.gain)[::-1, None]
+    h[1:] += np.cumsum(planner.shift[:0:-1] - planner.state["gain"])[::-1, None]
     return h

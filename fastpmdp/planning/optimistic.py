@@ -82,10 +82,10 @@ def _balls(transitions: Any, rewards: Array, radius: Array) -> L1Balls:
 
 
 def _radii(radius: Any, shape: tuple[int, ...]) -> Array:
-    radius = arrays.numeric("radius", radius).astype(float)
+    radius = arrays.numeric("radius", radius)
     if radius.shape not in ((), shape):
         raise InputError(f"radius must be one number or have the shape [N, S, A] = {shape}, not {radius.shape}")
-    radius = np.broadcast_to(radius, shape)
+    radius = np.full(shape, radius, float)
     if not radius.min() >= 0:
         index = tuple(np.argwhere(~(radius >= 0))[0])
         raise InputError(f"the radius at {arrays.numbered(index)} is {radius[index]}; it must be 0 or more")
@@ -122,13 +122,13 @@ def extended_value_iteration(
 
     policy = np.zeros(shape[:2], np.int64)
     planner = iteration.new_planner(shape, np.zeros(rewards.size, np.int64), policy.ravel(), tau, cap)
-    state = planner.state
-    state.status, state.epsilon, state.span = iteration.RUNNING, epsilon, np.inf
+    state = planner.state  # read by key: in Python, a record's attributes cost a tenth of a small plan
+    state["status"], state["epsilon"], state["span"] = iteration.RUNNING, epsilon, np.inf
     batch = 1 + int(QUOTA / (balls.table.size + 20 * balls.rows.weight.size + 20 * rewards.size))
-    while state.status == iteration.RUNNING:  # until the planner's own cap
+    while state["status"] == iteration.RUNNING:  # until the planner's own cap
         _iterate(planner, balls, batch)
-    if state.status == iteration.CAPPED:
+    converged = bool(state["status"] == iteration.CONVERGED)
+    if not converged:
         message = f"the planner reached its cap of {cap} sweeps without converging: span {state.span:.3g} > {epsilon:g}"
         warnings.warn(message, RuntimeWarning, stacklevel=2)
-    converged = bool(state.status == iteration.CONVERGED)
-    return Plan(float(centre + state.gain), iteration.bias(planner), policy, int(state.sweeps), converged)
+    return Plan(float(centre + state["gain"]), iteration.bias(planner), policy, int(state["sweeps"]), converged)
