@@ -11,6 +11,7 @@ a finished series are merged into one.
 import contextlib
 import hashlib
 import json
+import os
 import re
 import time
 import zipfile
@@ -63,6 +64,13 @@ def _digest(content: Any) -> str:
     return hashlib.sha256(json.dumps(content).encode()).hexdigest()
 
 
+def _uncache(path: Path) -> None:
+    """Hint that a file will not be read soon. The next write reuses its pages, which is faster than taking new ones."""
+    if hasattr(os, "posix_fadvise"):
+        with contextlib.suppress(OSError), open(path, "rb") as file:
+            os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+
+
 def _members(files: dict[Path, range]) -> Iterator[tuple[str, bytes]]:
     """One header, and enough blocks to cover the runs of these files."""
     done = 0
@@ -72,6 +80,7 @@ def _members(files: dict[Path, range]) -> Iterator[tuple[str, bytes]]:
                 if _span(name).stop > done or (name in _HEADER and not done):
                     yield name, archive.read(name)
                     done = max(done, _span(name).stop)
+        _uncache(path)
 
 
 class Store:
@@ -180,5 +189,6 @@ class Store:
                     merged.writestr(name, data)
         except (FileNotFoundError, InputError):  # another shard was quicker, or the next sweep will report damage
             return
+        _uncache(target)
         for path in files.keys() - {target}:
             path.unlink(missing_ok=True)
