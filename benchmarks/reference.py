@@ -10,7 +10,7 @@ import math
 import numpy as np
 
 import fastpmdp as fp
-from fastpmdp.tables import aligned
+from fastpmdp.reporting.tables import aligned
 
 RIVER = {
     "ucrl2:clip=true": ("76,300 (70,700-81,500)", 77_000, 8_600),

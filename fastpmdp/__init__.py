@@ -1,21 +1,21 @@
 """A fast, exact simulator for online reinforcement learning in periodic MDPs."""
 
 import importlib
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from . import learners, models
-from .checks import InputError
-from .mdp import PeriodicMDP, load_model
-from .planning.exact import Solution, solve
-from .planning.hitting import diameter
+from .core.checks import InputError
+from .core.version import __version__
+from .exact.hitting import diameter
+from .exact.optimum import Solution, solve
+from .exact.theory import regret_bound, variation_budgets
+from .models.mdp import PeriodicMDP, load_model
 from .planning.optimistic import Plan, extended_value_iteration
-from .planning.theory import regret_bound, variation_budgets
-from .result import Result, load
-from .simulation import simulate
+from .simulation.parallel import simulate
+from .simulation.result import Result, load
 from .studies.fit import Fit, fit_exponent
 from .studies.results import StudyResults, load_study
 from .studies.sweeping import SweepError, sweep
-from .version import __version__
 
 __all__ = [
     "Fit",
@@ -45,10 +45,18 @@ __all__ = [
 ]
 
 
-def __getattr__(name: str) -> Any:
-    """Import what needs Matplotlib or Gymnasium on first use: worker processes need neither."""
-    if name in ("plot", "gym"):
-        return importlib.import_module(f".{name}", __name__)
-    if name == "report":
-        return importlib.import_module(".studies.reporting", __name__).report
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+if TYPE_CHECKING:  # a type checker sees the real names, and no catch-all that would hide a slip
+    from . import gym as gym
+    from . import plot
+    from .studies.reporting import report
+else:
+
+    def __getattr__(name: str) -> Any:
+        """Import what needs Matplotlib or Gymnasium on first use: worker processes need neither."""
+        if name in ("plot", "gym"):
+            return importlib.import_module(f".{name}", __name__)
+        homes = {"report": ".studies.reporting", "compare": ".reporting.comparison"}
+        homes |= {"evaluate": ".exact.evaluation", "estimate_model": ".models.estimation"}
+        if name in homes:
+            return getattr(importlib.import_module(homes[name], __name__), name)
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -4,8 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from . import checks, models
-from .checks import InputError
+from . import models
+from .core import checks
+from .core.checks import InputError
 
 gymnasium: Any = checks.extra("gymnasium", "gymnasium")
 

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 import fastpmdp as fp
-from fastpmdp.result import PER_RUN
+from fastpmdp.simulation.result import PER_RUN
 
 TESTS = Path(__file__).parent
 ENV = os.environ | {"PYTHONPATH": os.pathsep.join([str(TESTS), str(TESTS.parent)])}

@@ -14,8 +14,11 @@ import chains
 import fastpmdp as fp
 import naive
 import support
-from fastpmdp import rng
-from fastpmdp.engines import cards, chain, layout, leap, stepping
+from fastpmdp.core import rng
+from fastpmdp.engines import chain, layout
+from fastpmdp.engines.leap import cards
+from fastpmdp.engines.leap import leaping as leap
+from fastpmdp.engines.step import stepping
 
 SAMPLES = 40_000
 

@@ -9,12 +9,12 @@ from scipy import sparse, stats
 import fastpmdp as fp
 import naive
 import support
-from fastpmdp import rng
+from fastpmdp.core import rng
 from fastpmdp.engines import statistics
 from fastpmdp.learners import REGISTRY, borl, ucrl3
 from fastpmdp.learners.base import Task
-from fastpmdp.runs import Player
-from fastpmdp.simulation import prepare
+from fastpmdp.simulation.parallel import prepare
+from fastpmdp.simulation.runs import Player
 
 EVERY = [*REGISTRY, "pucrl2:period=2,planner=modified", "support:Random"]
 

@@ -9,7 +9,7 @@ from scipy import optimize, sparse
 import chains
 import fastpmdp as fp
 import naive
-from fastpmdp.planning import box, kl, l1, rows
+from fastpmdp.planning.confidence import box, kl, l1, rows
 
 seeds = st.integers(0, 10**6)
 

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from fastpmdp import rng
+from fastpmdp.core import rng
 
 
 @numba.njit

@@ -11,8 +11,10 @@ from hypothesis import strategies as st
 import chains
 import fastpmdp as fp
 import support
-from fastpmdp import memory, runs, simulation
-from fastpmdp.jit import QUOTA
+from fastpmdp.core import memory
+from fastpmdp.core.jit import QUOTA
+from fastpmdp.simulation import parallel as simulation
+from fastpmdp.simulation import runs
 
 
 @pytest.mark.parametrize("backend", ["threading", "loky", "multiprocessing", "sequential"])

@@ -7,7 +7,7 @@ import os
 import sys
 from collections.abc import Sequence
 
-from ..checks import InputError, explain
+from ..core.checks import InputError, explain
 from ..studies.sweeping import SweepError
 from .arguments import parser
 

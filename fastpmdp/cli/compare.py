@@ -1,21 +1,21 @@
 """The commands `run` and `paper`: several learners on a model, as a table, figures and files."""
 
 import argparse
-import subprocess
-import sys
 import tempfile
 from pathlib import Path
 
-from .. import checks, learners, models, plot, tables
-from ..checks import InputError
-from ..formats.files import write_csv
-from ..intervals import mean_interval
-from ..jit import awaits_cache
-from ..learners.base import learn
-from ..planning.theory import regret_bound
-from ..result import CURVES, Result
-from ..runs import MAX_SEED
-from ..simulation import count_jobs, prepare, simulate
+from .. import learners, models
+from ..core import checks
+from ..core.checks import InputError
+from ..core.files import write_csv
+from ..core.specs import parse_value
+from ..exact.theory import regret_bound
+from ..reporting import tables
+from ..reporting.intervals import mean_interval
+from ..simulation.parallel import count_jobs, prepare, simulate
+from ..simulation.result import CURVES, Result
+from ..simulation.runs import MAX_SEED
+from . import flags
 
 PAPER = ("pucrl2", "ucrl2", "ucrl3", "borl")
 PERIODIC = ("pucrlb", "pucrl3", "pklucrl", "ppsrl")
@@ -60,6 +60,8 @@ def _show(results: list[Result]) -> None:
 
 
 def run(options: argparse.Namespace) -> None:
+    from .. import plot  # brings in Matplotlib, which other commands do not need
+
     for label in options.learners:
         learners.make(label)
     mdp = models.make(options.model)
@@ -86,20 +88,12 @@ def run(options: argparse.Namespace) -> None:
     print(f"Wrote to {out}: regret.png, regret.pdf, runs.csv and one .npz per learner")
 
 
-def _compile_side_by_side() -> None:
-    """Numba compiles on one core, so on the first run ever a second process fills the cache with one learner."""
-    code = "import fastpmdp; fastpmdp.simulate('cosine', 'ucrl3', 1, runs=1)"
-    with subprocess.Popen([sys.executable, "-P", "-c", code], stderr=subprocess.DEVNULL):
-        for label in ("pucrl2", "borl"):
-            simulate("cosine", label, 1, runs=1)
-
-
 def paper(options: argparse.Namespace) -> None:
     """Section IV-B: N = 5 and 15, T = 6000, δ = 0.05."""
+    from .. import plot
+
     prepare("cosine", "pucrl2", 6000, options.runs, 200, "auto")
     out = _folder(options, Path("results", "paper"))
-    if count_jobs(options.jobs) > 1 and awaits_cache(learn):
-        _compile_side_by_side()
     figure, axes = plot.panels(2, sharey=True)
     everything = []
     for ax, period in zip(axes, (5, 15), strict=True):
@@ -112,3 +106,19 @@ def paper(options: argparse.Namespace) -> None:
     _write_runs(out, everything)
     plot.save(figure, out / "paper")
     print(f"Wrote to {out}: paper.png, paper.pdf, runs.csv")
+
+
+def register(add: flags.Add) -> None:
+    command = add("paper", paper, "the paper's Figure 2")
+    command.add_argument("--all", action="store_true", help="add the other learners that are told the period")
+    flags.add_runs(command, "results/paper")
+
+    command = add("run", run, "compare learners on one model")
+    command.add_argument("model", metavar="MODEL", help=flags.MODEL)
+    command.add_argument("learners", metavar="LEARNER", nargs="+", help="a spec such as pucrl2:delta=0.01")
+    command.add_argument("--horizon", type=parse_value, required=True, metavar="T", help="steps per run, such as 1e7")
+    command.add_argument("--engine", default="auto", metavar="E", help="auto (default), step or leap")
+    command.add_argument("--checkpoints", type=flags.times, default=200, metavar="C", help="a count, or times: 1e3,1e4")
+    command.add_argument("--log", action="store_true", help="draw regret on log axes")
+    command.add_argument("--bound", action="store_true", help="add Theorem 1's bound, on log axes")
+    flags.add_runs(command, "a new folder results/run-1, results/run-2, ...")

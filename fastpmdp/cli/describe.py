@@ -6,10 +6,12 @@ import json
 
 import numpy as np
 
-from .. import learners, models, specs
-from ..planning.exact import solve
-from ..result import model_notes
-from ..tables import aligned
+from .. import learners, models
+from ..core import specs
+from ..exact.optimum import solve
+from ..reporting.tables import aligned
+from ..simulation.result import model_notes
+from . import flags
 
 _MAX_SHOWN = 20_000
 
@@ -52,3 +54,11 @@ def show_registries(options: argparse.Namespace) -> None:
         print()
     print("Write options after a colon, as in cosine:period=15 or pucrl2:delta=0.01,radius=phase.")
     print("A model may also be an .npz or .csv file, and your own code is named as package.module:Name.")
+
+
+def register(add: flags.Add) -> None:
+    command = add("solve", show_solution, "a model's optimal gain, bias span and policy")
+    command.add_argument("model", metavar="MODEL", help=flags.MODEL)
+    command.add_argument("--json", action="store_true", help="print a JSON object")
+
+    add("list", show_registries, "the models and learners, with their options")

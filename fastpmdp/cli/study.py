@@ -3,8 +3,10 @@
 import argparse
 import shlex
 
-from ..checks import InputError
+from ..core.checks import InputError
+from ..core.specs import parse_value
 from ..studies.sweeping import estimate, sweep
+from . import flags
 
 
 def run_sweep(options: argparse.Namespace) -> None:
@@ -22,3 +24,17 @@ def run_report(options: argparse.Namespace) -> None:
     from ..studies.reporting import report  # brings in Matplotlib, which a sweep does not need
 
     print(report(options.folder))
+
+
+def register(add: flags.Add) -> None:
+    command = add("sweep", run_sweep, "run a study, or what is left of it")
+    command.add_argument("study", metavar="STUDY.toml")
+    command.add_argument("--out", metavar="DIR", help="the study's folder; needed unless --dry-run")
+    flags.add_jobs(command)
+    command.add_argument("--shard", default="1/1", metavar="I/K", help="do only the I-th of K parts, counting from 1")
+    command.add_argument("--dask", metavar="ADDRESS", help="run on this Dask scheduler")
+    command.add_argument("--wait", type=parse_value, default=60, metavar="S", help="seconds to wait for Dask workers")
+    command.add_argument("--dry-run", action="store_true", help="check the study, and estimate runs, memory and disk")
+
+    command = add("report", run_report, "write a study's tables and figures")
+    command.add_argument("folder", metavar="DIR")

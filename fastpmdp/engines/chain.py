@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..jit import Array, Record, fields, helper, inline, record
-from ..rng import bits62
+from ..core.jit import Array, Record, fields, helper, inline, record
+from ..core.rng import bits62
 from .layout import Layout, pair_index
 
 NEVER = 2**62

@@ -4,12 +4,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..jit import QUOTA, Array, helper, inline, kernel
-from ..rng import binomial
+from ..core.jit import QUOTA, Array, helper, inline, kernel
+from ..core.rng import binomial
 from .chain import NEVER, STEP_COST, Chain, adopt, can_play, draw, gather_hits, next_phase, spend
 from .layout import Layout, Scores, pair_index
 from .statistics import Statistics, add_rewards, add_transitions, find_entry
-from .stepping import CHUNK, step
+from .step.stepping import CHUNK, step
 
 PAUSED, ENDED, LEAP, FINISHED = range(4)
 """Why `play` returned: its quota of work, the end of the episode, a stretch for the leap engine, the horizon."""

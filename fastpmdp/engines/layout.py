@@ -11,10 +11,10 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from .. import memory
-from ..checks import InputError
-from ..jit import Array, frozen, inline, kernel
-from ..mdp import PeriodicMDP
+from ..core import memory
+from ..core.checks import InputError
+from ..core.jit import Array, frozen, inline, kernel
+from ..models.mdp import PeriodicMDP
 
 ONE = 2**62  # probabilities are whole multiples of 1/ONE, and each row sums to exactly ONE
 MAX_NODES = 2**25

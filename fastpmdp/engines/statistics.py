@@ -10,9 +10,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from ..jit import Array, frozen, helper, inline
-from ..mdp import PeriodicMDP
-from ..planning.rows import Rows
+from ..core.jit import Array, frozen, helper, inline
+from ..models.mdp import PeriodicMDP
+from ..planning.confidence.rows import Rows
 
 
 class Statistics(NamedTuple):

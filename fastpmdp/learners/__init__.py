@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from .. import specs
+from ..core import specs
 from .base import Learner
 from .borl import BORL
 from .custom import Custom

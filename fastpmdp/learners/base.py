@@ -6,10 +6,10 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple
 
-from .. import checks, specs
+from ..core import checks, specs
+from ..core.jit import QUOTA, Array, Record, fields, kernel, method
 from ..engines.episode import ENDED, PAUSED, Run, play
 from ..engines.statistics import Statistics
-from ..jit import QUOTA, Array, Record, fields, kernel, method
 from ..planning import iteration
 
 MAX_PERIOD = 10**7
@@ -54,6 +54,18 @@ class Learner:
         defaults = specs.parameters(type(self))
         changed = [f"{key}={specs.spell(value)}" for key, value in self.options().items() if value != defaults[key]]
         return f"{self.name}:{','.join(changed)}" if changed else self.name
+
+    def identity(self) -> Any:
+        """What names its runs in a study, as JSON. The same identity and the same `code` give the same runs."""
+        return [f"{type(self).__module__}:{type(self).__qualname__}", self.options()] if self.code() else self.spec
+
+    def former_identity(self) -> Any:
+        """What release 0.1.0 called this spec's runs, if their numbers have changed since; else None."""
+        return None
+
+    def code(self) -> tuple[object, ...]:
+        """The user's own classes and objects behind it, for `sources.fingerprint`. A built-in learner has none."""
+        return () if type(self).__module__.startswith(f"{__package__}.") else (type(self),)
 
     def modelled_period(self, true_period: int) -> int:
         return getattr(self, "period", None) or (1 if self.blind else true_period)

@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..core.jit import Array, Record, fields, helper, record
+from ..core.rng import uniform
 from ..engines.statistics import Statistics
-from ..jit import Array, Record, fields, helper, record
-from ..planning.l1 import L1Balls, new_balls
-from ..rng import uniform
+from ..planning.confidence.l1 import L1Balls, new_balls
 from .base import Optimistic, Task
 from .swucrl2 import floor, natural_window, new_window, slide
 

@@ -9,11 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from .. import checks, memory
-from ..checks import InputError
+from ..core import checks, memory
+from ..core.checks import InputError
+from ..core.jit import Array, Record, frozen
 from ..engines.episode import Run, play_from_python
 from ..engines.statistics import Statistics
-from ..jit import Array, Record, frozen
 from .base import MAX_PERIOD, Learner, Task
 
 
@@ -73,6 +73,12 @@ class Custom(Learner):
     @property
     def spec(self) -> str:
         return self.label
+
+    def identity(self) -> Any:
+        return [self.label, self.overrides]
+
+    def code(self) -> tuple[object, ...]:
+        return (self.template,)
 
     def options(self) -> dict[str, Any]:
         attributes = getattr(self.template, "__dict__", {})

@@ -2,8 +2,8 @@
 
 from collections.abc import Callable
 
+from ..core.jit import Record
 from ..engines.episode import Run, play_from_python
-from ..jit import Record
 from .base import Learner, Task
 
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from ..engines.chain import NEVER
 from ..engines.statistics import Statistics
-from ..planning.kl import KLBalls, new_kl_balls
+from ..planning.confidence.kl import KLBalls, new_kl_balls
 from .base import Episodic, Optimistic, Task
 
 

@@ -2,15 +2,16 @@
 
 import math
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..core import checks
+from ..core.jit import Array
+from ..core.rng import gamma
 from ..engines.chain import NEVER
 from ..engines.statistics import Statistics
-from ..jit import Array
-from ..planning.rows import Rows
-from ..rng import gamma
+from ..planning.confidence.rows import Rows
 from .base import Episodic, Task
 
 
@@ -46,6 +47,7 @@ class Sample(NamedTuple):
 
 class PSRLAgent(NamedTuple):
     sets: Sample
+    power: float  # it plans to precision t^-power
 
     def prepare(self, stats: Statistics, t: int) -> tuple[float, int, int]:
         """Draw the mean rewards from Beta(1 + Σr, 1 + visits - Σr)."""
@@ -55,7 +57,7 @@ class PSRLAgent(NamedTuple):
             losses = gamma(self.sets.rng, 1 + max(0.0, stats.visits[pair] - stats.reward_sums[pair]))
             self.sets.reward[pair] = wins / (wins + losses)
             visited += stats.visits[pair] > 0
-        return 1 / math.sqrt(t), NEVER, visited
+        return (1 / math.sqrt(t) if self.power < 1 else 1 / t), NEVER, visited
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -64,12 +66,29 @@ class PPSRL(Episodic):
 
     name = "ppsrl"
 
+    precision: str = "exact"
+    prior: float = 1.0
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._set("precision", checks.choice, ("exact", "coarse"))
+        self._set("prior", checks.real, 1, 1)
+
+    def identity(self) -> Any:
+        return [super().identity(), "revised"]
+
+    def former_identity(self) -> Any:
+        return None if self.code() else self.spec
+
     def memory(self, shape: tuple[int, int, int]) -> int:
         return 8 * math.prod(shape) * shape[1]
 
     def build(self, stats: Statistics, task: Task) -> PSRLAgent:
         pairs = stats.visits.size
-        return PSRLAgent(Sample(stats.rows, task.rng, np.empty((pairs, task.shape[1])), np.empty(pairs)))
+        return PSRLAgent(
+            Sample(stats.rows, task.rng, np.empty((pairs, task.shape[1])), np.empty(pairs)),
+            1.0 if self.precision == "exact" else 0.5,
+        )
 
 
 class PSRL(PPSRL):

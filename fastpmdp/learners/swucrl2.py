@@ -4,10 +4,10 @@ import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from .. import checks
+from ..core import checks
+from ..core.jit import Record, fields, helper, record
 from ..engines.statistics import Statistics, forget
-from ..jit import Record, fields, helper, record
-from ..planning.l1 import L1Balls, count_informed, new_balls
+from ..planning.confidence.l1 import L1Balls, count_informed, new_balls
 from .base import Optimistic, Task
 
 _WINDOW = fields("length origin oldest", "widening bonus l1")

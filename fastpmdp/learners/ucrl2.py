@@ -4,10 +4,10 @@ import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from .. import checks
+from ..core import checks
 from ..engines.chain import NEVER
 from ..engines.statistics import Statistics
-from ..planning.l1 import L1Balls, count_informed, new_balls
+from ..planning.confidence.l1 import L1Balls, count_informed, new_balls
 from .base import Episodic, Optimistic, Task
 
 

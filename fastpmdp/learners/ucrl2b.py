@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..core.jit import Array, inline
 from ..engines.chain import NEVER
 from ..engines.statistics import Statistics
-from ..jit import Array, inline
-from ..planning.box import Boxes, count_informed, new_boxes
+from ..planning.confidence.box import Boxes, count_informed, new_boxes
 from .base import Episodic, Optimistic, Task
 
 

@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .. import checks
+from ..core import checks
+from ..core.jit import Array, helper, inline
 from ..engines.chain import NEVER
 from ..engines.statistics import Statistics
-from ..jit import Array, helper, inline
-from ..planning.box import Boxes, count_informed, new_boxes
+from ..planning.confidence.box import Boxes, count_informed, new_boxes
 from .base import Episodic, Optimistic, Task
 
 ETA = 1.12

@@ -5,10 +5,10 @@ import re
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from .. import specs
-from ..checks import InputError
-from ..mdp import PeriodicMDP, load_model
+from ..core import specs
+from ..core.checks import InputError
 from .applied import inventory, storage
+from .mdp import PeriodicMDP, load_model
 from .synthetic import cosine, garnet, riverswim
 
 __all__ = ["REGISTRY", "cosine", "garnet", "inventory", "make", "riverswim", "storage"]

@@ -5,10 +5,11 @@ from collections.abc import Sequence
 import numpy as np
 from scipy import special
 
-from .. import arrays, checks
-from ..checks import InputError
-from ..jit import Array
-from ..mdp import PeriodicMDP
+from ..core import checks
+from ..core.checks import InputError
+from ..core.jit import Array
+from . import arrays
+from .mdp import PeriodicMDP
 
 WEEKDAYS = ("Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun")
 

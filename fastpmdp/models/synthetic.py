@@ -6,10 +6,11 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from .. import arrays, checks
-from ..checks import InputError
-from ..jit import Array
-from ..mdp import PeriodicMDP
+from ..core import checks
+from ..core.checks import InputError
+from ..core.jit import Array
+from . import arrays
+from .mdp import PeriodicMDP
 
 # Probabilities of (back, forward) under RIGHT: at the left end, in an inner state, at the right end.
 _RIVERS = {"classic": ((0, 0.6), (0.05, 0.35), (0.4, 0)), "ucrl3": ((0, 0.4), (0.05, 0.4), (0.05, 0))}

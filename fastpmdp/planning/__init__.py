@@ -1,1 +1,1 @@
-"""Exact planning on a known model, and optimistic planning over confidence sets."""
+"""Extended value iteration over confidence sets."""

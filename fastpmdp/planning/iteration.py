@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..jit import Array, Record, fields, helper, inline, method, record
+from ..core.jit import Array, Record, fields, helper, inline, method, record
 
 RUNNING, CONVERGED, CAPPED = 0, 1, 2
 TIE = 1e-12  # values closer than this share of their size are equal to rounding

@@ -7,12 +7,13 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from .. import arrays, checks
-from ..checks import InputError
-from ..jit import QUOTA, Array, frozen, kernel
+from ..core import checks
+from ..core.checks import InputError
+from ..core.jit import QUOTA, Array, frozen, kernel
+from ..models import arrays
 from . import iteration
-from .l1 import L1Balls, new_balls
-from .rows import Rows
+from .confidence.l1 import L1Balls, new_balls
+from .confidence.rows import Rows
 
 
 @dataclass(frozen=True)
@@ -34,7 +35,7 @@ def _iterate(planner: iteration.Planner, balls: L1Balls, sweeps: int) -> None:
 
 
 @kernel
-def _transpose(source: Array, table: Array, total: Array) -> bool:
+def _transpose(source: Array, table: Array, total: Array, tolerance: float) -> bool:
     """Copy source [N, S·A, S] to table [N, S, S·A] and sum its rows. Return whether all are distributions or 0."""
     period, pairs, states = source.shape
     good = True
@@ -50,7 +51,7 @@ def _transpose(source: Array, table: Array, total: Array) -> bool:
                     sums[j] += column[j]
                     good &= column[j] >= 0
     for pair in range(total.size):
-        good &= (total[pair] == 0) | (abs(total[pair] - 1) <= arrays.ROW_TOLERANCE)
+        good &= (total[pair] == 0) | (abs(total[pair] - 1) <= tolerance)
     return good
 
 
@@ -58,7 +59,7 @@ def _table(transitions: Array) -> tuple[Array, Array, bool]:
     period, states, actions, _ = transitions.shape
     source = frozen(np.ascontiguousarray(transitions, float).reshape(period, -1, states))
     table, total = np.empty((period, states, states * actions)), np.zeros(period * states * actions)
-    return table, total, _transpose(source, table, total)
+    return table, total, _transpose(source, table, total, arrays.ROW_TOLERANCE)
 
 
 def _balls(transitions: Any, rewards: Array, radius: Array) -> L1Balls:

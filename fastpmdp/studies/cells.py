@@ -11,15 +11,16 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from .. import learners, specs
-from ..checks import InputError, whole
-from ..jit import Array
+from .. import learners
+from ..core import specs
+from ..core.checks import InputError, whole
+from ..core.jit import Array
+from ..exact import hitting
 from ..learners import Learner
 from ..learners.custom import Custom
-from ..mdp import PeriodicMDP
-from ..planning import hitting
-from ..runs import Setup, checkpoint_times
-from ..simulation import describe
+from ..models.mdp import PeriodicMDP
+from ..simulation.parallel import describe
+from ..simulation.runs import Setup, checkpoint_times
 from .spec import LEARNER, Study, blamed
 
 _KEPT_BYTES = 2**27  # models beyond this much memory are built again when their turn comes
@@ -62,8 +63,7 @@ def _model_bytes(mdp: PeriodicMDP) -> int:
 
 
 def _key(setup: Setup, seed: int) -> str:
-    learner = setup.learner
-    name = [learner.spec, learner.overrides] if isinstance(learner, Custom) else learner.spec
+    name = setup.learner.identity()
     digest = hashlib.sha256(json.dumps([setup.mdp.hash, name, setup.engine, seed], sort_keys=True).encode())
     digest.update(setup.times.astype("<i8").data)
     return digest.hexdigest()[:24]

@@ -11,7 +11,8 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import NullLocator
 
-from .. import learners, models, plot, specs
+from .. import learners, models, plot
+from ..core import specs
 from .cells import spelled
 from .scaling import Law
 from .spec import LEARNER, LENGTHS

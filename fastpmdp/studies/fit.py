@@ -10,10 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from .. import arrays
-from ..checks import InputError
-from ..intervals import student
-from ..jit import Array
+from ..core.checks import InputError
+from ..core.jit import Array
+from ..models import arrays
+from ..reporting.intervals import student
 
 BATCHES = 200
 RESAMPLES = 1000

@@ -11,11 +11,11 @@ from typing import Any
 
 from joblib.externals import loky
 
-from .. import checks
-from ..checks import InputError
+from ..core import checks
+from ..core.checks import InputError
+from ..core.version import __version__
 from ..learners.custom import Custom
-from ..runs import Setup
-from ..version import __version__
+from ..simulation.runs import Setup
 from . import worker
 from .worker import Outcome
 

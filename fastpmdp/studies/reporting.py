@@ -4,12 +4,12 @@ import functools
 import itertools
 import math
 
-from .. import tables
-from ..checks import InputError
-from ..formats.files import PathLike, write_csv
-from ..mdp import load_model
-from ..planning.hitting import diameter
-from ..planning.theory import bound_factor
+from ..core.checks import InputError
+from ..core.files import PathLike, write_csv
+from ..exact.hitting import diameter
+from ..exact.theory import bound_factor
+from ..models.mdp import load_model
+from ..reporting import tables
 from . import figures, scaling, summary
 from .cells import spelled
 from .results import StudyResults

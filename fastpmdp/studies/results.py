@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from .. import checks, memory, specs
-from ..checks import InputError
-from ..formats.files import PathLike
-from ..jit import Array
-from ..result import CURVES, Result, join
-from ..tables import RUN_COLUMNS, run_rows
+from ..core import checks, memory, specs
+from ..core.checks import InputError
+from ..core.files import PathLike
+from ..core.jit import Array
+from ..reporting.tables import RUN_COLUMNS, run_rows
+from ..simulation.result import CURVES, Result, join
 from .cells import Cell
 from .store import Store
 

@@ -7,8 +7,8 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from ..checks import InputError
-from ..jit import Array
+from ..core.checks import InputError
+from ..core.jit import Array
 from .cells import Grid, Series
 from .pools import Pool
 from .worker import BLOCK_SECONDS, Outcome

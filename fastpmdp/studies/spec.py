@@ -13,10 +13,11 @@ from typing import Any
 
 import numpy as np
 
-from .. import checks, learners, models, specs
-from ..checks import InputError, unknown
-from ..mdp import PeriodicMDP
-from ..runs import ENGINES, MAX_RUNS, checkpoint_times
+from .. import learners, models
+from ..core import checks, specs
+from ..core.checks import InputError, unknown
+from ..models.mdp import PeriodicMDP
+from ..simulation.runs import ENGINES, MAX_RUNS, checkpoint_times
 
 KEYS = ("learners", "horizon", "cycles", "runs", "seed", "instances", "checkpoints", "engine", "model", "grid")
 LENGTHS = ("horizon", "cycles")

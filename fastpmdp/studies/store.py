@@ -21,10 +21,10 @@ from typing import Any
 
 import numpy as np
 
-from ..checks import InputError
-from ..formats.files import NewerFormatError, atomic, check_version, read_member, reading_npz, write_npz
-from ..jit import Array
-from ..result import PER_RUN
+from ..core.checks import InputError
+from ..core.files import NewerFormatError, atomic, check_version, read_member, reading_npz, write_npz
+from ..core.jit import Array
+from ..simulation.result import PER_RUN
 
 FORMAT = 1
 _HEADER = ("format_version.npy", "header.npy")

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from ..intervals import mean_interval, student
-from ..jit import Array
-from ..planning.theory import bound_growth
-from ..result import CURVES
-from ..tables import run_rows
+from ..core.jit import Array
+from ..exact.theory import bound_growth
+from ..reporting.intervals import mean_interval, student
+from ..reporting.tables import run_rows
+from ..simulation.result import CURVES
 from .cells import Cell
 from .fit import BATCHES, Fit, add_runs, fit_batches
 from .results import StudyResults

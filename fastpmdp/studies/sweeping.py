@@ -7,12 +7,12 @@ from collections import deque
 from pathlib import Path
 from typing import Any
 
-from .. import checks, memory
-from ..checks import InputError
-from ..formats.files import NewerFormatError, PathLike
-from ..mdp import load_model
-from ..simulation import count_jobs
-from ..version import __version__
+from ..core import checks, memory
+from ..core.checks import InputError
+from ..core.files import NewerFormatError, PathLike
+from ..core.version import __version__
+from ..models.mdp import load_model
+from ..simulation.parallel import count_jobs
 from . import spec
 from .cells import Grid
 from .pools import DaskPool, Pool, ProcessPool

@@ -9,11 +9,11 @@ from typing import NamedTuple
 
 import psutil
 
-from .. import memory
-from ..checks import explain
-from ..jit import Array
-from ..runs import Player, Setup
-from ..version import __version__
+from ..core import memory
+from ..core.checks import explain
+from ..core.jit import Array
+from ..core.version import __version__
+from ..simulation.runs import Player, Setup
 from .store import pack
 
 BLOCK_SECONDS = 1.0  # about this much finished work is at risk in each worker

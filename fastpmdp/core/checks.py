@@ -1,0 +1,112 @@
+"""Checks on single values, with errors that name the cause."""
+
+import contextlib
+import difflib
+import importlib
+import math
+import numbers
+import reprlib
+import traceback
+from collections.abc import Iterable, Iterator
+from decimal import Decimal, InvalidOperation
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+
+MAX_HORIZON = 10**15  # below 2**53, so every count and time is exact as a double
+_PACKAGE = Path(__file__).parent.parent
+
+
+class InputError(ValueError):
+    """Input that fastpmdp refuses."""
+
+
+def shown(value: object, width: int = 60) -> str:
+    """A user's value for a message: on one line, with control characters escaped, and cut if it is long."""
+    text = repr(value[:width]) if isinstance(value, str) else " ".join(reprlib.repr(value).split())
+    return text if len(text) <= width else f"{text[: width - 1]}…"
+
+
+def unknown(kind: str, name: object, valid: Iterable[str]) -> InputError:
+    """The error for a wrong name, with the nearest valid one."""
+    valid = list(valid)
+    near = difflib.get_close_matches(str(name).lower(), valid, n=1, cutoff=0.5)
+    hint = f"did you mean {near[0]!r}? " if near else ""
+    return InputError(f"unknown {kind} {name!r}; {hint}valid: {', '.join(valid) or 'none'}")
+
+
+@contextlib.contextmanager
+def users_code() -> Iterator[None]:
+    """Note on an error where in the user's own code it arose, which then survives the trip from a worker."""
+    try:
+        yield
+    except Exception as error:
+        frames = traceback.extract_tb(error.__traceback__)
+        if theirs := [frame for frame in frames if not Path(frame.filename).is_relative_to(_PACKAGE)]:
+            error.add_note(f"at {Path(theirs[0].filename).name}:{theirs[0].lineno}")
+        raise
+
+
+def explain(error: BaseException) -> str:
+    """An error in one line."""
+    kind = "" if isinstance(error, InputError) else f"{type(error).__name__}: "
+    return kind + str(error) + "".join(f" ({note})" for note in getattr(error, "__notes__", ()))
+
+
+def choice(name: str, value: Any, valid: Iterable[str]) -> str:
+    valid = list(valid)
+    if not isinstance(value, str) or value not in valid:
+        raise unknown(name, value, valid)
+    return value
+
+
+def flag(name: str, value: Any) -> bool:
+    if not isinstance(value, bool | np.bool_):
+        raise InputError(f"{name} must be true or false, not {value!r}")
+    return bool(value)
+
+
+def _is_number(value: Any) -> bool:
+    if isinstance(value, numbers.Integral):
+        return not isinstance(value, bool) and abs(int(value)) < 10**300
+    return isinstance(value, numbers.Real) and math.isfinite(value)
+
+
+def whole(name: str, value: Any, low: int = 1, high: int = MAX_HORIZON) -> int:
+    """A whole number from `low` to `high`, which may be written like 1e9."""
+    if not _is_number(value) or value != int(value):
+        hint = "; in a study, a list of values goes under [grid]" if isinstance(value, list) else ""
+        raise InputError(f"{name} must be a whole number, not {value!r}{hint}")
+    if value < low:
+        raise InputError(f"{name} must be at least {low}, not {value}")
+    if value > high:
+        raise InputError(f"{name} must be at most {Decimal(high).normalize():.16g}, not {value}")
+    return int(value)
+
+
+def real(name: str, value: Any, low: float = -math.inf, high: float = math.inf, ends: str = "[]") -> float:
+    """A finite number between `low` and `high`; `ends` says which of them are allowed, as in "(]"."""
+    if not _is_number(value):
+        raise InputError(f"{name} must be a finite number, not {value!r}")
+    if not low <= value <= high or (ends[0] == "(" and value == low) or (ends[1] == ")" and value == high):
+        raise InputError(f"{name} must lie in {ends[0]}{low:g}, {high:g}{ends[1]}, not {value}")
+    return float(value)
+
+
+def as_whole(text: str) -> int | None:
+    """The whole number that `text` spells ("3", "03", "3.0"), if any."""
+    try:
+        number = Decimal(text)
+    except InvalidOperation:
+        return None
+    return int(number) if number.is_finite() and number.adjusted() < 30 and number == int(number) else None
+
+
+def extra(module: str, name: str) -> ModuleType:
+    """Import an optional dependency, or say which extra brings it."""
+    try:
+        return importlib.import_module(module)
+    except ImportError as error:
+        raise InputError(f'this needs {module}: run pip install ".[{name}]" in the fastpmdp folder') from error

@@ -1,0 +1,1 @@
+"""The step engine: one transition after another."""

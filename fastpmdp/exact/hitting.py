@@ -1,0 +1,157 @@
+"""The diameter D_aug: the longest of the shortest expected times between two (phase, state)."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .. import models
+from ..core import memory
+from ..core.checks import InputError
+from ..core.jit import Array, frozen, helper, kernel
+from ..models import graph
+from ..models.mdp import PeriodicMDP
+
+MAX_WORK = 2e13
+MAX_IMPROVEMENTS = 10_000
+
+
+class _Problem(NamedTuple):
+    first: Array  # [N·S·A + 1], with the next two the CSR transitions
+    successor: Array
+    probability: Array
+    actions: int
+    policy: Array  # [N, S]
+    time: Array  # [N, S] expected steps to the target
+    chain: Array  # [2, S, S + 1] one period's transitions, with the expected steps as the last column
+
+
+@helper
+def _expect(problem: _Problem, n: int, s: int, a: int, value: Array) -> float:
+    pair = (n * value.size + s) * problem.actions + a
+    total = 0.0
+    for k in range(problem.first[pair], problem.first[pair + 1]):
+        total += problem.probability[k] * value[problem.successor[k]]
+    return total
+
+
+@kernel
+def _head_for(problem: _Problem, phase: int, target: int, marked: Array, fresh: Array) -> None:
+    """Set a policy that surely reaches the target: spread marks [N, S] backwards from it, along the likeliest moves."""
+    period, states = problem.policy.shape
+    marked[phase, target] = 1
+    missing = period * states - 1
+    for back in range(1, period * (states + 1) + 1):
+        if missing == 0:
+            break
+        n = (phase - back) % period
+        for s in range(states):
+            fresh[s] = 0.0
+            if marked[n, s] == 0:
+                for a in range(problem.actions):
+                    chance = _expect(problem, n, s, a, marked[(n + 1) % period])
+                    if chance > fresh[s]:
+                        fresh[s], problem.policy[n, s] = chance, a
+        for s in range(states):
+            if fresh[s] > 0:
+                marked[n, s] = 1
+                missing -= 1
+
+
+@kernel
+def _evaluate(problem: _Problem, phase: int, target: int) -> None:
+    """Set time[phase] to the policy's hitting times, by subtraction-free elimination on one period's chain."""
+    period, states = problem.policy.shape
+    old, new = problem.chain[0], problem.chain[1]
+    for s in range(states):
+        for j in range(states + 1):
+            new[s, j] = s == j
+    for back in range(1, period + 1):
+        n = (phase - back) % period
+        old, new = new, old
+        for s in range(states):
+            row = new[s]
+            for j in range(states + 1):
+                row[j] = j == states
+            pair = (n * states + s) * problem.actions + problem.policy[n, s]
+            for k in range(problem.first[pair], problem.first[pair + 1]):
+                chance, onward = problem.probability[k], old[problem.successor[k]]
+                for j in range(states + 1):
+                    row[j] += chance * onward[j]
+    for k in range(states):
+        if k != target:
+            row = new[k]
+            row[k] = 0.0
+            out = 0.0
+            for j in range(states):
+                out += row[j]
+            for j in range(states + 1):
+                row[j] /= out
+            for s in range(k + 1, states):
+                other = new[s]
+                chance, other[k] = other[k], 0.0
+                if chance > 0:
+                    for j in range(states + 1):
+                        other[j] += chance * row[j]
+    time = problem.time[phase]
+    time[target] = 0.0
+    for k in range(states - 1, -1, -1):
+        if k != target:
+            time[k] = new[k, states]
+            for j in range(k + 1, states):
+                time[k] += new[k, j] * time[j]
+
+
+@kernel
+def _improve(problem: _Problem, phase: int) -> bool:
+    """One backward sweep from time[phase], which fills in the other phases. Return whether the policy changed."""
+    period, states = problem.policy.shape
+    changed = False
+    for back in range(1, period + 1):
+        n = (phase - back) % period
+        later = problem.time[(n + 1) % period]
+        for s in range(states):
+            best = _expect(problem, n, s, problem.policy[n, s], later)
+            for a in range(problem.actions):
+                time = _expect(problem, n, s, a, later)
+                if time < best * (1 - 1e-14):
+                    best, problem.policy[n, s], changed = time, a, True
+            if n != phase:
+                problem.time[n, s] = 1 + best
+    return changed
+
+
+def work(mdp: PeriodicMDP) -> float:
+    """Roughly the multiplications in one policy evaluation for every target."""
+    states = mdp.n_states
+    return mdp.period * states**2 * (mdp.matrix.nnz / mdp.n_actions + 100 * mdp.period + states**2 / 3)
+
+
+def diameter(mdp: Any) -> float:
+    """D_aug (the paper's Eq. 4), over all ordered pairs of distinct (phase, state); inf if some pair is unreachable."""
+    mdp = models.make(mdp)
+    period, states, actions = mdp.rewards.shape
+    matrix = mdp.matrix
+    if not graph.communicating(matrix, mdp.rewards.shape):
+        return math.inf
+    if work(mdp) > MAX_WORK:
+        raise InputError(f"the diameter of {mdp} takes about {work(mdp):.0e} operations; the limit is {MAX_WORK:.0e}")
+    memory.require(16 * states**2, "the diameter of this model")
+    csr = (frozen(matrix.indptr, np.int64), frozen(matrix.indices, np.int32), frozen(matrix.data))
+    policy, time = np.zeros((period, states), np.int64), np.zeros((period, states))
+    problem = _Problem(*csr, actions, policy, time, np.empty((2, states, states + 1)))
+    return max(_farthest(problem, phase, target) for phase, target in np.ndindex(period, states))
+
+
+def _farthest(problem: _Problem, phase: int, target: int) -> float:
+    """The longest of the shortest expected times to one target, by policy iteration."""
+    _head_for(problem, phase, target, np.zeros_like(problem.time), np.empty(problem.time.shape[1]))
+    seen = set()
+    for _ in range(MAX_IMPROVEMENTS):
+        seen.add(problem.policy.tobytes())
+        _evaluate(problem, phase, target)
+        if not np.isfinite(problem.time[phase]).all():
+            raise InputError(f"the time to reach phase {phase}, state {target} overflows a double")
+        if not _improve(problem, phase) or problem.policy.tobytes() in seen:
+            return float(problem.time.max())
+    raise RuntimeError(f"the diameter reached its cap of {MAX_IMPROVEMENTS} policy improvements")

@@ -1,0 +1,111 @@
+"""Multichain policy iteration (Puterman 1994, Section 9.2), for models on which value iteration is too slow."""
+
+import numpy as np
+from scipy import sparse
+
+from ..core.checks import InputError
+from ..core.jit import Array
+from .reduction import Reduction, densify_if_full
+
+_GAIN_TIE = 2e-14
+_MAX_BIAS = 1e17  # beyond it, rounding in the bias's drift reaches the twelfth digit of the gain
+_PASSES = 10
+_ROUNDING = 64 * np.finfo(float).eps
+
+
+class PolicyIteration:
+    """Policy iteration on the reachable (phase, state), numbered 0 … X - 1 in that order.
+
+    matrix: CSR transitions (N·S·A, S). reachable: bool[N, S].
+    """
+
+    def __init__(self, matrix: sparse.csr_array, reachable: Array) -> None:
+        period, states = reachable.shape
+        self.actions = matrix.shape[0] // reachable.size
+        self.bounds = np.append(0, np.cumsum(reachable.sum(axis=1)))
+        pairs = np.flatnonzero(np.repeat(reachable.ravel(), self.actions))
+        rows = matrix[pairs]
+        self.pair = np.repeat(np.arange(pairs.size), np.diff(rows.indptr))
+        next_phase = (pairs[self.pair] // (states * self.actions) + 1) % period
+        self.source = self.pair // self.actions
+        self.target = (np.cumsum(reachable) - 1)[next_phase * states + rows.indices]
+        self.rows = sparse.csr_array((rows.data, self.target, rows.indptr), (pairs.size, self.bounds[-1]))
+
+    def _mean(self, per_entry: Array) -> Array:
+        """[X, A]: the expectation of a quantity that is given per transition."""
+        return np.bincount(self.pair, self.rows.data * per_entry).reshape(-1, self.actions)
+
+    def drift(self, value: Array) -> Array:
+        """[X, A]: E[value(next) - value(now)]. Subtracting first keeps the digits of large, close values."""
+        return self._mean(value[self.target] - value[self.source])
+
+    def evaluate(self, rewards: Array, policy: Array) -> tuple[Array, Array]:
+        """The gain [X] and bias [X] of a policy [X], through the chain that one whole period makes."""
+        everywhere = np.arange(policy.size)
+        chain, reward = self.rows[everywhere * self.actions + policy], rewards[everywhere, policy]
+        phases = [slice(*ends) for ends in zip(self.bounds[:-1], self.bounds[1:], strict=True)]
+        steps = [densify_if_full(chain[now, then]) for now, then in zip(phases, phases[1:] + phases[:1], strict=True)]
+        cycle = steps[-1]
+        for step in reversed(steps[:-1]):
+            cycle = densify_if_full(step @ cycle)
+        reduction = Reduction(cycle)
+
+        def backwards(income: Array, final: Array) -> Array:
+            value = np.empty(policy.size)
+            for phase, step in zip(reversed(phases), reversed(steps), strict=True):
+                final = value[phase] = income[phase] + step @ final
+            return value
+
+        def per_cycle(income: Array) -> Array:
+            return backwards(income, np.zeros(self.bounds[1]))[phases[0]]
+
+        gain = backwards(np.zeros(policy.size), reduction.average(per_cycle(reward)) / len(phases))
+        return gain, backwards(reward - gain, reduction.bias(per_cycle(reward - gain)))
+
+    def optimise(self, rewards: Array, policy: Array) -> tuple[Array, Array, Array]:
+        """The optimal gain [X], a bias [X] and a policy [X] for rewards [X, A], starting from `policy`."""
+        everywhere = np.arange(policy.size)
+        cap = 1000 + policy.size
+        seen = set()
+        for _ in range(cap):
+            gain, bias = self.evaluate(rewards, policy)
+            seen.add(policy.tobytes())
+            rise = gain[self.target] - gain[self.source]
+            rise[np.abs(rise) < _GAIN_TIE] = 0
+            # Per move that changes the gain, so that a rare way to a better class still counts.
+            climb = self._mean(rise) / np.maximum(self._mean(rise != 0), np.finfo(float).tiny)
+            climb[everywhere, policy] = 0
+            score, noise = climb, np.full(policy.size, _GAIN_TIE)
+            if climb.max() <= _GAIN_TIE:
+                score = np.where(climb < -_GAIN_TIE, -np.inf, rewards + self.drift(bias))
+                scale = np.abs(rewards) + self._mean(np.abs(bias)[self.target])
+                noise = _ROUNDING * (1 + scale[everywhere, policy] + scale[everywhere, score.argmax(axis=1)])
+            better = score.max(axis=1) > score[everywhere, policy] + noise
+            improved = np.where(better, score.argmax(axis=1), policy)
+            if improved.tobytes() in seen:  # unchanged, or circling among policies that tie to rounding
+                return gain, bias, policy
+            policy = improved
+        raise RuntimeError(f"policy iteration reached its cap of {cap} improvements")
+
+    def solve(self, rewards: Array, policy: Array) -> tuple[Array, Array, Array]:
+        """The optimal gain [X], a bias [X] and action values [X, A] for rewards [X, A] in [0, 1].
+
+        A bias of 1e7 hides differences below 1e-9 between actions. Adding its drift to the rewards changes no
+        gain and leaves a problem with a smaller bias, so further passes find the remaining digits.
+        """
+        base, total = 0.0, np.zeros(policy.size)
+        for _ in range(_PASSES):
+            with np.errstate(over="ignore", invalid="ignore"):
+                gain, bias, policy = self.optimise(rewards, policy)
+            if np.ptp(gain) > 1e-6 and not total.any():
+                return gain, bias, rewards
+            if not np.ptp(bias) < _MAX_BIAS:
+                break
+            total += bias
+            if np.ptp(bias) < 10:
+                return base + gain, total, rewards + self.drift(bias)
+            base, rewards = base + gain.max(), rewards - gain.max() + self.drift(bias)
+        raise InputError(
+            "the model mixes too slowly to be solved in double precision: "
+            f"some of its states take over {_MAX_BIAS:.0e} steps to leave or to reach"
+        )

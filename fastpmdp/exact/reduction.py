@@ -1,0 +1,111 @@
+"""Long-run averages and biases of a Markov chain, by state reduction (Grassmann, Taksar and Heyman 1985).
+
+Removing a state k from a chain leaves the chain watched on the others: P_ij += P_ik P_kj / out_k, where out_k
+is the sum of row k off the diagonal. Nothing is subtracted, so a probability of 1e-15 keeps all its digits.
+Removal goes on until one state of each closed class remains. Short-lived states go first, which leaves an
+often visited one, so that sums "until the next visit" stay small.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from ..core import memory
+from ..core.jit import Array
+
+_CLOSED = 1e-250  # a smaller chance of leaving would overflow the time that it takes
+
+
+class _Stage(NamedTuple):
+    gone: Array  # [e] states removed together, with no transitions between them
+    kept: Array  # [k]
+    into: Any  # (k, e) probabilities from kept to removed states
+    onward: Any  # (e, k) where a removed state goes when it leaves
+    out: Array  # [e] chance of leaving
+
+
+def densify_if_full(matrix: Any) -> Any:
+    """A sparse matrix as a dense one, once that is the cheaper form."""
+    if not sparse.issparse(matrix):
+        return matrix
+    cells = matrix.shape[0] * matrix.shape[1]
+    memory.require(32 * min(cells, 8 * matrix.nnz), "solving this slowly mixing model")
+    return matrix.toarray() if cells <= max(4096, 8 * matrix.nnz) else matrix
+
+
+class Reduction:
+    """The reduction of a transition matrix (n, n), dense or CSR."""
+
+    def __init__(self, matrix: Any) -> None:
+        self.stages: list[_Stage] = []
+        self.time = np.ones(matrix.shape[0])  # steps of the full chain per step of the reduced one
+        self.roots = np.arange(matrix.shape[0])
+        matrix = self._reduce_sparse(matrix)
+        if not sparse.issparse(matrix):
+            self._reduce_dense(matrix.copy())
+
+    def _remove(self, stage: _Stage) -> None:
+        self.stages.append(stage)
+        self.time[stage.kept] += stage.into @ (self.time[stage.gone] / stage.out)
+        self.roots = stage.kept
+
+    def _reduce_sparse(self, matrix: Any) -> Any:
+        """Remove, round by round, each state that is cheaper to remove than all its neighbours."""
+        jitter = np.random.default_rng(0)  # along a smooth gradient only one state would be cheapest
+        for _ in range(matrix.shape[0]):
+            if not sparse.issparse(matrix := densify_if_full(matrix)):
+                break
+            matrix = sparse.csr_array(matrix - sparse.diags_array(matrix.diagonal()))
+            out = matrix.sum(axis=1)
+            chosen = out > _CLOSED
+            if not chosen.any():
+                break
+            i, j = matrix.nonzero()
+            fill = (1.0 + np.bincount(i, minlength=out.size)) * (1 + np.bincount(j, minlength=out.size))
+            cost = np.log(self.time[self.roots] * fill * jitter.uniform(1, 4, out.size)) - np.log(out + _CLOSED)
+            cost[~chosen] = np.inf
+            chosen[np.where(cost[i] > cost[j], i, j)] = False
+            onward = sparse.diags_array(1 / out[chosen]) @ matrix[chosen][:, ~chosen]
+            rest = matrix[~chosen]
+            into = rest[:, chosen]
+            self._remove(_Stage(self.roots[chosen], self.roots[~chosen], into, onward, out[chosen]))
+            matrix = rest[:, ~chosen] + into @ onward
+        return matrix
+
+    def _reduce_dense(self, matrix: Array) -> None:
+        for last in range(len(matrix) - 1, 0, -1):
+            np.fill_diagonal(matrix, 0)
+            out = matrix.sum(axis=1)
+            k = int(np.argmax(np.where(out > _CLOSED, out / self.time[self.roots], -1)))
+            if out[k] <= _CLOSED:
+                break
+            states = self.roots.copy()
+            for swapped in (matrix, matrix.T, states, out):
+                swapped[[k, last]] = swapped[[last, k]]
+            into, onward = matrix[:last, last:].copy(), matrix[last:, :last] / out[last]
+            self._remove(_Stage(states[last:], states[:last], into, onward, out[last:].copy()))
+            matrix = matrix[:last, :last]
+            matrix += into * onward
+
+    def _gathered(self, reward: Array) -> Array:
+        """Each state's reward per step of the reduced chain, at the stage when it is removed."""
+        total = reward.copy()
+        for stage in self.stages:
+            total[stage.kept] += stage.into @ (total[stage.gone] / stage.out)
+        return total
+
+    def average(self, reward: Array) -> Array:
+        """[n]: the long-run average of reward [n] from each state, P* r."""
+        value = self._gathered(reward) / self.time
+        for stage in reversed(self.stages):
+            value[stage.gone] = stage.onward @ value[stage.kept]
+        return value
+
+    def bias(self, excess: Array) -> Array:
+        """[n]: the solution of h = excess + P h with P* h = 0, for an `excess` whose average is 0."""
+        value = self._gathered(excess)
+        value[self.roots] = 0
+        for stage in reversed(self.stages):
+            value[stage.gone] = value[stage.gone] / stage.out + stage.onward @ value[stage.kept]
+        return value - self.average(value)

@@ -1,0 +1,52 @@
+"""Quantities from the paper's analysis."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from .. import models
+from ..core import checks
+from ..core.jit import Array
+from ..models import arrays
+from ..models.mdp import PeriodicMDP
+from .hitting import diameter
+
+
+def bound_factor(mdp: PeriodicMDP, d_aug: float) -> float:
+    """34 D_aug S N √A, times the width of the reward range: the part of Theorem 1 that the model fixes."""
+    width = mdp.reward_range[1] - mdp.reward_range[0]
+    return 34 * d_aug * mdp.n_states * mdp.period * math.sqrt(mdp.n_actions) * width if width else 0.0
+
+
+def bound_growth(horizon: Any, delta: float = 0.05) -> Array:
+    """√(T ln(T/δ)): the rest of Theorem 1."""
+    horizon = np.asarray(horizon, float)
+    return np.sqrt(horizon * np.log(horizon / delta))
+
+
+def regret_bound(mdp: Any, horizon: Any, delta: float = 0.05) -> Any:
+    """Theorem 1, 34 D_aug S N √(A T ln(T/δ)), in the model's units, for one horizon or an array of them."""
+    delta = checks.real("delta", delta, 0, 1, "()")
+    for each in arrays.numeric("horizon", horizon).flat:
+        checks.real("horizon", each, 1)
+    mdp = models.make(mdp)
+    bound = bound_factor(mdp, diameter(mdp)) * bound_growth(horizon, delta)
+    return bound if np.ndim(bound) else float(bound)
+
+
+def variation_budgets(mdp: Any, horizon: float) -> tuple[float, float]:
+    """(B_r, B_p) of the paper's Section IV-A, with B_r in the model's units.
+
+    B_r = Σ_{t<T} max_{s,a} |r_{t+1} - r_t| and B_p = Σ_{t<T} max_{s,a} ‖p_{t+1} - p_t‖₁.
+    """
+    mdp = models.make(mdp)
+    cycles, rest = divmod(checks.whole("horizon", horizon) - 1, mdp.period)
+    repeats = cycles + (np.arange(mdp.period) < rest)
+    following = np.roll(np.arange(mdp.rewards.size), -mdp.n_states * mdp.n_actions)
+    changes = (
+        np.abs(mdp.rewards.ravel()[following] - mdp.rewards.ravel()),
+        abs(mdp.matrix[following] - mdp.matrix).sum(1),
+    )
+    rewards, transitions = (float(repeats @ change.reshape(mdp.period, -1).max(axis=1)) for change in changes)
+    return rewards, transitions

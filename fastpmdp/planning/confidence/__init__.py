@@ -1,0 +1,1 @@
+"""Confidence sets, one file for each kind, with their inner maxima."""

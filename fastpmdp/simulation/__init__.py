@@ -1,0 +1,1 @@
+"""One run, many runs, traces and results."""

@@ -1,0 +1,124 @@
+"""`simulate`: many runs of one learner on one model, in parallel."""
+
+import threading
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+import joblib
+import numpy as np
+from tqdm import tqdm
+
+from .. import learners, models
+from ..core import checks, memory
+from ..core.checks import InputError
+from ..core.jit import Array
+from ..core.version import __version__
+from .result import Result, join
+from .runs import MAX_RUNS, MAX_SEED, Player, Setup, Stopped, checkpoint_times
+
+_BLOCKS_PER_JOB = 16
+
+
+def count_jobs(n_jobs: Any) -> int:
+    """joblib's reading of `n_jobs`: -1 is every core, and None is what `joblib.parallel_config` says."""
+    if n_jobs is not None and (n_jobs := checks.whole("jobs", n_jobs, -4096, 4096)) == 0:
+        raise InputError("jobs must not be 0; use 1 for one core, or -1 for all")
+    return joblib.effective_n_jobs(n_jobs)
+
+
+def describe(setup: Setup, label: str, seed: int) -> dict[str, Any]:
+    """The `settings` of a result."""
+    mdp, solution = setup.mdp, setup.solution
+    return {
+        "learner": label,
+        "options": setup.learner.options(),
+        "horizon": setup.horizon,
+        "seed": seed,
+        "engine": setup.engine,
+        "period": mdp.period,
+        "states": mdp.n_states,
+        "actions": mdp.n_actions,
+        "gain": solution.gain,
+        "bias_span": solution.span,
+        "unreachable": int((~solution.reachable).sum()),
+        "transient": int(solution.transient.sum()),
+        "model_hash": mdp.hash,
+        "version": __version__,
+    }
+
+
+def prepare(mdp: Any, learner: Any, horizon: Any, runs: Any, checkpoints: Any, engine: str) -> Setup:
+    """Check the arguments of `simulate`, and that one job fits in memory."""
+    runs = checks.whole("runs", runs, 1, MAX_RUNS)
+    times = checkpoint_times(checkpoints, checks.whole("horizon", horizon))
+    setup = Setup(models.make(mdp), learners.make(learner), times, engine)
+    _jobs_that_fit(setup, runs, 1)
+    return setup
+
+
+def _jobs_that_fit(setup: Setup, runs: int, jobs: int) -> int:
+    what = f"a simulation of {runs:,} runs of {setup.learner.spec} on {setup.mdp}"
+    return memory.jobs_that_fit(jobs, setup.run_bytes(), 2 * runs * setup.result_bytes(), what)
+
+
+def simulate(
+    mdp: Any,
+    learner: Any,
+    horizon: float = 6000,
+    runs: int = 30,
+    seed: int = 0,
+    n_jobs: int | None = -1,
+    checkpoints: Any = 200,
+    engine: str = "auto",
+    progress: bool | None = None,
+) -> Result:
+    """Run a learner on a model. Run i depends on the arguments and i alone, not on `runs`, `n_jobs` or the backend.
+
+    mdp: a model, a spec or a path. learner: an object or a spec.
+    checkpoints: a list of times, or a count, half spaced evenly and half geometrically. The last is the horizon.
+    engine: "step", "leap" or "auto". All three give the same distribution, by different random draws.
+    progress: show a bar once the work has lasted two seconds. Default: on a terminal.
+    """
+    seed, jobs = checks.whole("seed", seed, 0, MAX_SEED), count_jobs(n_jobs)
+    setup = prepare(mdp, learner, horizon, runs, checkpoints, engine)
+    runs = int(runs)
+    jobs = _jobs_that_fit(setup, runs, min(jobs, runs))
+    settings = describe(setup, learner if isinstance(learner, str) else setup.learner.spec, seed)
+
+    hidden = None if progress is None else not progress
+    options: dict[str, Any] = {"unit": " steps", "unit_scale": True, "delay": 2, "leave": False, "disable": hidden}
+    with tqdm(desc=settings["learner"], total=float(runs * setup.horizon), **options) as bar:
+        result = join(setup.times, _play_blocks(Player(setup), seed, runs, jobs, bar), settings)
+    if result.capped.any():
+        warnings.warn(next(note for note in result.notes() if "its cap" in note), RuntimeWarning, stacklevel=2)
+    return result
+
+
+def _play_blocks(player: Player, seed: int, runs: int, jobs: int, bar: tqdm) -> list[dict[str, Array]]:
+    if jobs == 1:
+        return [player.play(seed, range(runs), None if bar.disable else bar.update)]
+
+    backend = joblib.parallel.get_active_backend(prefer="threads")[0]
+    abandoned, counting = threading.Event(), threading.Lock()
+
+    def watch(steps: int) -> None:
+        if abandoned.is_set():  # Ctrl-C reaches only the main thread
+            raise Stopped
+        if not bar.disable:
+            with counting:
+                bar.update(steps)
+
+    shared: Callable[[int], None] | None = watch if getattr(backend, "uses_threads", False) else None
+    mode = "generator" if backend.supports_return_generator and not shared else "list"
+    parts = np.array_split(np.arange(runs), min(runs, jobs * _BLOCKS_PER_JOB))
+    blocks = []
+    try:
+        tasks = (joblib.delayed(player.play)(seed, part, shared) for part in parts)
+        for block in joblib.Parallel(jobs, prefer="threads", return_as=mode)(tasks):
+            blocks.append(block)
+            if not shared:
+                bar.update(len(block["episodes"]) * player.setup.horizon)
+    finally:
+        abandoned.set()
+    return blocks
