@@ -97,7 +97,7 @@ def save(figure: Figure, stem: Path) -> None:
             figure.set_layout_engine("none")  # the first drawing has fixed the layout
 
 
-def _new_axes() -> Axes:
+def new_axes() -> Axes:
     from matplotlib import pyplot  # it picks a backend, which the command line never needs
 
     return pyplot.subplots(layout="constrained")[1]
@@ -140,7 +140,7 @@ def regret(
     results = _listed(results)
     if isinstance(bound, bool):
         raise InputError("bound must be the model, as in bound=mdp: Theorem 1 needs its diameter")
-    ax = frame(ax or _new_axes(), "step $t$", "gap regret" if gap else "regret", log)
+    ax = frame(ax or new_axes(), "step $t$", "gap regret" if gap else "regret", log)
     _curves(results, "gap_regret" if gap else "regret", ax, labels)
     if bound is not None:
         times = max(results, key=lambda result: result.horizon).times
@@ -159,7 +159,7 @@ def reward(
 ) -> Axes:
     """Mean cumulative reward with its 95% interval over runs, and t·gain if all results share one gain."""
     results = _listed(results)
-    ax = frame(ax or _new_axes(), "step $t$", "cumulative reward", log)
+    ax = frame(ax or new_axes(), "step $t$", "cumulative reward", log)
     _curves(results, "reward", ax, labels)
     if optimum and len({result.gain for result in results}) == 1:
         times = max(results, key=lambda result: result.horizon).times
@@ -176,7 +176,7 @@ def policy(mdp: Any, actions: Any = None, ax: Axes | None = None) -> Axes:
         actions = np.ma.masked_where(~best.reachable, best.policy)
     elif np.shape(actions) != mdp.rewards.shape[:2] or not np.isin(actions, range(mdp.n_actions)).all():
         raise InputError(f"a policy has the shape {mdp.rewards.shape[:2]} and actions from 0 to {mdp.n_actions - 1}")
-    ax = ax or _new_axes()
+    ax = ax or new_axes()
     colours = ListedColormap(mpl.colormaps["viridis"](np.linspace(0.1, 0.95, mdp.n_actions)))
     options: dict[str, Any] = {"origin": "lower", "aspect": "auto", "interpolation": "nearest"}
     image = ax.imshow(np.ma.transpose(actions), colours, vmin=-0.5, vmax=mdp.n_actions - 0.5, **options)
