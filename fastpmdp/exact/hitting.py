@@ -114,7 +114,8 @@ def _improve(problem: _Problem, phase: int) -> bool:
             best = _expect(problem, n, s, problem.policy[n, s], later)
             for a in range(problem.actions):
                 time = _expect(problem, n, s, a, later)
-                if time < best * (1 - 1e-14):
+                pair = (n * states + s) * problem.actions + a
+                if time < best * (1 - 1e-14) and problem.first[pair] < problem.first[pair + 1]:  # else forbidden
                     best, problem.policy[n, s], changed = time, a, True
             if n != phase:
                 problem.time[n, s] = 1 + best
@@ -138,7 +139,7 @@ def diameter(mdp: Any) -> float:
         raise InputError(f"the diameter of {mdp} takes about {work(mdp):.0e} operations; the limit is {MAX_WORK:.0e}")
     memory.require(16 * states**2, "the diameter of this model")
     csr = (frozen(matrix.indptr, np.int64), frozen(matrix.indices, np.int32), frozen(matrix.data))
-    policy, time = np.zeros((period, states), np.int64), np.zeros((period, states))
+    policy, time = mdp.allowed.argmax(axis=2).astype(np.int64), np.zeros((period, states))
     problem = _Problem(*csr, actions, policy, time, np.empty((2, states, states + 1)))
     return max(_farthest(problem, phase, target) for phase, target in np.ndindex(period, states))
 

@@ -43,7 +43,8 @@ def solve(mdp: Any) -> Solution:
     """Solve a model on what can be reached from its start. The gain is right to 1e-12 of the reward range."""
     mdp = models.make(mdp)
     reachable, transient = _structure(mdp)
-    low, width = mdp.rewards[reachable].min(), np.ptp(mdp.rewards[reachable])
+    usable = reachable[..., None] & mdp.allowed
+    low, width = mdp.rewards[usable].min(), np.ptp(mdp.rewards[usable])
     rewards = np.where(reachable[..., None], mdp.rewards - low, 0) / (width or 1)
 
     gain, bias, q = _value_iteration(mdp, rewards, reachable[0])
@@ -59,9 +60,10 @@ def solve(mdp: Any) -> Solution:
         gain = gains[np.count_nonzero(reachable[0, : mdp.start])]
 
     policy = q.argmax(axis=2)
-    gaps = width * (np.take_along_axis(q, policy[..., None], axis=2) - q)
+    gaps = np.full(q.shape, np.inf)
+    gaps[usable] = width * (np.take_along_axis(q, policy[..., None], axis=2) - q)[usable]
     bias = width * (bias - bias[0, mdp.start])
-    policy[~reachable], gaps[~reachable], bias[~reachable] = 0, np.nan, np.nan
+    policy[~reachable], gaps[~reachable], bias[~reachable] = mdp.allowed[~reachable].argmax(axis=1), np.nan, np.nan
     return Solution(float(low + width * gain), bias, policy, gaps, reachable, transient)
 
 

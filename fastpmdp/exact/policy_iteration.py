@@ -16,7 +16,7 @@ _ROUNDING = 64 * np.finfo(float).eps
 class PolicyIteration:
     """Policy iteration on the reachable (phase, state), numbered 0 … X - 1 in that order.
 
-    matrix: CSR transitions (N·S·A, S). reachable: bool[N, S].
+    matrix: CSR transitions (N·S·A, S). reachable: bool[N, S]. A forbidden pair has an empty row and the reward -inf.
     """
 
     def __init__(self, matrix: sparse.csr_array, reachable: Array) -> None:
@@ -33,7 +33,7 @@ class PolicyIteration:
 
     def _mean(self, per_entry: Array) -> Array:
         """[X, A]: the expectation of a quantity that is given per transition."""
-        return np.bincount(self.pair, self.rows.data * per_entry).reshape(-1, self.actions)
+        return np.bincount(self.pair, self.rows.data * per_entry, self.rows.shape[0]).reshape(-1, self.actions)
 
     def drift(self, value: Array) -> Array:
         """[X, A]: E[value(next) - value(now)]. Subtracting first keeps the digits of large, close values."""

@@ -44,9 +44,7 @@ def variation_budgets(mdp: Any, horizon: float) -> tuple[float, float]:
     cycles, rest = divmod(checks.whole("horizon", horizon) - 1, mdp.period)
     repeats = cycles + (np.arange(mdp.period) < rest)
     following = np.roll(np.arange(mdp.rewards.size), -mdp.n_states * mdp.n_actions)
-    changes = (
-        np.abs(mdp.rewards.ravel()[following] - mdp.rewards.ravel()),
-        abs(mdp.matrix[following] - mdp.matrix).sum(1),
-    )
+    means, both = np.where(mdp.allowed, mdp.rewards, 0).ravel(), mdp.allowed.ravel() & mdp.allowed.ravel()[following]
+    changes = (both * np.abs(means[following] - means), both * abs(mdp.matrix[following] - mdp.matrix).sum(1))
     rewards, transitions = (float(repeats @ change.reshape(mdp.period, -1).max(axis=1)) for change in changes)
     return rewards, transitions

@@ -8,13 +8,14 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import sparse
 
 from ..core import checks
 from ..core.checks import InputError
 from ..core.files import PathLike
 from ..core.jit import Array, frozen
-from . import arrays
+from . import arrays, graph
 from .formats import model_csv, model_npz, toy_text
 
 LABELLED = ("phase", "state", "action")
@@ -39,6 +40,8 @@ class PeriodicMDP:
         noise: str = "none",
         start: int | str = 0,
         labels: Mapping[str, Sequence[Any]] | None = None,
+        *,
+        allowed: ArrayLike | None = None,
     ) -> None:
         transitions, rewards = arrays.shaped(transitions, rewards)
         self._labels = _clean_labels(labels or {}, rewards.shape)
@@ -46,20 +49,76 @@ class PeriodicMDP:
         if isinstance(start, str) and (names := self._labels.get("state")):
             start = names.index(checks.choice("start", start, names))
         self._start = checks.whole("start", start, 0, rewards.shape[1] - 1)
-        self._transitions = _locked(arrays.clean_transitions(transitions, rewards.shape, self.place))
-        self._rewards = frozen(arrays.clean_rewards(rewards, self.place))
+        mask = None if allowed is None else arrays.clean_mask(allowed, rewards.shape)
+        self._rewards = arrays.clean_rewards(rewards, self.place, mask)
+        clean = arrays.clean_transitions(transitions, rewards.shape, self.place, True, self._rewards > -np.inf)
+        self._transitions = _locked(clean)
+        self._close_dead_ends()
+        self._rewards = frozen(self._rewards)
         self._reward_range = self._clean_range(reward_range)
 
+    def _close_dead_ends(self) -> None:
+        """Forbid the empty rows of what cannot be reached. Refuse a model in which play can come to a halt."""
+        shape, p = self._rewards.shape, self._transitions
+        filled = p.any(axis=3) if isinstance(p, np.ndarray) else np.diff(p.indptr).reshape(shape) > 0
+        empty, stuck = ~filled & (self._rewards > -np.inf), ~filled.any(axis=2)
+        if not (empty.any() or stuck.any()):
+            return
+        reached = graph.reachable(self.matrix, shape, self._start)
+        for index in np.argwhere(empty & reached[..., None])[:1]:
+            raise InputError(
+                f"transitions: the probabilities at {self.place(index)} sum to 0, not 1; "
+                "if that action cannot be taken there, say so with `allowed` or a reward of -inf"
+            )
+        for index in np.argwhere(stuck & reached)[:1]:
+            raise InputError(f"no action is allowed at {self.place(index)}, which can be reached from the start")
+        self._rewards[empty] = -np.inf
+
     # Read-only, because kernels trust what was validated and derived tables are cached.
-    transitions = property(lambda self: self._transitions, doc="[N, S, A, S], or CSR (N·S·A, S) if given sparse")
-    rewards = property(lambda self: self._rewards, doc="Mean rewards [N, S, A]")
-    reward_range = property(lambda self: self._reward_range)
-    noise = property(lambda self: self._noise)
-    start = property(lambda self: self._start)
-    labels = property(lambda self: dict(self._labels), doc="The names that were given, by axis")
-    period = property(lambda self: self._rewards.shape[0])
-    n_states = property(lambda self: self._rewards.shape[1])
-    n_actions = property(lambda self: self._rewards.shape[2])
+    @property
+    def transitions(self) -> Any:
+        """A NumPy array [N, S, A, S], or a CSR array (N·S·A, S) if given sparse. Forbidden pairs have empty rows."""
+        return self._transitions
+
+    @property
+    def rewards(self) -> Array:
+        """Mean rewards [N, S, A], and -inf at a forbidden pair."""
+        return self._rewards
+
+    @property
+    def reward_range(self) -> tuple[float, float]:
+        """(low, high), which learners see as 0 and 1."""
+        return self._reward_range
+
+    @property
+    def noise(self) -> str:
+        """The noise on rewards: "none" or "bernoulli"."""
+        return self._noise
+
+    @property
+    def start(self) -> int:
+        """The state at t = 1."""
+        return self._start
+
+    @property
+    def labels(self) -> dict[str, tuple[str, ...]]:
+        """The names that were given, by axis."""
+        return dict(self._labels)
+
+    @property
+    def period(self) -> int:
+        """N."""
+        return self._rewards.shape[0]
+
+    @property
+    def n_states(self) -> int:
+        """S."""
+        return self._rewards.shape[1]
+
+    @property
+    def n_actions(self) -> int:
+        """A."""
+        return self._rewards.shape[2]
 
     @cached_property
     def allowed(self) -> Array:
@@ -70,7 +129,7 @@ class PeriodicMDP:
         return f"PeriodicMDP(period={self.period}, n_states={self.n_states}, n_actions={self.n_actions})"
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "matrix"}
+        return {name: value for name, value in vars(self).items() if name not in ("matrix", "allowed")}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state, _transitions=_locked(state["_transitions"]), _rewards=frozen(state["_rewards"]))
@@ -86,22 +145,22 @@ class PeriodicMDP:
         return arrays.numbered([self._labels[axis][i] if axis in self._labels else i for axis, i in axes])
 
     def _clean_range(self, given: Sequence[float] | None) -> tuple[float, float]:
-        lowest, highest = float(self.rewards.min()), float(self.rewards.max())
+        lowest, highest = float(self.rewards.min(where=self.allowed, initial=np.inf)), float(self.rewards.max())
         if given is None:
             return (0.0, 1.0) if lowest >= 0 and highest <= 1 else (lowest, highest)
         ends = arrays.numeric("reward_range", given)
         if ends.shape != (2,) or not (np.abs(ends.astype(float)) <= arrays.MAX_REWARD).all() or ends[0] > ends[1]:
-            raise InputError(f"reward_range must be two finite numbers (low, high), not {given!r}")
+            raise InputError(f"reward_range must be two finite numbers (low, high), not {checks.shown(given)}")
         low, high = float(ends[0]), float(ends[1])
         slack = 1e-7 * (high - low)  # float32 rounding of a reward that sits on an end
-        for index in np.argwhere((self.rewards < low - slack) | (self.rewards > high + slack))[:1]:
+        for index in np.argwhere(self.allowed & ((self.rewards < low - slack) | (self.rewards > high + slack)))[:1]:
             value = self.rewards[tuple(index)]
             raise InputError(f"the reward at {self.place(index)} is {value}, outside reward_range ({low}, {high})")
         return low, high
 
     @property
     def unit_rewards(self) -> Array:
-        """Mean rewards [N, S, A] as learners see them, mapped to [0, 1] by `reward_range`."""
+        """Mean rewards [N, S, A] as learners see them, mapped to [0, 1] by `reward_range`; 0 if forbidden."""
         low, high = self.reward_range
         return np.clip((self.rewards - low) / ((high - low) or 1), 0, 1)
 
