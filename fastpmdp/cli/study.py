@@ -1,4 +1,4 @@
-"""The commands `sweep` and `report`."""
+"""The command `sweep`."""
 
 import argparse
 import shlex
@@ -20,12 +20,6 @@ def run_sweep(options: argparse.Namespace) -> None:
     print(f"{done}. For tables and figures, run: fastpmdp report {shlex.quote(options.out)}")
 
 
-def run_report(options: argparse.Namespace) -> None:
-    from ..studies.reporting import report  # brings in Matplotlib, which a sweep does not need
-
-    print(report(options.folder))
-
-
 def register(add: flags.Add) -> None:
     command = add("sweep", run_sweep, "run a study, or what is left of it")
     command.add_argument("study", metavar="STUDY.toml")
@@ -35,6 +29,3 @@ def register(add: flags.Add) -> None:
     command.add_argument("--dask", metavar="ADDRESS", help="run on this Dask scheduler")
     command.add_argument("--wait", type=parse_value, default=60, metavar="S", help="seconds to wait for Dask workers")
     command.add_argument("--dry-run", action="store_true", help="check the study, and estimate runs, memory and disk")
-
-    command = add("report", run_report, "write a study's tables and figures")
-    command.add_argument("folder", metavar="DIR")

@@ -29,6 +29,24 @@ def shown(value: object, width: int = 60) -> str:
     return text if len(text) <= width else f"{text[: width - 1]}…"
 
 
+def printable(value: object, width: int = 60) -> str:
+    """A name or a path for a message, without quotes: control characters are escaped, and a long one is cut."""
+    text = str(value)
+    if len(text) > width:
+        text = f"{text[: width - width // 3 - 1]}…{text[-(width // 3) :]}"
+    return "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)
+
+
+def listed(names: Iterable[object], width: int = 500) -> str:
+    """Names for a message: as many as fit, and the number of the rest."""
+    names, parts = list(names), list[str]()
+    for name in names:
+        parts.append(printable(name, 40))
+        if (width := width - len(parts[-1]) - 2) < 0:
+            break
+    return (", ".join(parts) or "none") + f" and {len(names) - len(parts):,} more" * (len(names) > len(parts))
+
+
 def unknown(kind: str, name: object, valid: Iterable[str]) -> InputError:
     """The error for a wrong name, with the nearest valid one."""
     valid = list(valid)

@@ -47,6 +47,8 @@ class StudyResults:
         """The cells of a learner, or of all, at these grid values. Write learner.OPTION as learner_OPTION."""
         spellings = {key.replace(".", "_"): key for key in self.keys} | {key: key for key in self.keys}
         wanted = {spellings[checks.choice("grid key", key, spellings)]: value for key, value in point.items()}
+        if "model" in wanted and "models" in self.study:
+            checks.choice("model", wanted["model"], self.study["models"])
         if learner is not None:
             checks.choice("learner", learner, dict.fromkeys(cell.learner for cell in self.cells))
         cells = [cell for cell in self.cells if learner in (None, cell.learner)]

@@ -1,80 +1,76 @@
-"""The study file: its keys, their checks, and the grid that they span."""
+"""A study's keys, their checks, and the grid that they span."""
 
-import contextlib
+import dataclasses
 import itertools
-import json
 import math
 import os
 import sys
-import tomllib
-from collections.abc import Callable, Iterator, Mapping
+from collections import Counter
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-from .. import learners, models
 from ..core import checks, specs
-from ..core.checks import InputError, unknown
-from ..models.mdp import PeriodicMDP
+from ..core.checks import InputError, shown, unknown
+from ..core.files import PathLike
 from ..simulation.runs import ENGINES, MAX_RUNS, checkpoint_times
+from . import entries, study_file
+from .entries import LearnerEntry, ModelEntry, Options, blamed, plain
 
-KEYS = ("learners", "horizon", "cycles", "runs", "seed", "instances", "checkpoints", "engine", "model", "grid")
+StudyLike = PathLike | Mapping[str, Any]
+KEYS = (
+    "learners",
+    "horizon",
+    "cycles",
+    "runs",
+    "seed",
+    "instances",
+    "checkpoints",
+    "engine",
+    "model",
+    "models",
+    "grid",
+)
 LENGTHS = ("horizon", "cycles")
 LEARNER = "learner."
 MAX_SERIES = 10**5  # cells times instances
-MAX_FILE = 2**24
 
 
-def plain(value: Any) -> Any:
-    """A value as JSON would give it back, so that it compares equal to a stored one."""
-
-    def convert(item: Any) -> Any:
-        if isinstance(item, np.ndarray | np.generic | range):
-            return np.asarray(item).tolist()
-        if isinstance(item, os.PathLike):
-            return os.fspath(item)
-        raise InputError(f"a study holds numbers, text, lists and tables, not {item!r}")
-
-    return json.loads(json.dumps(value, default=convert))
+def _list(name: str, value: object) -> list[Any]:
+    if not isinstance(value, list | tuple) or not value:
+        raise InputError(f"{name} must be a list with at least one value, not {shown(value)}")
+    return list(value)
 
 
-@contextlib.contextmanager
-def blamed(where: str) -> Iterator[None]:
-    """Name the place of a failure. Users' own functions and classes can fail in any way."""
-    try:
-        yield
-    except Exception as error:
-        raise InputError(f"{where}: {checks.explain(error)}") from error
-
-
-def _table(name: str, value: Any) -> dict[str, Any]:
-    if not isinstance(value, dict):
-        raise InputError(f"{name} must be a table, [{name}], not {value!r}")
-    return value
-
-
-def _values(name: str, value: Any) -> list[Any]:
-    if not isinstance(value, list) or not value:
-        raise InputError(f"{name} must be a list with at least one value, not {value!r}")
+def _once(name: str, items: Iterable[object]) -> None:
     seen = set()
-    for item in value:
+    for item in items:
         if (mark := item if isinstance(item, int | float) else repr(item)) in seen:
-            raise InputError(f"{name} lists {item!r} twice")
+            raise InputError(f"{name} lists {shown(item)} twice")
         seen.add(mark)
-    return value
+
+
+def _values(name: str, value: object) -> list[Any]:
+    _once(name, values := _list(name, value))
+    return values
 
 
 class Study:
-    """A study whose keys and types are checked. Nothing is built yet."""
+    """A study whose keys and types are checked. Nothing is built yet.
 
-    def __init__(self, given: Mapping[str, Any], folder: Path) -> None:
-        self.definition = given = plain(dict(given))
-        for key in given:
+    definition: the study as JSON, with objects replaced by their labels. listed: it has `models`, not `[model]`.
+    """
+
+    def __init__(self, study: Mapping[str, Any], folder: Path) -> None:
+        for key in study:
             checks.choice("study key", key, KEYS)
-        for key in ("learners", "model"):
-            if key not in given:
-                raise InputError(f"the study needs the key {key}")
+        if "learners" not in study:
+            raise InputError("the study needs the key learners")
+        if ("model" in study) == ("models" in study):
+            raise InputError(
+                "the study needs either the table [model] or the list models" + ", not both" * ("model" in study)
+            )
+        self.definition = given = plain({k: v for k, v in study.items() if k not in ("learners", "model", "models")})
         self.runs = checks.whole("runs", given.get("runs", 30), 1, MAX_RUNS)
         self.seed = checks.whole("seed", given.get("seed", 0), 0, 2**64 - 1)
         self.instances = checks.whole("instances", given.get("instances", 1), 1, MAX_SERIES)
@@ -83,123 +79,134 @@ class Study:
         if isinstance(self.checkpoints, list):
             _values("checkpoints", self.checkpoints)
         checkpoint_times(self.checkpoints, checks.MAX_HORIZON)
-        self._read_model(dict(_table("model", given["model"])), folder)
-        self._read_learners(_values("learners", given["learners"]))
-        self._read_grid(dict(_table("grid", given.get("grid", {}))))
+        self.listed = "models" in study
+        self.models = (
+            self._read_models(study["models"], folder) if self.listed else self._read_model(study["model"], folder)
+        )
+        self._read_learners(_list("learners", study["learners"]), folder)
+        self._read_grid(given.get("grid", {}))
         self._check_size()
 
-    def _read_model(self, table: dict[str, Any], folder: Path) -> None:
-        if ("name" in table) == ("file" in table):
-            raise InputError(f"[model] needs either the key name or the key file, but has {', '.join(table) or 'none'}")
-        key = "file" if "file" in table else "name"
-        if not isinstance(source := table.pop(key), str):
-            raise InputError(f"model.{key} must be text, not {source!r}")
-        self.function: Callable[..., Any]
-        options: dict[str, Any]
-        if key == "file":
-            if not (path := folder / Path(source).expanduser()).is_file():
-                near = [file.name for file in path.parent.glob("*") if file.suffix.lower() in (".csv", ".npz")]
-                raise InputError(f"model.file: {unknown(f'file in {path.parent.resolve()}:', path.name, near)}")
-            self.source, self.function, options = "a file", models.file_model(path), {}
-        elif source.lower().endswith((".csv", ".npz")):
-            raise InputError(f"model.name: for a model file, write file = {source!r}")
-        else:
-            with blamed("model.name"):
-                self.function, options = specs.resolve("model", source, models.REGISTRY)
-            self.source = f"{self.function.__module__}:{getattr(self.function, '__name__', source)}"
-            if self.function in models.REGISTRY.values():
-                self.source = self.function.__name__
-        self.options = options | table
+    def _read_model(self, given: object, folder: Path) -> list[ModelEntry]:
+        entry = entries.only_model(given, folder)
+        self.definition["model"] = plain(dict(given)) if isinstance(given, Mapping) else repr(given)
+        return [entry]
 
-    def _read_learners(self, labels: list[Any]) -> None:
-        self.learners = {}
-        for label in labels:
-            if not isinstance(label, str):
-                raise InputError(f"learners must be specs such as 'pucrl2', not {label!r}")
-            with blamed("learners"):
-                self.learners[label] = specs.resolve("learner", label, learners.REGISTRY)
+    def _read_models(self, given: object, folder: Path) -> list[ModelEntry]:
+        items = _list("models", list(given.values()) if isinstance(given, Mapping) else given)
+        checks.whole("the number of models", len(items), 1, MAX_SERIES)
+        with blamed("models"):
+            found = [entries.listed_model(item, folder) for item in items]
+        if isinstance(given, Mapping):
+            found = [dataclasses.replace(entry, label=str(name)) for name, entry in zip(given, found, strict=True)]
+        self.definition["models"] = labels = [entry.label for entry in found]
+        _once("models", labels)
+        # Functions that share a name, as lambdas do, must not pass for one model that has changed.
+        functions = Counter(
+            source
+            for source, _ in {(entry.source, item) for entry, item in zip(found, items, strict=True) if callable(item)}
+        )
+        return [
+            dataclasses.replace(x, source=f"{x.source} as {x.label}") if functions[x.source] > 1 else x for x in found
+        ]
 
-    def _read_grid(self, table: dict[str, Any]) -> None:
+    def _read_learners(self, items: list[object], folder: Path) -> None:
+        checks.whole("the number of learners", len(items), 1, MAX_SERIES)
+        with blamed("learners"):
+            self.learners = entries.listed_learners(items, folder)
+        self.definition["learners"] = labels = [entry.label for entry in self.learners]
+        _once("learners", labels)
+
+    def _read_grid(self, given: object) -> None:
+        if not isinstance(given, dict):
+            raise InputError(f"grid must be a table, [grid], not {shown(given)}")
+        table = dict(given)
         for key in table.keys() & {"learner", "learners"}:
             if isinstance(table[key], list):
                 raise InputError(f"grid.{key}: list the learners in the key learners, above the first table")
+        for key in table.keys() & {"model", "models"}:
+            if self.listed or not specs.accepts(self.models[0].function, key):
+                raise InputError(f"grid.{key}: list the models in the key models, above the first table")
         if isinstance(table.get("learner"), dict):  # TOML reads an unquoted learner.OPTION as a table
             for option, values in table.pop("learner").items():
                 if table.setdefault(LEARNER + option, values) is not values:
-                    raise InputError(f"the grid has {LEARNER}{option} twice")
-        self.grid = {key: _values(f"grid.{key}", values) for key, values in table.items()}
-        self.varied = {label: [key for key in table if self._varies(key, label)] for label in self.learners}
-        self.model_keys = [key for key in table if key not in LENGTHS and not key.startswith(LEARNER)]
-        known = [key for key in self.model_keys if specs.accepts(self.function, key)]
+                    raise InputError(f"the grid has {shown(LEARNER + option)} twice")
+        checks.whole("the number of grid keys", len(table), 0, 100)
+        self.grid = {key: _values(f"grid.{checks.printable(key)}", values) for key, values in table.items()}
+        applied = {
+            *LENGTHS,
+            *itertools.chain(*map(self.model_keys, self.models), *map(self.learner_keys, self.learners)),
+        }
         for key in table:
-            if key not in (*LENGTHS, *known, *itertools.chain(*self.varied.values())):
-                options = {LEARNER + name for target, _ in self.learners.values() for name in specs.parameters(target)}
-                raise unknown("grid key", key, [*specs.parameters(self.function), *LENGTHS, *sorted(options)])
-        with blamed("[model]"):
-            specs.check_options(self.function, self.options | dict.fromkeys(known))
+            if key not in applied:
+                own = {name for entry in self.models for name in specs.parameters(entry.function)}
+                theirs = {LEARNER + name for x in self.learners if x.target for name in specs.parameters(x.target)}
+                raise unknown("grid key", key, [*sorted(own), *LENGTHS, *sorted(theirs)])
+        for entry in self.models:
+            with blamed(f"the model {shown(entry.label)}" if self.listed else "[model]"):
+                specs.check_options(entry.function, entry.options | dict.fromkeys(self.model_keys(entry)))
 
         if len(lengths := [key for key in LENGTHS if key in table or key in self.definition]) != 1:
             raise InputError("the study needs either horizon or cycles" + (", not both" if lengths else ""))
         self.length = lengths[0]
         self.lengths = [checks.whole(self.length, x) for x in table.get(self.length) or [self.definition[self.length]]]
-        if self.instances > 1 and (not specs.accepts(self.function, "seed") or "seed" in table):
+        if self.instances > 1 and max(map(self.instances_of, self.models)) == 1:
             raise InputError("instances above 1 needs a random model with the option seed, which the grid leaves alone")
 
-    def _varies(self, key: str, label: str) -> bool:
-        target, fixed = self.learners[label]
-        option = key.removeprefix(LEARNER)
-        if option != key and option in fixed:
-            raise InputError(f"the learner {label!r} fixes {option}, which the grid varies as {key}; remove one")
-        return option != key and specs.accepts(target, option)
+    def model_keys(self, entry: ModelEntry) -> list[str]:
+        """The grid keys that apply to a model."""
+        keys = [key for key in self.grid if key not in LENGTHS and not key.startswith(LEARNER)]
+        for key in keys:
+            if self.listed and key in entry.options:  # its label would be untrue
+                raise InputError(f"the model {shown(entry.label)} fixes {shown(key)}, which the grid varies too")
+        return [key for key in keys if specs.accepts(entry.function, key)]
+
+    def learner_keys(self, entry: LearnerEntry) -> list[str]:
+        """The grid keys that apply to a learner."""
+        options = [key.removeprefix(LEARNER) for key in self.grid if key.startswith(LEARNER)]
+        for option in options:
+            if option in entry.fixed:
+                name = checks.printable(option)
+                raise InputError(
+                    f"the learner {shown(entry.label)} fixes {name}, and the grid varies {LEARNER}{name}; remove one"
+                )
+        return [LEARNER + option for option in options if entry.accepts(option)]
+
+    def instances_of(self, entry: ModelEntry) -> int:
+        return self.instances if specs.accepts(entry.function, "seed") and "seed" not in self.grid else 1
 
     def _check_size(self) -> None:
         def count(keys: list[str]) -> int:
             return math.prod(len(self.grid[key]) for key in keys)
 
-        series = count(self.model_keys) * len(self.lengths) * sum(map(count, self.varied.values())) * self.instances
+        series = sum(count(self.model_keys(entry)) * self.instances_of(entry) for entry in self.models)
+        series *= len(self.lengths) * sum(count(self.learner_keys(entry)) for entry in self.learners)
         if series * self.runs > MAX_RUNS or series > MAX_SERIES:
             raise InputError(
                 f"the grid is too large: {series * self.runs:,} runs in {series:,} cells and instances, against "
                 f"limits of {MAX_RUNS:,} and {MAX_SERIES:,}"
             )
 
-    def points(self, keys: list[str]) -> list[dict[str, Any]]:
+    @property
+    def keys(self) -> list[str]:
+        """What tells the cells of one learner apart."""
+        return ["model"] * self.listed + list(self.grid)
+
+    def points(self, keys: list[str]) -> list[Options]:
         """Every combination of the values of these grid keys."""
         return [dict(zip(keys, values, strict=True)) for values in itertools.product(*(self.grid[k] for k in keys))]
 
-    def defaults(self) -> dict[str, Any]:
-        """The model's options that can be left out, as far as a study could spell them."""
-        found = {}
-        for key, value in specs.parameters(self.function).items():
-            with contextlib.suppress(InputError, TypeError):
-                found[key] = plain(value)
-        return found
 
-    def model(self, point: Mapping[str, Any], instance: int) -> PeriodicMDP:
-        """Instance i of a random model is drawn with the model's own seed plus i."""
-        options = self.options | dict(point)
-        if self.instances > 1:
-            first = options.get("seed", self.defaults().get("seed")) or 0
-            options["seed"] = checks.whole("the model's seed", first, 0, 2**64) + instance
-        return models.build(self.function, options)
-
-
-def read(study: Any) -> Study:
+def read(study: StudyLike) -> Study:
     """A study from a TOML file or a dict of the same shape."""
     if isinstance(study, Mapping):
         return Study(study, Path())
     if not isinstance(study, str | os.PathLike):
         raise InputError(f"a study is a path or a dict, not {type(study).__name__}")
-    if not (path := Path(study)).is_file():
-        raise InputError(f"no such study file: {path}")
+    name = checks.printable(path := Path(study), 200)
+    if not os.path.isfile(path):
+        raise InputError(f"no such study file: {name}")
     if (folder := str(path.resolve().parent)) not in sys.path:
         sys.path.append(folder)  # for users' modules beside the study
-    with blamed(str(path)):
-        checks.whole("the file's size in bytes", path.stat().st_size, 0, MAX_FILE)
-        try:
-            given = tomllib.loads(path.read_text(encoding="utf-8-sig"))
-        except UnicodeDecodeError as error:
-            raise InputError("the file is not UTF-8 text; save it as UTF-8") from error
-        except tomllib.TOMLDecodeError as error:
-            raise InputError(f"not valid TOML: {error}") from error
-        return Study(given, path.parent)
+    with blamed(name):
+        return Study(study_file.load(path), path.parent)

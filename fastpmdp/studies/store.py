@@ -21,7 +21,7 @@ from typing import Any
 
 import numpy as np
 
-from ..core.checks import InputError
+from ..core.checks import InputError, shown
 from ..core.files import NewerFormatError, atomic, check_version, read_member, reading_npz, write_npz
 from ..core.jit import Array
 from ..simulation.result import PER_RUN
@@ -90,6 +90,7 @@ class Store:
 
     def write_manifest(self, content: dict[str, Any]) -> None:
         self.folder.mkdir(parents=True, exist_ok=True)
+        content = json.loads(json.dumps(content, default=shown))  # an object's options can be anything
         with atomic(self.manifest, "w", encoding="utf-8") as file:
             file.write(json.dumps({"format_version": FORMAT, "checksum": _digest(content), "content": content}))
 
@@ -130,20 +131,27 @@ class Store:
                 raise InputError("it does not hold the runs that its name says")
             yield archive, header
 
-    def origins(self) -> list[dict[str, Any]]:
-        """Where each stored series came from, by the first of its files that can be read."""
-        found = []
+    def origins(self) -> dict[str, dict[str, Any]]:
+        """Where each stored series came from, by key, from the first of its files that can be read."""
+        found = {}
         for folder in sorted((self.folder / "cells").glob("*")):
             for path in self.files(folder.name):
                 try:
                     with self._open(path) as (_, header):
-                        found.append(header["origin"])
+                        found[folder.name] = header["origin"]
                     break
                 except NewerFormatError as error:
                     raise NewerFormatError(f"{path}: {error}") from error
                 except (InputError, FileNotFoundError):
                     continue
         return found
+
+    def claims(self, key: str) -> set[str]:
+        """The digests of the code that has claimed a series of format 1."""
+        return {path.stem for path in (self.folder / "cells" / key).glob("*.claim")}
+
+    def claim(self, key: str, code: str) -> None:
+        (self.folder / "cells" / key / f"{code}.claim").touch()
 
     def blocks(
         self, key: str, wanted: range, damaged: dict[Path, str]

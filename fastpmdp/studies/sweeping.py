@@ -9,7 +9,7 @@ from typing import Any
 
 from ..core import checks, memory
 from ..core.checks import InputError
-from ..core.files import NewerFormatError, PathLike
+from ..core.files import PathLike
 from ..core.version import __version__
 from ..models.mdp import load_model
 from ..simulation.parallel import count_jobs
@@ -18,6 +18,7 @@ from .cells import Grid
 from .pools import DaskPool, Pool, ProcessPool
 from .progress import Progress, say
 from .results import StudyResults
+from .resuming import Past
 from .scheduler import BLOCK_BYTES, Scheduler, Work
 from .store import Store, gaps
 
@@ -53,19 +54,15 @@ def _shares(grid: Grid, shard: tuple[int, int]) -> dict[str, range]:
     return {key: range(part * runs // count, (part + 1) * runs // count) for key, part in parts.items()}
 
 
-def _check_folder(grid: Grid, store: Store) -> None:
-    """Refuse a folder that is not this study's, without changing it."""
-    if store.folder.exists() and not store.folder.is_dir():
+def _plan(study: spec.StudyLike, store: Store | None) -> Grid:
+    """Check a study and its folder in full, without changing anything."""
+    checked = spec.read(study)
+    if store and store.folder.exists() and not store.folder.is_dir():
         raise InputError(f"{store.folder} is a file, not a folder")
-    if store.manifest.exists():
-        try:
-            store.read_manifest()
-        except NewerFormatError:
-            raise
-        except InputError as error:
-            say(str(error))
-    if reason := grid.conflict(store.origins()):
-        raise InputError(f"{store.folder} holds {reason}; it was left as it is, so choose another folder")
+    grid = Grid(checked, Past(store))
+    for note in grid.past.notes:
+        say(note)
+    return grid
 
 
 def _missing(grid: Grid, store: Store, shares: dict[str, range]) -> list[Work]:
@@ -109,11 +106,10 @@ def _job_bytes(grid: Grid) -> int:
 def estimate(study: Any, out: PathLike | None = None, n_jobs: int | None = -1, shard: Any = (1, 1)) -> str:
     """What a sweep would do, in words. The study is checked in full, and nothing is written."""
     jobs, shard = count_jobs(n_jobs), _shard(shard)
-    grid = Grid(spec.read(study))
+    grid = _plan(study, store := None if out is None else Store(out))
     shares = _shares(grid, shard)
     total = new = sum(map(len, shares.values()))
-    if out is not None:
-        _check_folder(grid, store := Store(out))
+    if store:
         new = sum(len(gap) for key, share in shares.items() for gap in gaps(share, store.files(key).values()))
     disk = sum(len(share) * grid.series[key].result_bytes + 8192 for key, share in shares.items())
     jobs = memory.jobs_that_fit(jobs, _job_bytes(grid), 0, "the largest cell")
@@ -140,13 +136,13 @@ def sweep(
     If cells fail, the rest are finished, and then `SweepError` names them.
     """
     jobs, shard, wait = count_jobs(n_jobs), _shard(shard), checks.real("wait", wait, 0)
-    grid, store = Grid(spec.read(study)), Store(out)
-    _check_folder(grid, store)
+    grid = _plan(study, store := Store(out))
     jobs = 1 if dask else memory.jobs_that_fit(jobs, _job_bytes(grid), 0, "the largest cell")
     pool = DaskPool(dask, wait, say) if dask else ProcessPool(jobs) if jobs > 1 else Pool()
     with contextlib.closing(pool):
         cells = [dataclasses.asdict(cell) for cell in grid.cells]
-        summary = {"runs": grid.study.runs, "grid": list(grid.study.grid), "cells": cells}
+        summary = {"runs": grid.study.runs, "grid": grid.study.keys, "cells": cells}
+        grid.past.claim()
         store.write_manifest({"study": grid.study.definition, **summary})
         _keep_models(grid, store)
         shares = _shares(grid, shard)
@@ -167,7 +163,7 @@ def sweep(
 def _save(grid: Grid, store: Store, work: Work, first: int, block: Any) -> None:
     series = work.series
     header = {
-        "origin": grid.origin(series),
+        "origin": series.origin,
         "times": grid.times(series.settings["horizon"]).tolist(),
         "version": __version__,
     }

@@ -1,0 +1,200 @@
+"""The models and learners that a study lists: what each is called, and how it is made at a point of the grid."""
+
+import contextlib
+import dataclasses
+import json
+import os
+import re
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from .. import learners, models
+from ..core import checks, specs
+from ..core.checks import InputError, shown, unknown
+from ..learners import Learner
+from ..models.mdp import PeriodicMDP
+from . import state
+
+Options = dict[str, Any]
+_FILE_OPTIONS = {"fixed": "policy", "grid": "rows"}  # the built-ins' options that may name a file
+_MODEL_FILE = re.compile(r"((?:(?!:\w+=).)*\.(?:npz|csv))(?::(.*))?", re.IGNORECASE)
+
+
+def plain(value: object) -> Any:
+    """A value as JSON would give it back, so that it compares equal to a stored one."""
+
+    def convert(item: object) -> object:
+        if isinstance(item, np.ndarray | np.generic | range):
+            return np.asarray(item).tolist()
+        if isinstance(item, os.PathLike):
+            return os.fspath(item)
+        raise InputError(f"a study holds numbers, text, lists and tables here, not {shown(item)}")
+
+    try:
+        text = json.dumps(value, default=convert)
+    except InputError:
+        raise
+    except (TypeError, ValueError, RecursionError) as error:
+        raise InputError(f"a study holds numbers, text, lists and tables, not {shown(value)}") from error
+    return json.loads(text)
+
+
+@contextlib.contextmanager
+def blamed(where: str) -> Iterator[None]:
+    """Name the place of a failure. Users' own functions and classes can fail in any way."""
+    try:
+        yield
+    except Exception as error:
+        raise InputError(f"{where}: {checks.explain(error)}") from error
+
+
+def _beside(folder: Path, name: str, options: Options) -> Options:
+    """The options, with a file among them found from the study's folder."""
+    option = _FILE_OPTIONS.get(name, "")
+    if isinstance(path := options.get(option), str) and "\n" not in path:
+        return options | {option: str(folder / os.path.expanduser(path))}
+    return options
+
+
+@dataclass(frozen=True)
+class ModelEntry:
+    """label: None for the study's only `[model]`. source: where it comes from, as its stored runs record it."""
+
+    label: str | None
+    source: str
+    function: Callable[..., PeriodicMDP]
+    options: Options
+    folder: Path
+
+    def defaults(self) -> Options:
+        """The options that can be left out, as far as a study could spell them."""
+        found = {}
+        for key, value in specs.parameters(self.function).items():
+            with contextlib.suppress(InputError):
+                found[key] = plain(value)
+        return found
+
+    def make(self, point: Mapping[str, Any], instance: int | None) -> PeriodicMDP:
+        """Instance i of a random model is drawn with the model's own seed plus i."""
+        options = self.options | dict(point)
+        if instance is not None:
+            first = options.get("seed", self.defaults().get("seed")) or 0
+            options["seed"] = checks.whole("the model's seed", first, 0, 2**64) + instance
+        return models.build(self.function, _beside(self.folder, self.source, options))
+
+
+def _file(folder: Path, name: str) -> Callable[..., PeriodicMDP]:
+    if not os.path.isfile(path := folder / os.path.expanduser(name)):
+        near = [file.name for file in path.parent.glob("*") if file.suffix.lower() in (".csv", ".npz")]
+        raise unknown(f"file in {checks.printable(os.path.abspath(path.parent))}:", path.name, near)
+    return models.file_model(path)
+
+
+def _source(function: Callable[..., object]) -> str:
+    name = getattr(function, "__name__", type(function).__name__)
+    return name if function in models.REGISTRY.values() else f"{function.__module__}:{name}"
+
+
+def only_model(table: object, folder: Path) -> ModelEntry:
+    """The entry for `[model]`."""
+    if isinstance(table, PeriodicMDP):
+        return ModelEntry(None, "an object", lambda: table, {}, folder)
+    if not isinstance(table, Mapping):
+        raise InputError(f"model must be a table, [model], not {shown(table)}; a list of specs goes in models")
+    fixed = plain(dict(table))
+    if ("name" in fixed) == ("file" in fixed):
+        raise InputError(f"[model] needs either the key name or the key file, but has {checks.listed(fixed)}")
+    key = "file" if "file" in fixed else "name"
+    if not isinstance(given := fixed.pop(key), str):
+        raise InputError(f"model.{key} must be text, not {shown(given)}")
+    with blamed(f"model.{key}"):
+        if key == "file":
+            return ModelEntry(None, "a file", _file(folder, given), fixed, folder)
+        if given.lower().endswith((".csv", ".npz")):
+            raise InputError(f"for a model file, write file = {shown(given)}")
+        function, options = specs.resolve("model", given, models.REGISTRY)
+        return ModelEntry(None, _source(function), function, options | fixed, folder)
+
+
+def listed_model(given: object, folder: Path) -> ModelEntry:
+    """The entry for one item of `models`."""
+    if isinstance(given, PeriodicMDP):
+        return ModelEntry(f"mdp-{given.hash[:8]}", f"the object {given.hash}", lambda: given, {}, folder)
+    if callable(given):
+        return ModelEntry(getattr(given, "__name__", type(given).__name__), _source(given), given, {}, folder)
+    if not isinstance(given, str | os.PathLike):
+        raise InputError(f"a model is a spec such as 'riverswim:states=12' or a file, not {shown(given)}")
+    label = os.fspath(given)
+    if match := _MODEL_FILE.fullmatch(label):
+        options = plain(specs.parse_options(match[2] or ""))
+        return ModelEntry(label, f"the file {match[1]}", _file(folder, match[1]), options, folder)
+    function, options = specs.resolve("model", label, models.REGISTRY)
+    return ModelEntry(label, _source(function), function, options, folder)
+
+
+@dataclass(frozen=True)
+class LearnerEntry:
+    """given: a spec, a class or an object. target: what takes its options, if anything does. fixed: those it sets."""
+
+    label: str
+    given: object
+    target: Callable[..., object] | None
+    fixed: Options
+    folder: Path
+
+    def accepts(self, option: str) -> bool:
+        return self.target is not None and specs.accepts(self.target, option)
+
+    def make(self, overrides: Options) -> Learner:
+        name = next((name for name, cls in learners.REGISTRY.items() if cls is self.target), "")
+        if isinstance(self.given, str):
+            moved = _beside(self.folder, name, self.fixed | overrides)
+            return learners.make(self.given, moved if name else overrides)
+        if isinstance(self.given, type):
+            return learners.make(specs.call(self.given, overrides))
+        if isinstance(self.given, Learner) and overrides:
+            return dataclasses.replace(self.given, **overrides)
+        return learners.make(self.given)
+
+    def state(self, learner: Learner) -> str:
+        """A digest of what `learner` holds, or "" where a spec says it all."""
+        if isinstance(self.given, str):
+            return ""
+        if learner.code():
+            return state.digest([learner.code(), learner.options()])
+        simple = all(isinstance(value, str | int | float | None) for value in learner.options().values())
+        return "" if simple else state.digest(learner.options())
+
+
+def _learner(given: object, folder: Path) -> LearnerEntry:
+    if isinstance(given, str):
+        return LearnerEntry(given, given, *specs.resolve("learner", given, learners.REGISTRY), folder)
+    if isinstance(given, type):
+        return LearnerEntry(
+            given.name if given in learners.REGISTRY.values() else given.__name__, given, given, {}, folder
+        )
+    if isinstance(given, int | float | list | dict | None):
+        raise InputError(f"a learner is a spec such as 'pucrl2', not {shown(given)}")
+    learner = learners.make(given)
+    if learner is not given or learner.code() not in ((), (type(given),)):
+        return LearnerEntry(learner.spec, given, None, {}, folder)
+    defaults = specs.parameters(type(learner))
+    fixed = {key: value for key, value in learner.options().items() if repr(value) != repr(defaults.get(key))}
+    return LearnerEntry(learner.spec, given, type(learner), fixed, folder)
+
+
+def listed_learners(items: list[object], folder: Path) -> list[LearnerEntry]:
+    """The entries for `learners`. Objects whose specs read the same are told apart by a digest of their state."""
+    entries = [_learner(item, folder) for item in items]
+    counts = Counter(entry.label for entry in entries)
+    for i, entry in enumerate(entries):
+        if counts[entry.label] > 1 and not isinstance(entry.given, str):
+            learner = entry.make({})
+            mark = state.digest([entry.state(learner), state.code(learner)])
+            entries[i] = dataclasses.replace(entry, label=f"{entry.label} #{mark[:6]}")
+    return entries
