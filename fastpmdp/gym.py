@@ -1,50 +1,120 @@
-"""Any periodic MDP as a Gymnasium environment."""
+"""Any periodic MDP as a Gymnasium environment. Importing this module registers the id `fastpmdp/Periodic-v0`."""
 
-from typing import Any
+import dataclasses
+import os
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from . import models
 from .core import checks
 from .core.checks import InputError
+from .core.jit import Array
+from .models.formats import model_npz
+from .models.mdp import PeriodicMDP
 
-gymnasium: Any = checks.extra("gymnasium", "gymnasium")
+if TYPE_CHECKING:
+    import gymnasium
+else:
+    gymnasium = checks.extra("gymnasium", "gymnasium")
+
+ID = "fastpmdp/Periodic-v0"
+_ENTRY_POINT = f"{__name__}:PeriodicEnv"
+
+
+class _Spec(gymnasium.envs.registration.EnvSpec):
+    def to_json(self) -> str:
+        """A model that has no name goes in as the arrays of its file. That is left until now, as they can be large."""
+        options = {name: _plain(value) for name, value in self.kwargs.items()}
+        return gymnasium.envs.registration.EnvSpec.to_json(dataclasses.replace(self, kwargs=options))
+
+
+def _plain(value: object) -> object:
+    if isinstance(value, PeriodicMDP):
+        arrays = model_npz.as_arrays(value)
+        if not value.allowed.all():  # JSON has no -inf
+            arrays |= {"rewards": np.where(value.allowed, value.rewards, 0), "allowed": value.allowed}
+        return {name: array.tolist() for name, array in arrays.items()}
+    if isinstance(value, np.generic):
+        return value.item()
+    return os.fspath(value) if isinstance(value, os.PathLike) else value
 
 
 class PeriodicEnv(gymnasium.Env):
-    """Observations are [phase, state], or the state alone unless `observe_phase`. Rewards are in the model's units.
+    """A model as an environment, with rewards in the model's units. An episode never terminates.
 
-    An episode never terminates. It is truncated after `horizon` steps, if that is given.
+    `info` has the `phase`, and an `action_mask` of int8 [A] with 1 for each action that is allowed now.
+
+    Parameters
+    ----------
+    mdp : PeriodicMDP, spec or path
+    observe_phase : bool
+        Whether an observation is [phase, state], or the state alone.
+    horizon : int, optional
+        The step at which an episode is truncated.
+    render_mode : None
+        Nothing is rendered.
+
+    Examples
+    --------
+    >>> observation, info = fp.gym.PeriodicEnv("cosine").reset(seed=0)
+    >>> observation.tolist(), info["action_mask"].tolist()
+    ([0, 0], [1, 1])
     """
 
-    def __init__(self, mdp: Any, observe_phase: bool = True, horizon: float | None = None) -> None:
-        self.mdp = mdp = models.make(mdp)
+    def __init__(
+        self,
+        mdp: models.ModelLike | Mapping[str, Any],
+        observe_phase: bool = True,
+        horizon: float | None = None,
+        render_mode: None = None,
+    ) -> None:
+        if render_mode is not None:
+            raise InputError(f"a model cannot be rendered: render_mode must be None, not {checks.shown(render_mode)}")
+        if isinstance(mdp, Mapping) and "rewards" in mdp:  # from a spec's JSON
+            self.mdp = PeriodicMDP(**model_npz.from_arrays({name: np.array(part) for name, part in mdp.items()}))
+        else:
+            self.mdp = models.make(mdp)  # type: ignore[arg-type]
         self.observe_phase = checks.flag("observe_phase", observe_phase)
         self.horizon = None if horizon is None else checks.whole("horizon", horizon)
-        spaces = gymnasium.spaces
-        self.action_space = spaces.Discrete(mdp.n_actions)
-        self.observation_space = (
-            spaces.MultiDiscrete([mdp.period, mdp.n_states]) if observe_phase else spaces.Discrete(mdp.n_states)
-        )
-        options = {"mdp": mdp, "observe_phase": observe_phase, "horizon": horizon}
-        self.spec = gymnasium.envs.registration.EnvSpec("fastpmdp/Periodic-v0", PeriodicEnv, kwargs=options)
-        self._chance_of_high = mdp.unit_rewards
-        self._steps, self._state = 0, mdp.start
+        spaces, (period, states, actions) = gymnasium.spaces, self.mdp.rewards.shape
+        self.action_space = spaces.Discrete(actions)
+        self.observation_space = spaces.MultiDiscrete([period, states]) if observe_phase else spaces.Discrete(states)
+        self.spec = _Spec(ID, _ENTRY_POINT, kwargs={"mdp": mdp, "observe_phase": observe_phase, "horizon": horizon})
+        self._chance_of_high = self.mdp.unit_rewards
+        self._steps, self._state = 0, self.mdp.start
 
-    def _observe(self) -> tuple[Any, dict[str, int]]:
+    @property
+    def spec(self) -> gymnasium.envs.registration.EnvSpec | None:
+        return self._spec
+
+    @spec.setter
+    def spec(self, spec: gymnasium.envs.registration.EnvSpec | None) -> None:
+        # gymnasium.make sets a spec of its own, which could not write a model as JSON.
+        self._spec = spec and _Spec(**{f.name: getattr(spec, f.name) for f in dataclasses.fields(spec) if f.init})
+
+    def _observe(self) -> tuple[Array | int, dict[str, Any]]:
         phase = self._steps % self.mdp.period
-        return np.array([phase, self._state], np.int64) if self.observe_phase else self._state, {"phase": phase}
+        info = {"phase": phase, "action_mask": self.mdp.allowed[phase, self._state].astype(np.int8)}
+        return np.array([phase, self._state], np.int64) if self.observe_phase else self._state, info
 
-    def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict[str, int]]:
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[Array | int, dict[str, Any]]:
+        """Return to the start, in phase 0."""
         super().reset(seed=seed)
         self._steps, self._state = 0, self.mdp.start
         return self._observe()
 
-    def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, int]]:
+    def step(self, action: int) -> tuple[Array | int, float, bool, bool, dict[str, Any]]:
+        """Play an action. One that is not allowed is an error, and changes nothing."""
         mdp, matrix = self.mdp, self.mdp.matrix
         if not self.action_space.contains(action):
-            raise InputError(f"the action must be an integer from 0 to {mdp.n_actions - 1}, not {action!r}")
+            raise InputError(f"the action must be an integer from 0 to {mdp.n_actions - 1}, not {checks.shown(action)}")
         pair = (self._steps % mdp.period, self._state, int(action))
+        if not mdp.allowed[pair]:
+            raise InputError(f'{mdp.place(pair)} is not allowed; info["action_mask"] marks the actions that are')
         reward = mdp.rewards[pair]
         if mdp.noise == "bernoulli":
             reward = mdp.reward_range[int(self.np_random.random() < self._chance_of_high[pair])]
@@ -54,3 +124,7 @@ class PeriodicEnv(gymnasium.Env):
         self._steps += 1
         observation, info = self._observe()
         return observation, float(reward), False, self.horizon is not None and self._steps >= self.horizon, info
+
+
+if ID not in gymnasium.registry:
+    gymnasium.register(ID, _ENTRY_POINT, kwargs={"mdp": "cosine"})

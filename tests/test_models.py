@@ -93,3 +93,89 @@ def test_inventory_against_simulated_days():
     shop = fp.models.inventory()
     np.testing.assert_allclose(shop.transitions[5, 2, 4], np.bincount(6 - sold, minlength=9) / sold.size, atol=0.004)
     assert shop.rewards[5, 2, 4] == pytest.approx(np.mean(4 * sold - 0.2 * (6 - sold)) - 2 * 4 - 2, abs=0.05)
+
+
+TABLE = {
+    "jump_riverswim": (0.2096026667, 22.7893),
+    "ergodic_riverswim": (0.8662533045, 13.8776),
+    "two_state": (0.12 / 0.22, 10),
+    "two_state:delta=0.25,epsilon=0.5": (0.75, 4),
+    "three_state": (2 / 3, 200),
+    "access_control": (2.7476419506, 50.8366),
+    "access_control:release_first=true": (2.7432181823, 50.8366),
+    "forest": (3.24, 2.34568),
+    "deep_sea": (0.099, 18),
+    "deep_sea:size=4": (0.99 / 4, 6),
+    "four_room": (0.0748693639, 12.223),
+    "two_room": (0.0468331950, 21.1389),
+    "riverswim:shuffle=true,amplitude=0,prize=2": (2 * 0.42862243380, 14.7223),
+}
+
+
+@pytest.mark.parametrize("spec", TABLE)
+def test_the_fields_problems(spec):
+    gain, diameter = TABLE[spec]
+    assert fp.solve(spec).gain == pytest.approx(gain, abs=1e-10)
+    assert fp.diameter(spec) == pytest.approx(diameter, rel=5e-6)
+
+
+@pytest.mark.parametrize("spec", TABLE)
+@pytest.mark.parametrize("seed", [0, 1])
+def test_the_phase_matters_but_leaves_the_gain(spec, seed):
+    period = 3 if "deep_sea" in spec else 2 + seed
+    mdp = fp.models.make(f"{spec}{',' if ':' in spec else ':'}period={period},seed={seed}")
+    best = fp.solve(mdp)
+    assert mdp.period == period and best.gain == pytest.approx(TABLE[spec][0], abs=1e-10)
+    # In some state that the best policy keeps visiting, no one action is best in all phases.
+    visited = fp.evaluate(mdp, best.policy).occupancy.sum(axis=2) > 1e-6
+    assert ((best.gaps * visited[..., None]).max(axis=0).min(axis=1) > 1e-6).any()
+
+
+def test_the_seed_sets_the_relabelling():
+    assert len({fp.models.four_room(3, seed).hash for seed in (0, 0, 1)}) == 2
+    assert fp.models.forest(seed=5).hash == fp.models.forest().hash
+
+
+@pytest.mark.parametrize(
+    "text", ["S.#\n..G", "\ufeffS.#\r\n..G\r\n\r\n", "\n  S.# \n  ..G\t\n"], ids=["plain", "notepad", "indented"]
+)
+def test_a_grid_from_a_file(tmp_path, text):
+    (tmp_path / "map.txt").write_bytes(text.encode())
+    mdp = fp.models.make(f"grid:rows={tmp_path / 'map.txt'}")
+    assert mdp.hash == fp.models.grid(["S.#", "..G"]).hash
+    np.testing.assert_allclose(mdp.transitions[0, 1, 1], [0.1, 0.2, 0, 0.7, 0])  # down from the top middle
+
+
+@pytest.mark.parametrize(
+    "rows, message",
+    [
+        (["S.", "G"], "line 2 of the map has 1 cells"),
+        (["S.", "Gx"], "line 2 of the map has 'x'"),
+        (["SS", "G."], "one start"),
+        ([], "one start"),
+        ([1, 2], "list of strings"),
+        ("nowhere.txt", "no such map file"),
+    ],
+)
+def test_bad_maps(rows, message):
+    with pytest.raises(fp.InputError, match=message):
+        fp.models.grid(rows)
+
+
+@pytest.mark.parametrize(
+    "spec, start",
+    [
+        ("cosine:period=15", "419ad3b03d32ec28"),
+        ("riverswim", "4b23344383c15182"),
+        ("riverswim:period=7,states=12", "a0dc956c7e55a9df"),
+        ("garnet:states=4,actions=2,period=6", "bc8af8a2f81878ed"),
+        ("garnet:states=40,actions=3,period=2,branching=5", "986e9b21ef4dca49"),
+        ("storage", "0a5b905d52f7ef03"),
+        ("inventory", "1e822baf2a7f7759"),
+    ],
+)
+def test_hashes_are_those_that_studies_have_stored(spec, start, monkeypatch):
+    """They hold even if NumPy's vectorised functions are off in the last bit, as they are with AVX-512."""
+    for name in ("exp", "log", "sin", "cos"):
+        monkeypatch.setattr(np, name, lambda x, true=getattr(np, name): np.nextafter(true(x), np.inf))
+    assert fp.models.make(spec).hash.startswith(start)

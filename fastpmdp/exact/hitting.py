@@ -1,7 +1,7 @@
 """The diameter D_aug: the longest of the shortest expected times between two (phase, state)."""
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -128,8 +128,23 @@ def work(mdp: PeriodicMDP) -> float:
     return mdp.period * states**2 * (mdp.matrix.nnz / mdp.n_actions + 100 * mdp.period + states**2 / 3)
 
 
-def diameter(mdp: Any) -> float:
-    """D_aug (the paper's Eq. 4), over all ordered pairs of distinct (phase, state); inf if some pair is unreachable."""
+def diameter(mdp: models.ModelLike) -> float:
+    """D_aug (the paper's Eq. 4): the longest of the shortest expected times from one (phase, state) to another.
+
+    Parameters
+    ----------
+    mdp : PeriodicMDP, spec or path
+
+    Returns
+    -------
+    float
+        inf if some (phase, state) cannot reach some other by allowed actions.
+
+    Examples
+    --------
+    >>> round(fp.diameter("riverswim"), 2)
+    14.72
+    """
     mdp = models.make(mdp)
     period, states, actions = mdp.rewards.shape
     matrix = mdp.matrix

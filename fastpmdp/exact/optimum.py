@@ -1,8 +1,8 @@
 """The optimal gain ρ* and bias h of a known model: ρ* + h(n, s) = max_a r_n(s, a) + Σ p_n(s' | s, a) h(n + 1, s')."""
 
+import contextlib
 import math
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -12,6 +12,7 @@ from ..core.checks import InputError
 from ..core.jit import Array
 from ..models import graph
 from ..models.mdp import PeriodicMDP
+from . import penalties
 from .policy_iteration import PolicyIteration
 
 TOLERANCE = 2e-13  # on the bracket round the gain, as a share of the spread of the rewards
@@ -20,10 +21,20 @@ _PATIENCE = 32
 
 @dataclass(frozen=True)
 class Solution:
-    """gain: ρ*. bias [N, S]: 0 at the start. policy [N, S]. gaps [N, S, A]: what each action loses against the best.
+    """The optimum of a model, on what can be reached from its start.
 
-    reachable [N, S] marks what can be reached from the start; elsewhere bias and gaps are NaN and policy is 0.
-    transient [N, S] marks what can be reached, but can also be left for good.
+    Attributes
+    ----------
+    gain : float
+        ρ*, in the model's units.
+    bias : array [N, S]
+        h, which is 0 at the start and NaN where it cannot be reached.
+    policy : int array [N, S]
+        A best action. Where it cannot be reached, the first allowed one.
+    gaps : array [N, S, A]
+        What each action loses against the best: inf if it is forbidden, and NaN where it cannot be reached.
+    reachable, transient : bool arrays [N, S]
+        What can be reached from the start, and what of that can be left for good.
     """
 
     gain: float
@@ -39,13 +50,44 @@ class Solution:
         return float(np.ptp(self.bias[self.reachable]))
 
 
-def solve(mdp: Any) -> Solution:
-    """Solve a model on what can be reached from its start. The gain is right to 1e-12 of the reward range."""
+def solve(mdp: models.ModelLike) -> Solution:
+    """The optimal gain, bias and policy of a model. The gain is right to 1e-12 of the reward range.
+
+    Parameters
+    ----------
+    mdp : PeriodicMDP, spec or path
+        It is refused unless all that can be reached from its start has one optimal gain.
+
+    Returns
+    -------
+    Solution
+
+    Examples
+    --------
+    >>> best = fp.solve("riverswim")
+    >>> round(best.gain, 6), best.policy.tolist()
+    (0.428622, [[1, 1, 1, 1, 1, 1]])
+    """
     mdp = models.make(mdp)
     reachable, transient = _structure(mdp)
     usable = reachable[..., None] & mdp.allowed
-    low, width = mdp.rewards[usable].min(), np.ptp(mdp.rewards[usable])
-    rewards = np.where(reachable[..., None], mdp.rewards - low, 0) / (width or 1)
+    for floor in penalties.floors(mdp, reachable):
+        with contextlib.suppress(InputError):  # it may be a fault of the raised model alone
+            best = _solve(mdp, np.where(mdp.allowed, np.maximum(mdp.rewards, floor), -np.inf), reachable, transient)
+            if np.take_along_axis(mdp.rewards, best.policy[..., None], axis=2)[reachable].min() >= floor:
+                best.gaps[usable] += np.maximum(floor - mdp.rewards[usable], 0)
+                break
+    else:
+        floor, best = -math.inf, _solve(mdp, mdp.rewards, reachable, transient)
+    penalties.require_digits(mdp, usable, floor, best.gain)
+    return best
+
+
+def _solve(mdp: PeriodicMDP, means: Array, reachable: Array, transient: Array) -> Solution:
+    """The optimum of the model's transitions with the rewards `means` [N, S, A]."""
+    usable = reachable[..., None] & mdp.allowed
+    low, width = means[usable].min(), np.ptp(means[usable])
+    rewards = np.where(reachable[..., None], means - low, 0) / (width or 1)
 
     gain, bias, q = _value_iteration(mdp, rewards, reachable[0])
     if gain is None:

@@ -5,6 +5,7 @@ from scipy import sparse
 
 from ..core.checks import InputError
 from ..core.jit import Array
+from .limits import one_period
 from .reduction import Reduction, densify_if_full
 
 _GAIN_TIE = 2e-14
@@ -45,10 +46,7 @@ class PolicyIteration:
         chain, reward = self.rows[everywhere * self.actions + policy], rewards[everywhere, policy]
         phases = [slice(*ends) for ends in zip(self.bounds[:-1], self.bounds[1:], strict=True)]
         steps = [densify_if_full(chain[now, then]) for now, then in zip(phases, phases[1:] + phases[:1], strict=True)]
-        cycle = steps[-1]
-        for step in reversed(steps[:-1]):
-            cycle = densify_if_full(step @ cycle)
-        reduction = Reduction(cycle)
+        reduction = Reduction(one_period(steps))
 
         def backwards(income: Array, final: Array) -> Array:
             value = np.empty(policy.size)

@@ -102,6 +102,16 @@ class Reduction:
             value[stage.gone] = stage.onward @ value[stage.kept]
         return value
 
+    def occupancy(self, origin: Array) -> Array:
+        """[n]: the long-run share of steps in each state, from the distribution `origin` [n]: origin P*."""
+        share = origin.copy()
+        for stage in self.stages:
+            share[stage.kept] += share[stage.gone] @ stage.onward
+        share /= self.time
+        for stage in reversed(self.stages):
+            share[stage.gone] = share[stage.kept] @ stage.into / stage.out
+        return share
+
     def bias(self, excess: Array) -> Array:
         """[n]: the solution of h = excess + P h with P* h = 0, for an `excess` whose average is 0."""
         value = self._gathered(excess)

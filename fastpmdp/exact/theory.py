@@ -1,9 +1,11 @@
 """Quantities from the paper's analysis."""
 
 import math
-from typing import Any
+from collections.abc import Sequence
+from typing import overload
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from .. import models
 from ..core import checks
@@ -19,14 +21,37 @@ def bound_factor(mdp: PeriodicMDP, d_aug: float) -> float:
     return 34 * d_aug * mdp.n_states * mdp.period * math.sqrt(mdp.n_actions) * width if width else 0.0
 
 
-def bound_growth(horizon: Any, delta: float = 0.05) -> Array:
+def bound_growth(horizon: ArrayLike, delta: float = 0.05) -> Array:
     """√(T ln(T/δ)): the rest of Theorem 1."""
     horizon = np.asarray(horizon, float)
     return np.sqrt(horizon * np.log(horizon / delta))
 
 
-def regret_bound(mdp: Any, horizon: Any, delta: float = 0.05) -> Any:
-    """Theorem 1, 34 D_aug S N √(A T ln(T/δ)), in the model's units, for one horizon or an array of them."""
+@overload
+def regret_bound(mdp: models.ModelLike, horizon: float, delta: float = 0.05) -> float: ...
+@overload
+def regret_bound(mdp: models.ModelLike, horizon: Sequence[float] | Array, delta: float = 0.05) -> Array: ...
+def regret_bound(mdp: models.ModelLike, horizon: ArrayLike, delta: float = 0.05) -> float | Array:
+    """Theorem 1, 34 D_aug S N √(A T ln(T/δ)), times the width of the reward range.
+
+    Parameters
+    ----------
+    mdp : PeriodicMDP, spec or path
+    horizon : float or array-like
+        T, or several.
+    delta : float
+        The bound holds with chance 1 - δ.
+
+    Returns
+    -------
+    float or array
+        In the model's units, with the shape of `horizon`.
+
+    Examples
+    --------
+    >>> f"{fp.regret_bound('two_state', 1e6):.3g}"
+    '3.94e+06'
+    """
     delta = checks.real("delta", delta, 0, 1, "()")
     for each in arrays.numeric("horizon", horizon).flat:
         checks.real("horizon", each, 1)
@@ -35,10 +60,26 @@ def regret_bound(mdp: Any, horizon: Any, delta: float = 0.05) -> Any:
     return bound if np.ndim(bound) else float(bound)
 
 
-def variation_budgets(mdp: Any, horizon: float) -> tuple[float, float]:
+def variation_budgets(mdp: models.ModelLike, horizon: float) -> tuple[float, float]:
     """(B_r, B_p) of the paper's Section IV-A, with B_r in the model's units.
 
-    B_r = Σ_{t<T} max_{s,a} |r_{t+1} - r_t| and B_p = Σ_{t<T} max_{s,a} ‖p_{t+1} - p_t‖₁.
+    B_r = Σ_{t<T} max_{s,a} |r_{t+1} - r_t| and B_p = Σ_{t<T} max_{s,a} ‖p_{t+1} - p_t‖₁, over the pairs
+    that are allowed at both times.
+
+    Parameters
+    ----------
+    mdp : PeriodicMDP, spec or path
+    horizon : int
+        T.
+
+    Returns
+    -------
+    (float, float)
+
+    Examples
+    --------
+    >>> fp.variation_budgets("riverswim", 1000)
+    (0.0, 0.0)
     """
     mdp = models.make(mdp)
     cycles, rest = divmod(checks.whole("horizon", horizon) - 1, mdp.period)

@@ -3,18 +3,60 @@
 import os
 import re
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, TypeAlias
 
 from ..core import specs
 from ..core.checks import InputError
+from ..core.files import PathLike
 from .applied import inventory, storage
+from .classics import access_control, deep_sea, forest, three_state, two_state
+from .grids import four_room, grid, two_room
 from .mdp import PeriodicMDP, load_model
-from .synthetic import cosine, garnet, riverswim
+from .rivers import ergodic_riverswim, jump_riverswim, riverswim
+from .synthetic import cosine, garnet
 
-__all__ = ["REGISTRY", "cosine", "garnet", "inventory", "make", "riverswim", "storage"]
+__all__ = [
+    "REGISTRY",
+    "access_control",
+    "cosine",
+    "deep_sea",
+    "ergodic_riverswim",
+    "forest",
+    "four_room",
+    "garnet",
+    "grid",
+    "inventory",
+    "jump_riverswim",
+    "make",
+    "riverswim",
+    "storage",
+    "three_state",
+    "two_room",
+    "two_state",
+]
+
+ModelLike: TypeAlias = PeriodicMDP | PathLike
+"""A model, a spec or the path of a model file."""
 
 REGISTRY: dict[str, Callable[..., PeriodicMDP]] = {
-    model.__name__: model for model in (cosine, riverswim, garnet, storage, inventory)
+    model.__name__: model
+    for model in (
+        cosine,
+        riverswim,
+        garnet,
+        storage,
+        inventory,
+        jump_riverswim,
+        ergodic_riverswim,
+        two_state,
+        three_state,
+        access_control,
+        forest,
+        deep_sea,
+        four_room,
+        two_room,
+        grid,
+    )
 }
 
 
@@ -25,7 +67,7 @@ def build(function: Callable[..., Any], options: Mapping[str, Any]) -> PeriodicM
     return model
 
 
-def file_model(path: Any) -> Callable[..., PeriodicMDP]:
+def file_model(path: PathLike) -> Callable[..., PeriodicMDP]:
     """A model file as a function whose options replace what the file says."""
 
     def file(reward_range: Any = None, noise: str | None = None, start: int | str | None = None) -> PeriodicMDP:
@@ -35,8 +77,24 @@ def file_model(path: Any) -> Callable[..., PeriodicMDP]:
     return file
 
 
-def make(model: Any) -> PeriodicMDP:
-    """A model from a spec such as "cosine:period=15", a path, or a model."""
+def make(model: ModelLike) -> PeriodicMDP:
+    """The model that a spec or a path names.
+
+    Parameters
+    ----------
+    model : str, path or PeriodicMDP
+        A spec such as "cosine:period=15" or "module:function:option=1", a model file with optional
+        options as in "mine.npz:start=2", or a model, which is returned as it is.
+
+    Returns
+    -------
+    PeriodicMDP
+
+    Examples
+    --------
+    >>> fp.models.make("forest:states=5,period=2")
+    PeriodicMDP(period=2, n_states=5, n_actions=2)
+    """
     if isinstance(model, PeriodicMDP):
         return model
     if isinstance(model, os.PathLike):

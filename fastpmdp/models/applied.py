@@ -1,30 +1,45 @@
 """Problems with a natural period: a day of electricity prices, a week of demand."""
 
+import math
+import os
 from collections.abc import Sequence
+from pathlib import Path
 
 import numpy as np
 from scipy import special
 
 from ..core import checks
 from ..core.checks import InputError
+from ..core.files import PathLike
 from ..core.jit import Array
-from . import arrays
+from . import arrays, building
+from .formats import series
 from .mdp import PeriodicMDP
 
 WEEKDAYS = ("Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun")
 
 
-def _curve(name: str, values: Sequence[float]) -> Array:
+def _curve(name: str, values: Sequence[float] | Array | PathLike) -> Array:
+    """One finite number per phase, from a list or a file."""
+    if isinstance(values, str | os.PathLike):
+        values = series.read(Path(values))
+    if isinstance(values, list | tuple):
+        for phase, value in enumerate(values):
+            if isinstance(value, str):
+                raise InputError(f"{name} must be numbers, but has the text {checks.shown(value)} in phase {phase}")
     curve = arrays.numeric(name, values).astype(float)
-    if curve.ndim != 1 or curve.size == 0 or not np.isfinite(curve).all():
-        raise InputError(f"{name} must be a list of finite numbers, one per phase, not {values!r}")
+    if curve.ndim == 0 or curve.size == 0 or curve.size != max(curve.shape):
+        raise InputError(f"{name} must be a file or a list of numbers, one per phase, but has the shape {curve.shape}")
+    curve = curve.ravel()
+    for phase in np.flatnonzero(~np.isfinite(curve))[:1].tolist():
+        raise InputError(f"{name} must be finite, but is {curve[phase]} in phase {phase}")
     return curve
 
 
 def storage(
     capacity: int = 4,
     rate: int = 1,
-    prices: Sequence[float] | None = None,
+    prices: Sequence[float] | Array | PathLike | None = None,
     efficiency: float = 0.9,
     failure: float = 0.05,
     noise: str = "none",
@@ -32,9 +47,28 @@ def storage(
     """A battery that trades against a daily price curve. The state is its charge, from 0 to `capacity`.
 
     The actions are hold, buy 1 … `rate` units and sell 1 … `rate`, cut to what the battery can take or give.
-    prices: one per phase. Default: 24 made-up hourly prices, low at night, with peaks at 8:00 and 19:00.
-    efficiency: the share of a discharged unit that is sold.
-    failure: the chance that an order is not filled, so that no energy or money moves.
+
+    Parameters
+    ----------
+    capacity, rate : int
+        The units that the battery holds, and that it can trade in a step.
+    prices : list of float, or path, optional
+        One per phase, or a file of them. Default: 24 made-up hourly prices, with peaks at 8:00 and 19:00.
+    efficiency : float
+        The share of a discharged unit that is sold.
+    failure : float
+        The chance that an order is not filled, so that no energy or money moves.
+    noise : {"none", "bernoulli"}
+        As for `PeriodicMDP`.
+
+    Returns
+    -------
+    PeriodicMDP
+
+    Examples
+    --------
+    >>> round(fp.solve(fp.models.storage(capacity=1, prices=[10, 50], efficiency=0.8, failure=0)).gain, 6)
+    15.0
     """
     capacity = checks.whole("capacity", capacity)
     rate = checks.whole("rate", rate, 1, capacity)
@@ -42,7 +76,8 @@ def storage(
     failure = checks.real("failure", failure, 0, 1, "[)")
     if prices is None:
         bumps = ((3, 2.5, -15), (8, 1.5, 20), (13, 2, -8), (19, 2, 40))  # hour, width, height
-        price = 40 + sum(top * np.exp(-0.5 * ((np.arange(24) - hour) / width) ** 2) for hour, width, top in bumps)
+        hours = np.arange(24)
+        price = 40 + sum(top * building.each(math.exp, -0.5 * ((hours - at) / width) ** 2) for at, width, top in bumps)
     else:
         price = _curve("prices", prices)
     shape = (np.size(price), capacity + 1, 2 * rate + 1)
@@ -62,7 +97,7 @@ def storage(
 def inventory(
     capacity: int = 8,
     max_order: int | None = None,
-    demand: Sequence[float] = (1, 1, 1, 2, 3, 5, 2),
+    demand: Sequence[float] | Array | PathLike = (1, 1, 1, 2, 3, 5, 2),
     price: float = 4.0,
     cost: float = 2.0,
     delivery: float = 2.0,
@@ -71,9 +106,33 @@ def inventory(
 ) -> PeriodicMDP:
     """A shop with Poisson demand whose mean, `demand`, follows the week. The state is the stock in the morning.
 
-    Action a orders a units (up to `max_order`, by default the capacity), cut to the free space. They arrive at
-    once, at `cost` each plus `delivery` per order. Sales earn `price`, demand beyond the stock is lost, and
-    each unit left overnight costs `holding`.
+    Action a orders a units, cut to the free space, which arrive at once. Demand beyond the stock is lost.
+
+    Parameters
+    ----------
+    capacity : int
+        The most that the shop can stock.
+    max_order : int, optional
+        The largest order, by default the capacity.
+    demand : list of float, or path
+        The mean demand in each phase, or a file of them.
+    price, cost : float
+        Of one unit, sold and ordered.
+    delivery : float
+        The cost of placing an order.
+    holding : float
+        The cost of each unit left overnight.
+    noise : {"none", "bernoulli"}
+        As for `PeriodicMDP`.
+
+    Returns
+    -------
+    PeriodicMDP
+
+    Examples
+    --------
+    >>> fp.models.inventory(capacity=3, demand=[1, 4])
+    PeriodicMDP(period=2, n_states=4, n_actions=4)
     """
     capacity = checks.whole("capacity", capacity)
     max_order = capacity if max_order is None else checks.whole("max_order", max_order, 1, capacity)
@@ -86,12 +145,12 @@ def inventory(
     arrays.require_room(pairs, pairs * (capacity + 1))
 
     level = np.arange(capacity + 1)
-    mass = np.exp(special.xlogy(level, mean[:, None]) - mean[:, None] - special.gammaln(level + 1))
+    mass = building.each(math.exp, special.xlogy(level, mean[:, None]) - mean[:, None] - special.gammaln(level + 1))
     sold = level[:, None] - level
     overnight = np.where(sold >= 0, mass[:, np.abs(sold)], 0)  # [n, stock after delivery, stock at night]
     overnight[:, 1:, 0] = special.gammainc(level[1:], mean[:, None])  # P(demand >= stock)
     overnight[:, 0, 0] = 1
-    remaining = overnight @ level
+    remaining = np.cumsum(overnight * level, axis=2)[..., -1]  # BLAS adds in an order that depends on the processor
 
     stocked = np.minimum(level[:, None] + np.arange(max_order + 1), capacity)
     ordered = stocked - level[:, None]

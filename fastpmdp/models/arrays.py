@@ -24,10 +24,15 @@ Transitions: TypeAlias = Array | sparse.csr_array
 _BY_ACTION = "for one matrix per action, [A, S, S] as in the MDP toolboxes, use PeriodicMDP.from_toolbox"
 
 
-def label(name: object) -> str:
+def label(name: object, width: int = 40) -> str:
     """A user's label for a message: as it is if that is short and harmless."""
     text = str(name)
-    return text if len(text) <= 40 and text.isprintable() else shown(text, 40)
+    return text if len(text) <= width and text.isprintable() else shown(text, width)
+
+
+def listed(names: Sequence[object]) -> str:
+    """The first few of a user's labels."""
+    return ", ".join(map(label, names[:6])) + ", …" * (len(names) > 6)
 
 
 def numbered(index: Sequence[Any]) -> str:

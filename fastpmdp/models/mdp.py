@@ -1,11 +1,15 @@
 """The periodic MDP: transitions p_n(s' | s, a) and mean rewards r_n(s, a) that repeat every N steps."""
 
 import hashlib
+import itertools
 import math
-from collections.abc import Callable, Mapping, Sequence
+import os
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from types import ModuleType
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -16,26 +20,44 @@ from ..core.checks import InputError
 from ..core.files import PathLike
 from ..core.jit import Array, frozen
 from . import arrays, graph
-from .formats import model_csv, model_npz, toy_text
+from .formats import model_csv, model_npz, toolboxes, toy_text
 
 LABELLED = ("phase", "state", "action")
+Matrix: TypeAlias = ArrayLike | sparse.sparray | sparse.spmatrix
 
 
 class PeriodicMDP:
     """A validated, immutable periodic MDP. Step t = 1, 2, … is in phase (t - 1) mod N.
 
-    transitions: [N, S, A, S], or a SciPy sparse matrix (N·S·A, S). Rows within 1e-6 of 1 are renormalised.
-    rewards: mean rewards [N, S, A], in any units.
-    reward_range: what learners are told. Default: (0, 1) if the rewards fit, else their minimum and maximum.
-    noise: "none", or "bernoulli" for a reward at one of the two ends of the range.
-    start: the state at t = 1, by its number from 0 or by its name.
-    labels: names for any of "phase", "state" and "action", used in messages, tables and figures.
+    Parameters
+    ----------
+    transitions : array-like [N, S, A, S], or SciPy sparse matrix (N·S·A, S)
+        p_n(s' | s, a). Rows that miss 1 by rounding alone are renormalised.
+    rewards : array-like [N, S, A]
+        Mean rewards, in any units. -inf forbids a pair.
+    reward_range : (float, float), optional
+        What learners see as 0 and 1. Default: (0, 1) if the rewards fit, else their minimum and maximum.
+    noise : {"none", "bernoulli"}
+        The second pays one of the two ends of the range, with the same mean.
+    start : int or str
+        The state at t = 1, by its number from 0 or by its name.
+    labels : dict, optional
+        Names for any of "phase", "state" and "action", used in messages, tables and figures.
+    allowed : booleans [N, S, A] or [S, A], optional
+        The pairs that may be played. What `transitions` and `rewards` hold for the others is ignored.
+
+    Examples
+    --------
+    >>> transitions = [[[[1, 0], [0.5, 0.5]], [[0.25, 0.75], [0, 0]]]]
+    >>> mdp = fp.PeriodicMDP(transitions, [[[1, 0], [4, 0]]], allowed=[[True, True], [True, False]])
+    >>> round(fp.solve(mdp).gain, 6)
+    2.666667
     """
 
     def __init__(
         self,
-        transitions: Any,
-        rewards: Any,
+        transitions: Matrix,
+        rewards: ArrayLike,
         reward_range: Sequence[float] | None = None,
         noise: str = "none",
         start: int | str = 0,
@@ -44,10 +66,12 @@ class PeriodicMDP:
         allowed: ArrayLike | None = None,
     ) -> None:
         transitions, rewards = arrays.shaped(transitions, rewards)
-        self._labels = _clean_labels(labels or {}, rewards.shape)
+        self._labels = _clean_labels({} if labels is None else labels, rewards.shape)
         self._noise = checks.choice("noise", noise, ("none", "bernoulli"))
         if isinstance(start, str) and (names := self._labels.get("state")):
-            start = names.index(checks.choice("start", start, names))
+            if start not in names:
+                raise InputError(f"unknown start {checks.shown(start)}; the states are {arrays.listed(names)}")
+            start = names.index(start)
         self._start = checks.whole("start", start, 0, rewards.shape[1] - 1)
         mask = None if allowed is None else arrays.clean_mask(allowed, rewards.shape)
         self._rewards = arrays.clean_rewards(rewards, self.place, mask)
@@ -60,7 +84,7 @@ class PeriodicMDP:
     def _close_dead_ends(self) -> None:
         """Forbid the empty rows of what cannot be reached. Refuse a model in which play can come to a halt."""
         shape, p = self._rewards.shape, self._transitions
-        filled = p.any(axis=3) if isinstance(p, np.ndarray) else np.diff(p.indptr).reshape(shape) > 0
+        filled = np.diff(p.indptr).reshape(shape) > 0 if sparse.issparse(p) else p.any(axis=3)
         empty, stuck = ~filled & (self._rewards > -np.inf), ~filled.any(axis=2)
         if not (empty.any() or stuck.any()):
             return
@@ -184,40 +208,167 @@ class PeriodicMDP:
 
     @classmethod
     def from_functions(
-        cls, transitions_at: Callable[[int], Any], rewards_at: Callable[[int], Any], period: int, **options: Any
+        cls,
+        transitions_at: Callable[[int], ArrayLike],
+        rewards_at: Callable[[int], ArrayLike],
+        period: int,
+        **options: Any,
     ) -> "PeriodicMDP":
-        """Sample functions of the time t = 1, 2, … that return [S, A, S] and [S, A].
+        """Sample functions of the time t = 1, 2, …. They are refused unless two more periods repeat the first.
 
-        They are refused unless the second and third periods repeat the first. `options` go to the constructor.
+        Parameters
+        ----------
+        transitions_at, rewards_at : callable
+            Given t, they return [S, A, S] and [S, A].
+        period : int
+            N.
+        **options
+            For the constructor.
+
+        Returns
+        -------
+        PeriodicMDP
+
+        Examples
+        --------
+        >>> fp.PeriodicMDP.from_functions(lambda t: [[[1], [1]]], lambda t: [[t % 3, 1]], period=3)
+        PeriodicMDP(period=3, n_states=1, n_actions=2)
         """
         period = checks.whole("period", period, high=10**7)
         return cls(_sample("transitions", transitions_at, period), _sample("rewards", rewards_at, period), **options)
 
     @classmethod
-    def from_gymnasium(cls, envs: Any, **options: Any) -> "PeriodicMDP":
-        """Read the tables of one Gymnasium toy-text environment, or of a list with one per phase."""
-        return cls(**toy_text.read(envs) | options)
+    def from_toolbox(cls, P: Matrix | Sequence[Matrix], R: Matrix | Sequence[Matrix], **options: Any) -> "PeriodicMDP":
+        """A stationary model from the arrays of pymdptoolbox or MATLAB's MDP toolbox, which go by action first.
+
+        Parameters
+        ----------
+        P : array-like [A, S, S], or list of A dense or sparse matrices [S, S]
+            MATLAB's [S, S, A] is recognised unless S = A.
+        R : array-like [S, A] or [S], or a reward per transition in a form that P may have
+        **options
+            For the constructor.
+
+        Returns
+        -------
+        PeriodicMDP
+
+        Examples
+        --------
+        >>> P = [[[0.9, 0.1], [0.6, 0.4]], [[0.1, 0.9], [1, 0]]]
+        >>> round(fp.solve(fp.PeriodicMDP.from_toolbox(P, [[0, 0], [3, 0]])).gain, 6)
+        1.8
+        """
+        return cls(*toolboxes.by_action(P, R), **options)
+
+    @classmethod
+    def from_pairs(
+        cls,
+        states: ArrayLike,
+        actions: ArrayLike,
+        transitions: Matrix,
+        rewards: ArrayLike,
+        phases: ArrayLike | None = None,
+        **options: Any,
+    ) -> "PeriodicMDP":
+        """A model from one row per allowed pair, as QuantEcon keeps them. Pairs with no row are forbidden.
+
+        Parameters
+        ----------
+        states, actions : int array-like [K]
+            The pair of each row, counted from 0.
+        transitions : array-like or sparse matrix [K, S]
+        rewards : array-like [K]
+        phases : int array-like [K], optional
+            The phase of each row. By default the model is stationary.
+        **options
+            For the constructor.
+
+        Returns
+        -------
+        PeriodicMDP
+
+        Examples
+        --------
+        >>> mdp = fp.PeriodicMDP.from_pairs([0, 0, 1], [0, 1, 0], [[1, 0], [0.5, 0.5], [0.25, 0.75]], [1, 0, 4])
+        >>> mdp.allowed.tolist()
+        [[[True, True], [True, False]]]
+        """
+        return cls(*toolboxes.by_pair(states, actions, transitions, rewards, phases), **options)
+
+    @classmethod
+    def from_gymnasium(cls, envs: object, **options: Any) -> "PeriodicMDP":
+        """Read Gymnasium's toy-text tables. A terminating transition restarts play.
+
+        Parameters
+        ----------
+        envs : environment or its bare table `P`, or a list with one per phase
+            Wrappers that transform or clip rewards are applied, a time limit warns, and any other
+            that may change the problem is refused.
+        **options
+            For the constructor. A bare table starts and restarts in `start`, by default its first state.
+
+        Returns
+        -------
+        PeriodicMDP
+
+        Examples
+        --------
+        >>> fp.solve(fp.PeriodicMDP.from_gymnasium({0: {0: [(1.0, 0, 2.0, False)]}})).gain
+        2.0
+        """
+        return cls(**toy_text.read(envs, options))
 
     def save(self, path: PathLike) -> None:
-        """Write the model as .npz or .csv, by the suffix."""
+        """Write the model, so that `load_model` reads it back.
+
+        Parameters
+        ----------
+        path : path
+            Its suffix, .npz or .csv, chooses the format.
+
+        Examples
+        --------
+        >>> fp.models.forest().save("forest.csv")
+        """
         _format(path).write(Path(path), self)
 
 
 def load_model(path: PathLike, **options: Any) -> PeriodicMDP:
-    """Read a model from .npz or .csv. `options` (reward_range, noise, start) replace what the file says."""
+    """Read a model file.
+
+    Parameters
+    ----------
+    path : path
+        Its suffix, .npz or .csv, tells the format.
+    **options
+        Arguments of `PeriodicMDP`, such as `reward_range`, `noise` and `start`, which replace what the file says.
+
+    Returns
+    -------
+    PeriodicMDP
+
+    Examples
+    --------
+    >>> fp.models.cosine().save("cosine.npz")
+    >>> fp.load_model("cosine.npz", start=1).start
+    1
+    """
     reader = _format(path)
-    if not Path(path).is_file():
-        raise InputError(f"no such model file: {path}")
+    if not os.path.isfile(path):
+        raise InputError(f"no such model file: {arrays.label(path, 200)}")
     try:
         return PeriodicMDP(**reader.read(Path(path)) | options)
     except InputError as error:
         raise InputError(f"{path}: {error}") from error
 
 
-def _format(path: PathLike) -> Any:
+def _format(path: PathLike) -> ModuleType:
     formats = {".npz": model_npz, ".csv": model_csv}
+    if not isinstance(path, str | os.PathLike):
+        raise InputError(f"a model file is given by its path, not as {type(path).__name__}")
     if (suffix := Path(path).suffix.lower()) not in formats:
-        raise InputError(f"{path}: a model file must end in .npz or .csv")
+        raise InputError(f"{arrays.label(path, 200)}: a model file must end in .npz or .csv")
     return formats[suffix]
 
 
@@ -230,12 +381,20 @@ def _locked(transitions: Any) -> Any:
 
 
 def _clean_labels(labels: Mapping[str, Sequence[Any]], shape: tuple[int, ...]) -> dict[str, tuple[str, ...]]:
+    if not isinstance(labels, Mapping):
+        raise InputError(f'labels must be a dict such as {{"state": names}}, not {checks.shown(labels)}')
     clean = {}
     for axis, given in labels.items():
         count = shape[LABELLED.index(checks.choice("axis in labels", axis, LABELLED))]
-        clean[axis] = tuple(map(str, given))
-        if len(clean[axis]) != count or len(set(clean[axis])) != count:
-            raise InputError(f"labels needs {count} distinct names for {axis}, not {clean[axis][:10]}")
+        if not isinstance(given, Iterable):
+            raise InputError(f"labels needs a list of names for {axis}, not {checks.shown(given)}")
+        names = clean[axis] = tuple(map(str, itertools.islice(given, count + 1)))
+        if len(names) != count:
+            found = "more" if len(names) > count else len(names)
+            raise InputError(f"labels needs {count} distinct names for {axis}, but has {found}")
+        name, times = Counter(names).most_common(1)[0]
+        if times > 1:
+            raise InputError(f"labels needs {count} distinct names for {axis}, but repeats {checks.shown(name)}")
     return clean
 
 
@@ -254,8 +413,9 @@ def _sample(name: str, function: Callable[[int], Any], period: int) -> Array:
     for t in range(period + 1, 3 * period + 1):
         value, first = at(t), values[(t - 1) % period]
         if not np.allclose(value, first, rtol=0, atol=1e-7 * scale, equal_nan=True):
+            differs = ~np.isclose(value, first, rtol=0, atol=0, equal_nan=True)
             raise InputError(
                 f"{name} are not periodic with period {period}: t = {t} differs from "
-                f"t = {(t - 1) % period + 1} by {np.abs(value - first).max():.3g}"
+                f"t = {(t - 1) % period + 1} by {np.abs(value[differs] - first[differs]).max():.3g}"
             )
     return values

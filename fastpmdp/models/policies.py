@@ -14,6 +14,7 @@ from ..core.checks import InputError
 from ..core.files import PathLike
 from ..core.jit import Array
 from . import arrays, graph
+from .formats import policy_csv
 from .mdp import PeriodicMDP
 
 PolicyLike: TypeAlias = ArrayLike | PathLike
@@ -29,8 +30,6 @@ def as_policy(mdp: PeriodicMDP, policy: PolicyLike) -> Array:
     """
     if not isinstance(policy, str | os.PathLike):
         return _checked(mdp, policy)
-    from .formats import policy_csv
-
     table = policy_csv.read(Path(policy), mdp)
     try:
         return _checked(mdp, table)
@@ -52,7 +51,7 @@ def _checked(mdp: PeriodicMDP, policy: ArrayLike) -> Array:
             f"or a file, but this has the shape {table.shape}"
         )
 
-    forbidden = (weights > 0) & ~mdp.allowed
+    forbidden: Array = (weights > 0) & ~mdp.allowed
     faulty = forbidden.any(axis=2) | ~weights.any(axis=2)
     if faulty.any():
         reached = graph.reachable(moves(mdp, 1.0 * weights), (*shape[:2], 1), mdp.start)
@@ -78,7 +77,7 @@ def _numbers(mdp: PeriodicMDP, policy: ArrayLike) -> Array:
     for index, cell in np.ndenumerate(cells):
         if isinstance(cell, str):
             if cell not in names:
-                valid = ", ".join(map(arrays.label, list(names)[:8])) + ", …" * (len(names) > 8)
+                valid = arrays.listed(list(names))
                 raise InputError(f"the policy names the action {checks.shown(cell)}, but the model has {valid}")
             cells[index] = names[cell]
     return arrays.numeric("the policy", cells)

@@ -1,0 +1,45 @@
+"""Rewards so large that they swamp the others, since a solver's error is a share of the spread of all rewards."""
+
+import numpy as np
+
+from ..core.checks import InputError
+from ..core.jit import Array
+from ..models.mdp import PeriodicMDP
+
+_DUST = 1e-14  # what rounding leaves of a reward of 0
+_HARMLESS = 1e3
+_SWAMPED = 1e6
+
+
+def _ordinary_size(rewards: Array) -> float:
+    """The size of the rewards that are no outliers: that of the median or the highest, whichever is less."""
+    values = np.unique(rewards[np.abs(rewards) > _DUST])
+    if values.size < 2:
+        return float(np.abs(values).min(initial=1))
+    return float(min(np.sort(np.abs(values))[(values.size - 1) // 2], abs(values[-1])))
+
+
+def floors(mdp: PeriodicMDP, reachable: Array) -> list[float]:
+    """Levels to which penalties may be raised, the highest first.
+
+    If the best policy of the raised model plays no raised pair, it is the best of the true one, with the same bias.
+    """
+    best, rewards = mdp.rewards[reachable].max(axis=1), mdp.rewards[reachable[..., None] & mdp.allowed]
+    size = np.abs(best).max()
+    if rewards.min() >= -_HARMLESS * size:
+        return []
+    size = size if size > _DUST else _ordinary_size(rewards)
+    return [-factor * size for factor in (2, 1e2, 1e4) if rewards.min() < -size * max(_HARMLESS, factor)]
+
+
+def require_digits(mdp: PeriodicMDP, usable: Array, floor: float, gain: float) -> None:
+    """Refuse a gain that was found among rewards (those of `usable` [N, S, A], raised to `floor`) which dwarf it."""
+    rewards = np.maximum(mdp.rewards[usable], floor)
+    spread = np.ptp(rewards)
+    if spread > max(_HARMLESS, _SWAMPED * abs(gain)) and spread > _SWAMPED * _ordinary_size(rewards):
+        index = np.argwhere(usable)[np.abs(rewards).argmax()]
+        raise InputError(
+            f"the reward of {mdp.rewards[tuple(index)]:g} at {mdp.place(index)} swamps the others, so the gain would "
+            "lose its digits. To rule an action out, forbid it, and those that lead to a state with no other, "
+            "with `allowed` or a reward of -inf"
+        )

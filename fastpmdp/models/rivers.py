@@ -1,0 +1,139 @@
+"""RiverSwim and its variants. Action 0 is left, and a move off an end stays there."""
+
+import math
+
+import numpy as np
+
+from ..core import checks
+from ..core.jit import Array
+from . import arrays, building
+from .building import Move
+from .mdp import PeriodicMDP
+
+LEFT, RIGHT = 0, 1
+_LABELS = {"action": ("left", "right")}
+# Probabilities of (back, forward) under RIGHT: at the left end, in an inner state, at the right end.
+_RIVERS = {"classic": ((0, 0.6), (0.05, 0.35), (0.4, 0)), "ucrl3": ((0, 0.4), (0.05, 0.4), (0.05, 0))}
+
+
+def _swim(states: int, action: int, back: Array | float, stay: Array | float, forward: Array | float) -> list[Move]:
+    s = np.arange(states)
+    behind, ahead = np.maximum(s - 1, 0), np.minimum(s + 1, states - 1)
+    return [(s, action, behind, back), (s, action, s, stay), (s, action, ahead, forward)]
+
+
+def _ends(states: int, left: float, right: float) -> Array:
+    rewards = np.zeros((states, 2))
+    rewards[0, LEFT], rewards[-1, RIGHT] = left, right
+    return rewards
+
+
+def riverswim(
+    states: int = 6,
+    period: int = 1,
+    version: str = "classic",
+    amplitude: float = 0.5,
+    noise: str = "none",
+    shuffle: bool = False,
+    seed: int = 0,
+    prize: float = 1,
+) -> PeriodicMDP:
+    """RiverSwim: left is safe and earns 0.005 at the left end; right is hard and earns the prize at the right end.
+
+    Parameters
+    ----------
+    states, period : int
+        S and N.
+    version : {"classic", "ucrl3"}
+        The second has the probabilities of the UCRL3 paper's experiments.
+    amplitude : float
+        If N > 1, the chance to advance in phase n is multiplied by 1 + amplitude·cos(2πn/N).
+    noise : {"none", "bernoulli"}
+        As for `PeriodicMDP`.
+    shuffle : bool
+        If N > 1, give every (phase, state) its own relabelling of the actions, so that the phase matters.
+    seed : int
+        Of the relabelling.
+    prize : float
+        The reward for going right at the right end.
+
+    Returns
+    -------
+    PeriodicMDP
+
+    Examples
+    --------
+    >>> round(fp.solve(fp.models.riverswim(period=4, amplitude=0, shuffle=True)).gain, 6)
+    0.428622
+    """
+    states = checks.whole("states", states, 2)
+    period = building.checked_period(period, 2 * states, 2)
+    left, inner, right = _RIVERS[checks.choice("version", version, _RIVERS)]
+    amplitude = checks.real("amplitude", amplitude, 0, 0.65)
+    rewards = _ends(states, 0.005, checks.real("prize", prize, -arrays.MAX_REWARD, arrays.MAX_REWARD))
+    back, forward = np.vstack([left, np.tile(inner, (states - 2, 1)), right]).T
+    current = 1 + (period > 1) * amplitude * building.each(math.cos, 2 * np.pi * np.arange(period) / period)
+    forward = current[:, None] * forward
+
+    moves = _swim(states, LEFT, 1.0, 0, 0)[:1] + _swim(states, RIGHT, back, 1 - back - forward, forward)
+    shuffled = period if checks.flag("shuffle", shuffle) else 1
+    numbers = building.relabelling((shuffled, states, 2), building.check_seed(seed))
+    return PeriodicMDP(*building.tables(moves, rewards, np.broadcast_to(numbers, (period, states, 2))), noise=noise)
+
+
+def jump_riverswim(states: int = 6, period: int = 1, seed: int = 0, noise: str = "none") -> PeriodicMDP:
+    """JumpRiverSwim (Wei et al. 2020): a river in which every move has a chance of 0.01 to land anywhere.
+
+    Parameters
+    ----------
+    states : int
+        The length of the river.
+    period, seed : int
+        With a period above 1, every (phase, state) has its own relabelling of the actions, drawn from the seed.
+    noise : {"none", "bernoulli"}
+        As for `PeriodicMDP`.
+
+    Returns
+    -------
+    PeriodicMDP
+
+    Examples
+    --------
+    >>> round(fp.solve(fp.models.jump_riverswim()).gain, 6)
+    0.209603
+    """
+    states = checks.whole("states", states, 2)
+    period = building.checked_period(period, 2 * states, states)
+    s = np.arange(states)
+    last = s == states - 1
+    moves = _swim(states, LEFT, 0.99, 0, 0)
+    moves += _swim(states, RIGHT, np.where(last, 0.7, 0.1), np.where(last, 0, 0.6), 0.29)
+    moves += [(s[:, None], action, s, 0.01 / states) for action in (LEFT, RIGHT)]
+    return building.relabelled(moves, _ends(states, 0.2, 1), period, seed, noise, _LABELS)
+
+
+def ergodic_riverswim(states: int = 6, period: int = 1, seed: int = 0, noise: str = "none") -> PeriodicMDP:
+    """The river of Pesquerel and Maillard (2022), in which even going left may advance.
+
+    Parameters
+    ----------
+    states : int
+        The length of the river.
+    period, seed : int
+        With a period above 1, every (phase, state) has its own relabelling of the actions, drawn from the seed.
+    noise : {"none", "bernoulli"}
+        As for `PeriodicMDP`.
+
+    Returns
+    -------
+    PeriodicMDP
+
+    Examples
+    --------
+    >>> round(fp.solve(fp.models.ergodic_riverswim()).gain, 6)
+    0.866253
+    """
+    states = checks.whole("states", states, 2)
+    period = building.checked_period(period, 2 * states, 3)
+    moves = _swim(states, LEFT, 0.999, 0.0005, 0.0005) + _swim(states, RIGHT, 0.05, 0.55, 0.4)
+    return building.relabelled(moves, _ends(states, 0.005, 0.99), period, seed, noise, _LABELS)
