@@ -29,6 +29,19 @@ def cycle(states, period):
     return with_rewards(np.broadcast_to(np.roll(np.eye(states), 1, axis=1)[:, None], (period, states, 2, states)))
 
 
+def climb(penalty=-np.inf, **options):
+    """Climbing from the top is ruled out. The best policy climbs and then rests, for a gain of 8/3."""
+    transitions = [[[[1, 0], [0.5, 0.5]], [[0.25, 0.75], [0, 1]]]]
+    labels = {"state": ["low", "high"], "action": ["rest", "climb"]}
+    return fp.PeriodicMDP(transitions, [[[1, 0], [4, penalty]]], labels=labels, **options)
+
+
+def random_mask(shape, seed):
+    """bool[N, S, A], with about half the pairs forbidden and at least one action left everywhere."""
+    draws = np.random.default_rng(seed).random(shape)
+    return (draws > 0.6) | (draws == draws.max(axis=2, keepdims=True))
+
+
 AWKWARD = {
     "a start that never recurs": lost_start(),
     "sticky at 1e-4": sticky(1e-4),

@@ -22,24 +22,34 @@ def augmented(transitions):
 
 
 def gain_by_lp(transitions, rewards):
-    """The best average reward over all stationary flows."""
-    p = augmented(transitions)
+    """The best average reward over all stationary flows. A reward of -inf forbids its pair."""
+    p, allowed = augmented(transitions), np.isfinite(rewards).ravel()
     size, actions, _ = p.shape
-    balance = np.repeat(np.eye(size), actions, axis=0) - p.reshape(-1, size)
-    equalities = np.vstack([balance.T, np.ones(size * actions)])
-    return -optimize.linprog(-rewards.ravel(), A_eq=equalities, b_eq=np.append(np.zeros(size), 1)).fun
+    balance = (np.repeat(np.eye(size), actions, axis=0) - p.reshape(-1, size))[allowed]
+    equalities = np.vstack([balance.T, np.ones(len(balance))])
+    return -optimize.linprog(-rewards.ravel()[allowed], A_eq=equalities, b_eq=np.append(np.zeros(size), 1)).fun
 
 
 def diameter_by_lp(transitions):
-    """Shortest expected times are the largest t with t(x) <= 1 + Σ p t and t(target) = 0."""
+    """Shortest expected times are the largest t with t(x) <= 1 + Σ p t and t(target) = 0. Empty rows are forbidden."""
     p = augmented(transitions)
     size, actions, _ = p.shape
-    rows = np.repeat(np.eye(size), actions, axis=0) - p.reshape(-1, size)
+    rows = (np.repeat(np.eye(size), actions, axis=0) - p.reshape(-1, size))[p.any(axis=2).ravel()]
     longest = 0
     for target in range(size):
         bounds = [(0, 0 if x == target else None) for x in range(size)]
         longest = max(longest, optimize.linprog(-np.ones(size), rows, np.ones(len(rows)), bounds=bounds).x.max())
     return longest
+
+
+def limit_by_squaring(transitions, weights):
+    """P* [L·S, L·S] of a policy with probabilities [L, S, A]: a huge power of the lazy chain."""
+    p = augmented(np.tile(transitions, (len(weights) // len(transitions), 1, 1, 1)))
+    power = (np.einsum("xa,xaz->xz", weights.reshape(len(p), -1), p) + np.eye(len(p))) / 2
+    for _ in range(70):
+        power = power @ power
+        power /= power.sum(axis=1, keepdims=True)
+    return power
 
 
 def l1_by_lp(p, radius, u):

@@ -1,10 +1,18 @@
+import json
+
 import gymnasium
 import numpy as np
 import pytest
+from gymnasium import wrappers
+from gymnasium.envs.registration import EnvSpec
+from gymnasium.envs.toy_text import FrozenLakeEnv
 from gymnasium.utils.env_checker import check_env
 
+import chains
 import fastpmdp as fp
 import naive
+
+pytestmark = pytest.mark.filterwarnings("ignore:the time limit")
 
 
 def test_frozen_lake():

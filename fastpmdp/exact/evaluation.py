@@ -71,7 +71,7 @@ def policy_gains(mdp: PeriodicMDP, policy: Array) -> Array:
     """
     weights = policies.as_weights(mdp, policy)
     by_cycle = weights.reshape(-1, *mdp.rewards.shape)
-    faulty = ((by_cycle * ~mdp.allowed).any(axis=3) | ~by_cycle.any(axis=3)).reshape(weights.shape[:2])
+    faulty = np.asarray((by_cycle * ~mdp.allowed).any(axis=3) | ~by_cycle.any(axis=3)).reshape(weights.shape[:2])
     rewards = (by_cycle * np.where(mdp.allowed, mdp.rewards, 0)).sum(axis=3).reshape(faulty.shape)
     weights[faulty] = 0
     steps = _steps(mdp, weights)

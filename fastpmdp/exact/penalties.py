@@ -29,7 +29,8 @@ def floors(mdp: PeriodicMDP, reachable: Array) -> list[float]:
     if rewards.min() >= -_HARMLESS * size:
         return []
     size = size if size > _DUST else _ordinary_size(rewards)
-    return [-factor * size for factor in (2, 1e2, 1e4) if rewards.min() < -size * max(_HARMLESS, factor)]
+    close = [best.min() - 1e2 * np.ptp(best)] if 0 < np.ptp(best) < size / _HARMLESS else []  # a large common part
+    return close + [-factor * size for factor in (2, 1e2, 1e4) if rewards.min() < -size * max(_HARMLESS, factor)]
 
 
 def require_digits(mdp: PeriodicMDP, usable: Array, floor: float, gain: float) -> None:

@@ -120,7 +120,7 @@ def access_control(
         accept, served = np.zeros_like(release), 1 - release[:, 0]
         np.add.at(accept.T, taken, release.T)
     else:
-        accept, served = release[taken], 1.0 * (free > 0)
+        accept, served = release[taken], (free > 0).astype(float)
     s = np.arange(states)
     moves = [(s[:, None], a, s, after[s[:, None] // 4, s // 4] / 4) for a, after in enumerate((release, accept))]
     rewards = np.column_stack([np.zeros(states), np.outer(served, _PRIORITIES).ravel()])

@@ -51,7 +51,7 @@ def _checked(mdp: PeriodicMDP, policy: ArrayLike) -> Array:
             f"or a file, but this has the shape {table.shape}"
         )
 
-    forbidden: Array = (weights > 0) & ~mdp.allowed
+    forbidden = np.asarray((weights > 0) & ~mdp.allowed)
     faulty = forbidden.any(axis=2) | ~weights.any(axis=2)
     if faulty.any():
         reached = graph.reachable(moves(mdp, 1.0 * weights), (*shape[:2], 1), mdp.start)

@@ -23,9 +23,9 @@ def _matrices(name: str, value: object) -> list[sparse.csr_array] | Array:
 
 
 def _matrix(name: str, value: object) -> sparse.csr_array:
-    matrix = value if sparse.issparse(value) else arrays.numeric(name, value).astype(float)
-    if np.ndim(matrix) != 2:  # type: ignore[arg-type]
-        raise InputError(f"{name} must be a matrix, but has the shape {np.shape(matrix)}")  # type: ignore[arg-type]
+    matrix = value if isinstance(value, sparse.sparray | sparse.spmatrix) else arrays.numeric(name, value).astype(float)
+    if matrix.ndim != 2:
+        raise InputError(f"{name} must be a matrix, but has the shape {matrix.shape}")
     return arrays.canonical(matrix, name)
 
 

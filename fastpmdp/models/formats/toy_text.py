@@ -59,7 +59,7 @@ def _table(given: object, start: object) -> _Table:
     return _Table(rows, states, actions, initial, reward, time_limit)
 
 
-def _outcomes(table: _Table, where: str, outcomes: object) -> Iterator[tuple[float, int | None, float]]:
+def _outcomes(table: _Table, where: str, outcomes: Any) -> Iterator[tuple[float, int | None, float]]:
     """(probability, next state or None if it terminates, reward) for each outcome that can happen."""
     for outcome in outcomes if isinstance(outcomes, Sequence | np.ndarray) else [outcomes]:
         try:
