@@ -79,6 +79,11 @@ def axis(labels: Sequence[str]) -> list[str]:
     return list(map(str, sorted(set(numbers))) if len(numbers) == len(labels) else dict.fromkeys(labels))
 
 
+def natural(label: str) -> list[tuple[int, str]]:
+    """A key that sorts "order 2" before "order 10"."""
+    return [(len(part) if i % 2 else 0, part) for i, part in enumerate(re.split(r"([0-9]+)", label))]
+
+
 def first_missing(labels: Sequence[str]) -> int | None:
     """The first number that sorted whole-number labels lack for being evenly spaced."""
     numbers = [number for number in map(whole, labels) if number is not None]

@@ -22,7 +22,7 @@ def read(path: PathLike) -> Array:
     with table.naming(path):
         rows = _rows(list(table.text_of(path)))
         _choose_columns(rows)
-        for row, cell in enumerate(rows["time"] if "time" in rows else ()):
+        for row, cell in enumerate(rows.columns[0]):
             if table.TOTAL.match(cell):
                 raise InputError(f"{rows.where(row)}: {shown(cell, 30)} looks like a total row; remove it")
         order = _order(rows) if "time" in rows else np.arange(len(rows))

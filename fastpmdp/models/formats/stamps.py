@@ -29,12 +29,17 @@ class Stamps(NamedTuple):
 
 
 def read(table: Table, name: str) -> Stamps:
-    """ISO 8601, or a date in numbers whose order of day and month the column itself shows."""
+    """ISO 8601, or a date in numbers whose order of day and month the column itself shows.
+
+    A column in memory may also be datetime64, or records of that with the fields `local` and `utc`.
+    """
     column = table[name]
-    if isinstance(column, np.ndarray) and column.dtype.kind == "M":
-        for row in np.flatnonzero(np.isnat(column))[:1]:
+    if isinstance(column, np.ndarray) and column.dtype.kind in "MV":
+        clock = column["local"] if column.dtype.names else column
+        for row in np.flatnonzero(np.isnat(clock))[:1]:
             raise table.fault(row, f"{name} is empty")
-        return Stamps(column.astype("M8[us]").astype(np.int64), None)
+        lead = (clock - column["utc"]).astype(np.int64) if column.dtype.names else None
+        return Stamps(clock.astype("M8[us]").astype(np.int64), lead)
     cells = column if isinstance(column, list) else list(map(str, column))
     try:
         times = list(map(dt.datetime.fromisoformat, cells))

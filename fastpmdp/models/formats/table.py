@@ -131,9 +131,9 @@ class Table:
                 raise self.fault(int(np.argmax(codes == k)), f"{name} is empty")
         return cells, codes
 
-    def indices(self, name: str, names: Sequence[str], empty: bool = False) -> Array:
-        """Each row's index among a model's labels, or -1 for an empty cell if `empty`."""
-        cells, codes = self.distinct(name, empty)
+    def indices(self, name: str, names: Sequence[str], distinct: tuple[list[str], Array] | None = None) -> Array:
+        """Each row's index among a model's labels. If the column's `distinct` cells are given, an empty one is -1."""
+        cells, codes = distinct or self.distinct(name)
         indices = np.array(labels.match(cells, names))
         for k in np.flatnonzero(indices < 0):
             if cells[k].strip():

@@ -1,0 +1,1 @@
+"""Logged steps: reading them, putting them in time, finding their period and counting them."""

@@ -1,0 +1,52 @@
+"""The figure of what a log says for each period."""
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.ticker import NullFormatter, StrMethodFormatter
+
+from ..core.checks import InputError
+from ..models.estimation import Estimate
+from . import plots
+
+
+def evidence(estimate: Estimate, ax: Axes | None = None) -> Axes:
+    """The score of each candidate period, with the period in use marked.
+
+    A multiple of the true period explains as much as it does, and scores a little less.
+
+    Parameters
+    ----------
+    estimate : Estimate
+        From `estimate_model`.
+    ax : Axes, optional
+        Where to draw. By default, on a new figure.
+
+    Returns
+    -------
+    Axes
+
+    Examples
+    --------
+    >>> log = {"state": ["on"] * 60, "action": ["sell"] * 60, "reward": [1, 1, 4] * 20}
+    >>> fp.plot.evidence(fp.estimate_model(log)).get_xlabel()
+    'candidate period (steps)'
+    """
+    if not isinstance(estimate, Estimate):
+        raise InputError(f"this plot needs the result of estimate_model, not {type(estimate).__name__}")
+    periods, scores = np.array(list(estimate.evidence)), np.array(list(estimate.evidence.values()))
+    unit = f"steps of {estimate.every}" if estimate.every else "steps"
+    ax = plots.frame(ax or plots.new_axes(), f"candidate period ({unit})", "evidence against period 1 (nats)")
+    if periods.max() > 30:
+        ax.set_xscale("log")
+        ax.xaxis.set_major_formatter(StrMethodFormatter("{x:,.0f}"))
+        ax.xaxis.set_minor_formatter(NullFormatter())
+    else:
+        ax.locator_params(axis="x", integer=True, min_n_ticks=1)
+    ax.axhline(0, **plots.GUIDE)
+    ax.vlines(periods[scores > 0], 0, scores[scores > 0], color="#0072B2", linewidth=0.6, alpha=0.4)
+    ax.plot(periods, scores, ".", color="#0072B2", markersize=4)
+    mark = (estimate.period, estimate.evidence[estimate.period])
+    ax.plot(*mark, "o", color="#D55E00", fillstyle="none", markersize=10, markeredgewidth=1.6)
+    ax.annotate(f"period {estimate.period}", mark, (0, 9), textcoords="offset points", ha="center", color="#D55E00")
+    ax.margins(x=0.08, y=0.12)
+    return ax
