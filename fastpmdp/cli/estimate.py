@@ -38,6 +38,8 @@ def register(add: flags.Add) -> None:
     command = add("estimate", estimate, "find the period of a log of steps, and count a model from it")
     command.add_argument("log", metavar="LOG", help="a CSV file with the columns state, action and reward")
     command.add_argument("--out", required=True, metavar="MODEL", help="the model to write, as .csv or .npz")
-    command.add_argument("--period", type=specs.parse_value, default="unknown", metavar="N", help="the period, if known")
+    command.add_argument(
+        "--period", type=specs.parse_value, default="unknown", metavar="N", help="the period, if known"
+    )
     command.add_argument("--max-period", type=specs.parse_value, metavar="K", help="the longest period to consider")
     command.add_argument("--every", metavar="1h", help="the length of a step (default: the times' usual spacing)")

@@ -177,13 +177,16 @@ def _count(log: Log, period: int) -> tuple[PeriodicMDP, Array, list[str]]:
     notes = []
     if (lost := ~kept & (log.next_state >= 0)).any():
         step = int(lost.argmax())
+        end = model.place([(phase[step] + 1) % period, log.next_state[step]])
         notes.append(
             f"{lost.sum():,} of {lost.size:,} steps were left out, because the log shows no way on or back from where "
-            f"they lead. The first is {log.where(step)}, to {model.place([(phase[step] + 1) % period, log.next_state[step]])}. "
+            f"they lead. The first is {log.where(step)}, to {end}. "
             "If such states are a real risk, the model is too hopeful."
         )
     if (unknown := int((log.next_state[:-1] < 0).sum())) > 0:
-        notes.append(f"{unknown + (log.next_state[-1] < 0):,} steps were left out, because their next state is unknown.")
+        notes.append(
+            f"{unknown + (log.next_state[-1] < 0):,} steps were left out, because their next state is unknown."
+        )
     return model, visits.reshape(shape), notes
 
 

@@ -35,7 +35,8 @@ def read_history(log: reading.Source, mdp: PeriodicMDP, every: spacing.Every = N
         phase = read.time.clock % mdp.period
         pairs = (phase, read.state, read.action)
         keep = mdp.allowed[pairs]
-        stranded = (read.next_state >= 0) & ~mdp.allowed.any(axis=2)[(phase + 1) % mdp.period, read.next_state]
+        choices = mdp.allowed.sum(axis=2)
+        stranded = (read.next_state >= 0) & (choices[(phase + 1) % mdp.period, read.next_state] == 0)
         if not keep.all() or stranded.any():
             used = counting.usable(phase, read.state, read.next_state, mdp.period, mdp.n_states)[0]
             seen = np.zeros_like(mdp.allowed)

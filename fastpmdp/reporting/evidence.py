@@ -12,7 +12,8 @@ from . import plots
 def evidence(estimate: Estimate, ax: Axes | None = None) -> Axes:
     """The score of each candidate period, with the period in use marked.
 
-    A multiple of the true period explains as much as it does, and scores a little less.
+    Stems mark the candidates that beat every shorter one. A multiple of the true period explains as much as it
+    does, and scores a little less.
 
     Parameters
     ----------
@@ -43,8 +44,13 @@ def evidence(estimate: Estimate, ax: Axes | None = None) -> Axes:
     else:
         ax.locator_params(axis="x", integer=True, min_n_ticks=1)
     ax.axhline(0, **plots.GUIDE)
-    ax.vlines(periods[scores > 0], 0, scores[scores > 0], color="#0072B2", linewidth=0.6, alpha=0.4)
-    ax.plot(periods, scores, ".", color="#0072B2", markersize=4)
+    ax.plot(periods, scores, ".", color="0.65", markersize=3)
+    records = np.flatnonzero(scores >= np.maximum.accumulate(scores))
+    ax.vlines(periods[records], 0, scores[records], color="#0072B2", linewidth=1)
+    ax.plot(periods[records], scores[records], "o", color="#0072B2", markersize=4)
+    for k in records[-4:]:
+        if periods[k] != estimate.period and scores[k] > 0.05 * scores.max():
+            ax.annotate(str(periods[k]), (periods[k], scores[k]), (0, 6), textcoords="offset points", ha="center")
     mark = (estimate.period, estimate.evidence[estimate.period])
     ax.plot(*mark, "o", color="#D55E00", fillstyle="none", markersize=10, markeredgewidth=1.6)
     ax.annotate(f"period {estimate.period}", mark, (0, 9), textcoords="offset points", ha="center", color="#D55E00")

@@ -1,7 +1,7 @@
 """The period of a log: whether knowing the phase helps to predict next states and rewards. See docs/logs.md."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +12,6 @@ from .counting import compact
 
 MAX_PERIOD = 10**6
 _CONCENTRATIONS = 4.0 ** np.arange(-2, 6)  # from phases that have nothing in common to phases that barely differ
-_PRICE = math.log(100)  # of any period above 1, which keeps false alarms near one in a hundred
 _BUDGET = 2 * 10**6  # rows times candidates scored in one round; trades time against trust in the shortlist
 _FEWEST_SCORED = 4
 _STEPS_PER_MOVE = 20  # with fewer, telling rewards apart by the next state costs more data than it removes noise
@@ -45,15 +44,27 @@ def weigh(clock: Array, pair: Array, next_state: Array, reward: Array, largest: 
         _search(clock, move if move.size >= _STEPS_PER_MOVE * (move.max() + 1) else pair, above_mean, largest),
         _search(clock[known], pair[known], lambda cell: successors, largest) if known.any() else {1: 0.0},
     )
-    scores, needed = np.zeros(largest), np.ones(largest, np.int64)
-    for part in parts:  # each part takes the best of a candidate's divisors
-        best, divisor = np.zeros(largest), np.ones(largest, np.int64)
+    return Evidence(_combined(parts, largest), *(max(part, key=part.__getitem__) for part in parts))
+
+
+def _combined(parts: Sequence[dict[int, float]], largest: int) -> Array:
+    """Each part takes the best of a candidate's divisors. A candidate longer than those need pays for its length."""
+    best, divisor = np.zeros((len(parts), largest)), np.ones((len(parts), largest), np.int64)
+    for k, part in enumerate(parts):
         for period in sorted(part, key=part.__getitem__):
             if part[period] > 0:
-                best[period - 1 :: period], divisor[period - 1 :: period] = part[period], period
-        scores, needed = scores + best, np.lcm(needed, divisor)
-    scores -= 2 * np.log(np.arange(1, largest + 1) / needed) + _PRICE * (np.arange(1, largest + 1) > needed)
-    return Evidence(scores, *(max(part, key=part.__getitem__) for part in parts))
+                best[k, period - 1 :: period], divisor[k, period - 1 :: period] = part[period], period
+    total, surplus = best.sum(axis=0), np.arange(1, largest + 1) // np.lcm.reduce(divisor)
+    scores = total - np.where(surplus > 1, _price(surplus), 0)
+    for k, part in enumerate(parts):  # a candidate that nearly earned its price stays close
+        for period, score in part.items():
+            scores[period - 1] = max(scores[period - 1], total[period - 1] - best[k, period - 1] + score)
+    return scores
+
+
+def _price(factor: Array | int) -> Array:
+    """Minus the log prior odds of a period `factor` times as long. They sum to less than 0.01 over all factors."""
+    return np.log(100.0 * np.square(factor))
 
 
 def _numbered(keys: Array) -> Array:
@@ -69,7 +80,7 @@ def _search(clock: Array, group: Array, outcomes: Outcomes, largest: int) -> dic
         cell = _numbered(group * base + clock % base)
         split = _Split(clock // base, cell, outcomes(cell))
         found = {
-            base * factor: scores[base] + split.log_bayes_factor(factor) - _PRICE - 2 * math.log(factor)
+            base * factor: scores[base] + split.log_bayes_factor(factor) - float(_price(factor))
             for factor in split.shortlist(largest // base)
         }
         for period, score in found.items():

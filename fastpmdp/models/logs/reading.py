@@ -103,7 +103,9 @@ def _table(source: Any) -> Table:
                 columns[name] = index.to_series()
     else:
         raise InputError(f"it must be a CSV file's path, a DataFrame or a dict of columns, not {shown(source)}")
-    used = {i for found in table.recognise(list(columns), (*REQUIRED, *OPTIONAL, "probability")).values() for i in found}
+    used = {
+        i for found in table.recognise(list(columns), (*REQUIRED, *OPTIONAL, "probability")).values() for i in found
+    }
     if not table.lacking(list(columns), REQUIRED):
         columns = {name: values for i, (name, values) in enumerate(columns.items()) if i in used}
     return table.from_columns({name: _column(name, values) for name, values in columns.items()}, REQUIRED, OPTIONAL)
@@ -114,7 +116,7 @@ def _column(name: str, values: Any) -> Column:
     if getattr(getattr(values, "dtype", None), "tz", None) is not None:
         times = getattr(values, "dt", values)
         clocks = [np.asarray(clock, "M8[us]") for clock in (times.tz_localize(None), times.tz_convert(None))]
-        return np.rec.fromarrays(clocks, names="local,utc")
+        return np.rec.fromarrays(clocks, dtype=[("local", "M8[us]"), ("utc", "M8[us]")])
     try:
         array = np.asarray(values, object if isinstance(values, list | tuple) and _is_mixed(values) else None)
     except (ValueError, TypeError) as error:
@@ -126,7 +128,10 @@ def _column(name: str, values: Any) -> Column:
     cells = array.tolist()
     if set(map(type, cells)) <= {str}:
         return cells
-    return [cell if type(cell) is str else "" if str(cell) in ("None", "nan", "<NA>", "NaT") else str(cell) for cell in cells]
+    return [
+        cell if type(cell) is str else "" if str(cell) in ("None", "nan", "<NA>", "NaT") else str(cell)
+        for cell in cells
+    ]
 
 
 def _is_mixed(values: Sequence[object]) -> bool:
@@ -143,7 +148,7 @@ def _successors(rows: Table, states: Sequence[str]) -> tuple[list[str], Array]:
     return ["" if cell.strip().lower() in _UNKNOWN and cell.strip() not in known else cell for cell in cells], codes
 
 
-def _own_labels(rows: Table, name: str) -> tuple[list[str], Array, Array]:
+def _own_labels(rows: Table, name: str) -> tuple[Sequence[str], Array, Array]:
     """The labels of states or actions, each row's index, and that of its next state or -1.
 
     Names are sorted, so that the order of the rows does not matter.
