@@ -92,19 +92,29 @@ def test_csv_as_spreadsheets_save_it(tmp_path, save):
 @pytest.mark.parametrize(
     "old, new, message",
     [
-        ("1,0,0,1,1,0\n", "", "no row for phase 1, state 0, action 0"),
+        ("1,0,0,1,1,0\n", "", "no action is allowed at phase 1, state 0"),
         ("0.75", "0.7", "phase 0, state 0, action 0 sum to 0.95"),
         ("0.75", "x", "line 3"),
         ("0.75", "0,75", "line 3 has more cells"),
         ("0,1,0,0,1,-2", "0,1,0,7,1,-2", "line 4: the next state '7'"),
         ("1,-2", "1,", "line 4: reward is empty"),
         ("1,-2", '1,"1,234"', "thousands"),
-        ("probability", "prob", "lacks probability"),
+        ("probability", "odds", "lacks probability"),
         ("reward", "reward,notes,nosie", "'nosie' looks like 'noise'"),
         ("reward", "reward,Start state", "looks like 'start'"),
-        ("1,0,0,1,1,0", "l,0,0,1,1,0", "only line 5 has the phase 'l'"),
+        ("phase", "phse", "'phse' looks like 'phase'"),
+        ("probability", "p,prob", "'probability' appears twice, as 'p', 'prob'"),
+        ("0,1,0,0,1,-2\n", "0,1,0,0,1,-2\n" * 2, "line 5 repeats line 4"),
+        ("1,-2", "1,inf", "line 4: the reward 'inf' is not a finite number"),
+        ("1,-2", "1,1_0", "line 4: the reward '1_0' is not a finite number"),
+        ("0,1,0,0,1", '0,"1,0,0,1', r'line 4: a quote \("\) opens here'),
+        ("1,-2", '1,"-2', "line 4: a quote"),
+        ("0,0.5,3\n", "0,0.5,3\nTotal,,,,4,6\n", "line 8: 'Total' looks like a total row"),
+        ("0,0.5,3\n", "0,0.5,3\n,,,,4,6\n", "line 8: it has numbers but no labels, like a total row"),
+        ("0,0.5,3\n", "0,0.5,3\n# checked, twice\n", "line 8: '# checked' looks like a comment"),
     ],
 )
+@pytest.mark.filterwarnings("ignore:.*no row for")
 def test_csv_errors_name_the_place(tmp_path, old, new, message):
     with pytest.raises(ValueError, match=message):
         read(tmp_path, ROWS.replace(old, new))

@@ -1,240 +1,249 @@
 """Models as CSV: one row per possible transition, as a spreadsheet saves it."""
 
-import csv
 import difflib
 import itertools
 import math
 import re
-from array import array
-from collections.abc import Iterator
+import warnings
+from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import IO, Any
+from typing import Any, Protocol
 
 import numpy as np
+from scipy import sparse
 
-from ...core import memory
-from ...core.checks import InputError, as_whole
-from ...core.files import FORMULA_STARTS, write_csv
+from ...core import checks
+from ...core.checks import InputError, shown
+from ...core.files import check_version
 from ...core.jit import Array
 from .. import arrays
+from . import labels, numerals, table
+from .table import Table
 
+FORMAT = 2  # written only where labels must be taken to the letter; a file without a version is format 1
 COLUMNS = ("phase", "state", "action", "next_state", "probability", "reward")
+AXES = COLUMNS[:3]
 SETTINGS = ("start", "noise", "reward_min", "reward_max")
-MAX_TITLE_LINES = 100
-_DOUBTFUL = re.compile(r"-?[1-9]\d{0,2}[.,]\d{3}")  # may be either a whole number or a fraction
-_GROUPS = re.compile(r"-?[1-9]\d{0,2}([.,'\s])\d{3}(?:\1\d{3})*(?:(?!\1)[.,]\d+)?")
+_LOG = "it has no probabilities, so if it is a log of steps, use fp.estimate_model or `fastpmdp estimate`"
 
 
-def write(path: Path, mdp: Any) -> None:
+class Model(Protocol):
+    """What is written of a `PeriodicMDP`."""
+
+    @property
+    def matrix(self) -> sparse.csr_array: ...
+    @property
+    def rewards(self) -> Array: ...
+    @property
+    def reward_range(self) -> tuple[float, float]: ...
+    @property
+    def noise(self) -> str: ...
+    @property
+    def start(self) -> int: ...
+    def names(self, axis: str) -> tuple[str, ...]: ...
+
+
+def write(path: Path, mdp: Model) -> None:
     """Write the six columns, and further ones only for the settings that reading would not restore."""
-    phases, states, actions = (
-        [int(name) if re.fullmatch(r"-[1-9]\d*", name) else name for name in mdp.names(axis)] for axis in COLUMNS[:3]
-    )
-    if _order(mdp.names("phase")) != list(mdp.names("phase")):
-        raise InputError("a CSV sorts whole-number phase labels, which would reorder these phases; save as .npz")
-    settings: dict[str, Any] = {}
-    if mdp.names("state")[mdp.start] != _order(mdp.names("state"))[0]:
+    phases, states, actions = (table.cells_for(mdp.names(axis)) for axis in AXES)
+    settings: dict[str, object] = {}
+    if mdp.start:
         settings["start"] = states[mdp.start]
     if mdp.noise != "none":
         settings["noise"] = mdp.noise
-    lowest, highest = mdp.rewards.min(), mdp.rewards.max()
+    lowest, highest = mdp.rewards[mdp.rewards > -np.inf].min(), mdp.rewards.max()
     if mdp.reward_range != ((0, 1) if lowest >= 0 and highest <= 1 else (lowest, highest)):
         settings["reward_min"], settings["reward_max"] = mdp.reward_range
+    if not all(_survive(axis, list(mdp.names(axis))) for axis in AXES):
+        settings["format_version"] = FORMAT
 
-    def rows() -> Iterator[tuple[Any, ...]]:
+    def rows() -> Iterator[tuple[object, ...]]:
         matrix = mdp.matrix
-        for pair, labels in enumerate(itertools.product(phases, states, actions)):
+        for pair, cells in enumerate(itertools.product(phases, states, actions)):
             reward = float(mdp.rewards.flat[pair])
+            if reward == -math.inf:  # a row all the same, which keeps every label in its place
+                yield (*cells, cells[1], 1.0, reward, *settings.values())
             for k in range(matrix.indptr[pair], matrix.indptr[pair + 1]):
-                yield (*labels, states[matrix.indices[k]], float(matrix.data[k]), reward, *settings.values())
+                yield (*cells, states[matrix.indices[k]], float(matrix.data[k]), reward, *settings.values())
 
-    write_csv(path, (*COLUMNS, *settings), rows())
+    table.write(path, (*COLUMNS, *settings), rows())
+
+
+def _survive(axis: str, names: list[str]) -> bool:
+    """Whether labels come back unchanged, and without a warning, when they are read as a person's would be."""
+    if not all(name.isprintable() and name and labels.clean(labels.shielded(name)) == name for name in names):
+        return False
+    in_order = axis != "phase" or (labels.calendar_order(names) == names and labels.first_missing(names) is None)
+    return in_order and labels.axis(names) == names
 
 
 def read(path: Path) -> dict[str, Any]:
     """The arguments of `PeriodicMDP`."""
-    memory.require(6 * path.stat().st_size, "the file")
+    rows = _table(path)
+    literal = _version(rows) > 1
+    cells = {name: _labels(rows, name, literal) for name in COLUMNS[:4]}
+    names = [list(dict.fromkeys(cells[axis][0])) if literal else labels.axis(cells[axis][0]) for axis in AXES]
+    notes = [] if literal else _arrange_phases(names[0])
+    n, s, a, successor = (
+        np.array(_positions(distinct, axis, literal))[codes]
+        for (distinct, codes), axis in zip(cells.values(), (*names, names[1]), strict=True)
+    )
+    reward = rows.numbers("reward", -math.inf) if "reward" in rows else 0.0 - rows.numbers("cost", math.inf)
+    probability = rows.numbers("probability")
+    for row in np.flatnonzero((probability < 0) | (probability > 1 + arrays.ROW_TOLERANCE))[:1]:
+        raise rows.fault(row, f"the probability {shown(rows.cell('probability', row))} is outside [0, 1]")
+    for row in np.flatnonzero(np.isfinite(reward) & (np.abs(reward) > arrays.MAX_REWARD))[:1]:
+        raise rows.fault(row, f"the reward {reward[row]} is not within ±{arrays.MAX_REWARD}; -inf forbids a pair")
+    for row in np.flatnonzero((successor < 0) & (probability > 0) & (reward > -math.inf))[:1]:
+        raise rows.fault(row, f"the next state {shown(rows.cell('next_state', row))} has no rows of its own as a state")
+
+    shape = (len(names[0]), len(names[1]), len(names[2]))
+    arrays.require_room(math.prod(shape), len(rows))
+    pair = np.ravel_multi_index((n, s, a), shape)
+    rewards = _mean_rewards(pair, probability, reward, math.prod(shape))
+    _check_repeats(rows, pair, np.where(rewards[pair] > -math.inf, probability, 0))
+    options = _options(rows, names[1], literal)
+    rows.check_marks()
+    if (absent := np.bincount(pair, minlength=rewards.size).reshape(shape) == 0).any():
+        notes.append(_left_out(rows, absent, names, (n, s, a)))
+    for note in notes:
+        warnings.warn(f"{arrays.label(path.name)}: {note}", stacklevel=3)
+    return {
+        "transitions": arrays.from_entries(pair, np.maximum(successor, 0), probability, shape),
+        "rewards": rewards.reshape(shape),
+        "labels": {
+            axis: given for axis, given in zip(AXES, names, strict=True) if given != list(map(str, range(len(given))))
+        },
+        **options,
+    }
+
+
+def _table(path: Path) -> Table:
     try:
-        with open(path, newline="", encoding="utf-8-sig") as file:
-            return _Table(file).model()
-    except UnicodeDecodeError as error:
-        raise InputError('the file is not UTF-8 text; save it as "CSV UTF-8"') from error
-    except csv.Error as error:
-        raise InputError(f"not a readable CSV file: {error}") from error
-
-
-def _order(labels: Any) -> list[str]:
-    """Whole-number labels sort as numbers; others keep their order."""
-    return sorted(labels, key=as_whole) if None not in map(as_whole, labels) else list(labels)  # type: ignore[arg-type]
-
-
-def _label(cell: str) -> str:
-    if cell.startswith("'") and cell[1:].startswith(FORMULA_STARTS):
-        return cell[1:]
-    return cell
-
-
-def _check_columns(line: int, names: list[str]) -> None:
-    """Other columns are ignored, unless one looks like a slip for an optional column, which would change the model."""
-    for name in COLUMNS + SETTINGS:
-        if names.count(name) > 1:
-            raise InputError(f"line {line}: the column {name!r} appears twice")
-    absent = [name for name in SETTINGS if name not in names]
-    for other in (name for name in names if name not in COLUMNS + SETTINGS):
-        word = re.sub(r"[\s_-]*state$", "", other.lower())
+        rows = table.read(path, COLUMNS[1:], ("phase", "cost", *SETTINGS, "format_version"))
+    except table.HeaderError as error:
+        if not table.lacking(error.header, ("state", "action", "reward")) and table.lacking(error.header, COLUMNS[4:5]):
+            raise InputError(f"{error}; {_LOG}") from error
+        raise
+    # Other columns are ignored, unless one looks like a slip for an optional column, which would change the model.
+    absent = [name for name in ("phase", *SETTINGS) if name not in rows]
+    for other in rows.others().values():
+        word = re.sub(r"[\s_-]*state$", "", other[:40].lower())
         for near in difflib.get_close_matches(word, absent, n=1, cutoff=0.8):
-            raise InputError(f"line {line}: the column {other!r} looks like {near!r}; rename it to that, or remove it")
+            raise InputError(f"the column {shown(other)} looks like {near!r}; rename it to that, or remove it")
+    return rows
 
 
-def _find_header(file: IO[str]) -> tuple[int, str, list[str]]:
-    """Skip title lines. Return the header's line number, its delimiter and its column names."""
-    best: list[str] = []
-    for number, line in enumerate(itertools.islice(file, MAX_TITLE_LINES), 1):
-        for delimiter in ",;\t|":
-            cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
-            spelled = {name.replace("_", ""): name for name in COLUMNS + SETTINGS}
-            names = [spelled.get(re.sub(r"[\s_-]", "", cell.lower()), cell.strip()) for cell in cells]
-            if set(COLUMNS) <= set(names):
-                _check_columns(number, names)
-                return number, delimiter, names
-            best = max(best, names, key=lambda names: len(set(names) & set(COLUMNS)))
-    missing = ", ".join(name for name in COLUMNS if name not in best)
-    found = f"the nearest line has {', '.join(best)} and lacks {missing}" if best else "no line has any of them"
-    raise InputError(f"the header needs the columns {', '.join(COLUMNS)}; {found}")
+def _setting(rows: Table, name: str) -> tuple[str, int] | None:
+    """The raw cell of a column that holds one value, on any of its rows, and the first such row."""
+    if name not in rows:
+        return None
+    cells, codes = rows.distinct(name, empty=True)
+    filled = [(cell, k) for k, cell in enumerate(cells) if cell.strip()]
+    for cell, k in filled:
+        if cell.strip() != filled[0][0].strip():
+            first = rows.where(int(np.argmax(codes == filled[0][1])))
+            raise rows.fault(int(np.argmax(codes == k)), f"{name} differs from {first}")
+    return (filled[0][0], int(np.argmax(codes == filled[0][1]))) if filled else None
 
 
-class _Table:
-    """The rows of a file, with each label replaced by the order of its first appearance in its column."""
-
-    def __init__(self, file: IO[str]) -> None:
-        header_line, self.delimiter, names = _find_header(file)
-        self.seen: list[dict[str, int]] = [{}, {}, {}, {}]
-        self.settings: dict[str, tuple[str, int]] = {}
-        self.marks: set[str] = set()  # decimal marks that cannot be thousands separators
-        self.doubtful: dict[str, tuple[str, int]] = {}
-        codes, numbers, lines = array("q"), array("d"), array("q")
-        columns = [names.index(name) for name in COLUMNS]
-        optional = [(name, names.index(name)) for name in SETTINGS if name in names]
-        reader = csv.reader(file, delimiter=self.delimiter, skipinitialspace=True)
-        for row in reader:
-            line = header_line + reader.line_num
-            row = [cell.strip() for cell in row] + [""] * (len(names) - len(row))
-            if not any(row):
-                continue
-            if any(
-                cell and not name for cell, name in itertools.zip_longest(row[max(columns) :], names[max(columns) :])
-            ):
-                raise InputError(f"line {line} has more cells than the header; is a decimal comma not quoted?")
-            cells = [row[column] for column in columns]
-            if "" in cells:
-                raise InputError(f"line {line}: {COLUMNS[cells.index('')]} is empty")
-            codes.extend(seen.setdefault(cell, len(seen)) for seen, cell in zip(self.seen, cells, strict=False))
-            probability = self.number("probability", cells[4], line)
-            if not 0 <= probability <= 1 + arrays.ROW_TOLERANCE:
-                raise InputError(f"line {line}: the probability {cells[4]} is outside [0, 1]")
-            numbers.extend((probability, self.number("reward", cells[5], line)))
-            lines.append(line)
-            for name, column in optional:
-                if row[column] and self.settings.setdefault(name, (row[column], line))[0] != row[column]:
-                    raise InputError(f"line {line}: {name} differs from line {self.settings[name][1]}")
-        if not lines:
-            raise InputError("there are no rows under the header")
-        self.codes, self.numbers, self.lines = np.reshape(codes, (-1, 4)), np.reshape(numbers, (-1, 2)), lines
-
-    def number(self, name: str, cell: str, line: int) -> float:
-        """A number with either decimal mark, thousands separators, a per cent sign, or as a fraction such as 1/3."""
-        text = cell.replace("\N{MINUS SIGN}", "-")
-        if text.startswith("(") and text.endswith(")"):  # an accountant's minus
-            text = f"-{text[1:-1]}"
-        if (match := _GROUPS.fullmatch(text)) and not _DOUBTFUL.fullmatch(text):
-            text = text.replace(match[1], "")
-        try:
-            top, slash, bottom = text.removesuffix("%").replace(",", ".").partition("/")
-            value = float(top) / (float(bottom) if slash else 1) / (100 if text.endswith("%") else 1)
-        except (ValueError, ZeroDivisionError):
-            value = math.nan
-        if not math.isfinite(value):
-            raise InputError(f"line {line}: the {name} {cell!r} is not a finite number without units")
-        if mark := "," if "," in text else "." if "." in text else "":
-            if name != "probability" and _DOUBTFUL.fullmatch(text):
-                self.doubtful.setdefault(mark, (cell, line))
-            else:
-                self.marks.add(mark)
-        return value
-
-    def check_marks(self) -> None:
-        """Refuse a number like 1,234 unless the rest of the file shows what its mark means."""
-        for mark, (cell, line) in self.doubtful.items():
-            if self.marks != {mark} and (self.marks or mark != ("," if self.delimiter == ";" else ".")):
-                raise InputError(
-                    f"line {line}: {cell!r} may have a decimal mark or a thousands separator; "
-                    "use one decimal mark throughout, and no thousands separators"
-                )
-
-    def axis(self, column: int) -> dict[Any, int]:
-        """Each label of a column, as a number if all are whole, with its index."""
-        labels = [_label(cell) for cell in self.seen[column]]
-        keys: Any = [as_whole(label) for label in labels]
-        return {key: i for i, key in enumerate(labels if None in keys else sorted(set(keys)))}
-
-    @staticmethod
-    def find(axis: dict[Any, int], cell: str) -> int:
-        return axis.get(_label(cell), axis.get(as_whole(cell), -1))
-
-    def model(self) -> dict[str, Any]:
-        axes = [self.axis(column) for column in range(3)]
-        labels = [list(axis) for axis in axes]
-        n, s, a, successor = (
-            np.array([self.find(axis, cell) for cell in seen])[codes]
-            for axis, seen, codes in zip((*axes, axes[1]), self.seen, self.codes.T, strict=True)
-        )
-        for k in np.flatnonzero(successor < 0)[:1]:
-            label = list(self.seen[3])[self.codes[k, 3]]
-            raise InputError(f"line {self.lines[k]}: the next state {label!r} has no rows of its own as a state")
-        shape = (len(labels[0]), len(labels[1]), len(labels[2]))
-        pair = np.ravel_multi_index((n, s, a), shape)
-        present, first = np.unique(pair, return_index=True)
-        if present.size < math.prod(shape):
-            gap = np.unravel_index(np.argmax(np.append(present, -1) != np.arange(present.size + 1)), shape)
-            where = arrays.numbered([names[i] for names, i in zip(labels, gap, strict=True)])
-            raise InputError(f"no row for {where}; every action must be given in every phase and state{self.stray()}")
-
-        probability, reward = self.numbers.T
-        result = {
-            "transitions": arrays.from_entries(pair, successor, probability, shape),
-            "rewards": _weighted_means(pair, first, probability, reward).reshape(shape),
-            "labels": {
-                name: names for name, names in zip(COLUMNS, labels, strict=False) if names != list(range(len(names)))
-            },
-            **self.options(axes[1]),
-        }
-        self.check_marks()
-        return result
-
-    def stray(self) -> str:
-        """A hint at a label that only one row has, which is often a slip."""
-        for name, seen, codes in zip(COLUMNS[:3], self.seen, self.codes.T, strict=False):
-            if (counts := np.bincount(codes)).min() == 1 and counts.max() > 2:
-                line = self.lines[int(np.argmax(codes == counts.argmin()))]
-                return f" (only line {line} has the {name} {list(seen)[counts.argmin()]!r})"
-        return ""
-
-    def options(self, states: dict[Any, int]) -> dict[str, Any]:
-        options: dict[str, Any] = {}
-        if "start" in self.settings:
-            cell, line = self.settings["start"]
-            options["start"] = self.find(states, cell)
-            if options["start"] < 0:
-                raise InputError(f"line {line}: start {cell!r} is not a state")
-        if "noise" in self.settings:
-            options["noise"] = self.settings["noise"][0].lower()
-        if ends := [self.number(name, *self.settings[name]) for name in SETTINGS[2:] if name in self.settings]:
-            options["reward_range"] = ends
-        return options
+def _version(rows: Table) -> int:
+    cell = (_setting(rows, "format_version") or ("1", 0))[0].strip()
+    check_version(version := labels.whole(cell) or cell[:20], FORMAT)
+    return int(version)
 
 
-def _weighted_means(pair: Array, first: Array, probability: Array, reward: Array) -> Array:
-    """Each pair's mean reward, taken about its first row so that a repeated value comes back exactly."""
-    base = reward[first]
-    total = np.bincount(pair, probability)
-    return base + np.bincount(pair, probability * (reward - base[pair])) / np.where(total > 0, total, 1)
+def _label(cell: str, literal: bool) -> str:
+    return cell.removeprefix("'") if literal else labels.clean(cell)
+
+
+def _labels(rows: Table, name: str, literal: bool) -> tuple[list[str], Array]:
+    if name not in rows:
+        return ["0"], np.zeros(len(rows), np.int64)
+    cells, codes = rows.distinct(name)
+    return [_label(cell, literal) for cell in cells], codes
+
+
+def _positions(cells: Sequence[str], names: Sequence[str], literal: bool) -> list[int]:
+    if not literal:
+        return labels.positions(cells, names)
+    index = {name: i for i, name in enumerate(names)}
+    return [index.get(cell, -1) for cell in cells]
+
+
+def _arrange_phases(phases: list[str]) -> list[str]:
+    """Put calendar phases in order, in place. Return what the user should be warned of."""
+    notes = []
+    if (ordered := labels.calendar_order(phases)) != phases:
+        notes.append(f"the phases were not in calendar order, and were put in it: {table.listed(ordered, 5)}")
+        phases[:] = ordered
+    if (missing := labels.first_missing(phases)) is not None:
+        notes.append(f"phase {missing} is missing, so the period is {len(phases)}: {table.listed(phases, 5)}")
+    return notes
+
+
+def _mean_rewards(pair: Array, probability: Array, reward: Array, size: int) -> Array:
+    """Each pair's mean reward, taken about its first row so that a repeated value comes back exactly.
+
+    It is -inf for a pair with no rows, or one that may earn -inf, or that has nothing but such rows.
+    """
+    finite = reward > -math.inf
+    barred = pair[~finite & (probability > 0)]
+    pair, probability, reward = pair[finite], probability[finite], reward[finite]
+    present, first = np.unique(pair, return_index=True)
+    means = np.full(size, -math.inf)
+    means[present] = reward[first]
+    total = np.bincount(pair, probability, size)
+    means += np.bincount(pair, probability * (reward - means[pair]), size) / np.where(total > 0, total, 1)
+    means[barred] = -math.inf
+    return means
+
+
+def _check_repeats(rows: Table, pair: Array, probability: Array) -> None:
+    """If pairs sum to 2, 3, …, name the column for each of whose values the file holds a whole model."""
+    sums = np.bincount(pair, probability)
+    if sums.max() < 1.5:
+        return
+    row = int(np.argmax(sums[pair] >= 1.5))
+    start = f"the probabilities of the pair on {rows.where(row)} sum to {sums[pair[row]]:.10g}, not 1"
+    repeating = []
+    for i, name in itertools.islice(rows.others().items(), 50):
+        cells, codes = table.factorise(rows.columns[i])
+        parts = np.bincount(np.unique(pair * len(cells) + codes, return_inverse=True)[1], probability)
+        if (np.minimum(parts, np.abs(parts - 1)) < 0.01).all():
+            repeating.append((len(cells), name))
+    if repeating:
+        count, name = min(repeating)
+        advice = "keep the rows of one" + ("" if "phase" in rows else ", or rename it to phase if it is the phase")
+        raise InputError(f"{start}: the column {shown(name)} repeats the model for its {count:,} values; {advice}")
+    seen: dict[tuple[str, ...], int] = {}
+    for k in np.flatnonzero(pair == pair[row]).tolist():
+        if (first := seen.setdefault(tuple(column[k] for column in rows.columns), k)) != k:
+            raise InputError(f"{start}: {rows.where(k)} repeats {rows.where(first)}")
+
+
+def _left_out(rows: Table, absent: Array, names: Sequence[Sequence[str]], indices: Sequence[Array]) -> str:
+    place = arrays.numbered([axis[i] for axis, i in zip(names, np.argwhere(absent)[0], strict=True)])
+    more = f", nor for {absent.sum() - 1:,} more pairs, so they are" if absent.sum() > 1 else ", so that pair is"
+    note = f"no row for {place}{more} not allowed"
+    for axis, given, index in zip(AXES, names, indices, strict=True):  # a label that one row has is often a slip
+        if (counts := np.bincount(index)).min() == 1 and counts.max() > 2:
+            row = int(np.argmax(index == counts.argmin()))
+            return f"{note} (only {rows.where(row)} has the {axis} {shown(given[counts.argmin()], 40)})"
+    return note
+
+
+def _options(rows: Table, states: Sequence[str], literal: bool) -> dict[str, Any]:
+    options: dict[str, Any] = {}
+    if start := _setting(rows, "start"):
+        (options["start"],) = _positions([_label(start[0], literal)], states, literal)
+        if options["start"] < 0:
+            raise rows.fault(start[1], f"start {shown(start[0])} is not a state")
+    if noise := _setting(rows, "noise"):
+        options["noise"] = checks.choice("noise", noise[0].strip().lower()[:40], ("none", "bernoulli"))
+    for name in SETTINGS[2:]:
+        if end := _setting(rows, name):
+            if not math.isfinite(numerals.parse(end[0])[0]):
+                raise rows.fault(end[1], f"the {name} {shown(end[0])} is not a finite number without units")
+            options.setdefault("reward_range", []).append(float(rows.values(name)[end[1]]))
+    return options

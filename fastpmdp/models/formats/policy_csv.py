@@ -59,7 +59,7 @@ def read(path: PathLike, mdp: Labelled) -> Array:
 def _check_repeats(rows: table.Table, key: Array, value: Array, what: str) -> None:
     _, first, group = np.unique(key, return_index=True, return_inverse=True)
     for row in np.flatnonzero(value != value[first][group])[:1]:
-        others = [name for i, name in enumerate(rows.header) if name and i not in rows.index.values()]
+        others = list(rows.others().values())
         hint = f"; only the columns phase, state, action and probability count, not {table.listed(others, 3)}"
         where = f"{rows.where(first[group[row]])} gives {what} for the same {'phase and ' * ('phase' in rows)}state"
         raise rows.fault(row, where + hint * bool(others))

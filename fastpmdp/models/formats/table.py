@@ -107,6 +107,10 @@ class Table:
                 raise InputError(f"the column {name!r} appears twice, as {listed([self.header[i] for i in columns])}")
             self.index[name] = columns[0]
 
+    def others(self) -> dict[int, str]:
+        """The named columns that were not asked for, by position."""
+        return {i: name for i, name in enumerate(self.header) if name and i not in self.index.values()}
+
     def where(self, row: int) -> str:
         return f"line {self.lines[row]}" if self.lines else f"row {row} (counted from 0)"
 
@@ -119,6 +123,10 @@ class Table:
         if self.lines and filled:
             if TOTAL.match(filled[0]) and len(filled) < len(self.columns):
                 message = f"{shown(filled[0], 30)} looks like a total row; remove it"
+            elif not any(str(self[name][row]).strip() for name in ("state", "action") if name in self) and (
+                "state" in self and all(not math.isnan(numerals.parse(cell)[0]) for cell in filled)
+            ):
+                message = "it has numbers but no labels, like a total row; remove it or fill it in"
             elif filled[0].startswith(("# ", "//")) or (len(filled) == 1 and len(self.columns) > 2):
                 message = f"{shown(filled[0], 30)} looks like a comment, not a full row; remove it"
         return InputError(f"{self.where(row)}: {message}")
