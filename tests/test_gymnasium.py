@@ -70,3 +70,82 @@ def test_the_environment_plays_the_model():
     assert np.mean(rewards) == pytest.approx(best.gain, abs=0.015)
     with pytest.raises(ValueError, match="from 0 to 1"):
         env.step(-1)
+
+
+def lake():
+    return FrozenLakeEnv(desc=["SFG"], is_slippery=False)
+
+
+def test_reward_wrappers_are_applied_from_the_inside_out():
+    scaled = wrappers.TransformReward(wrappers.RecordEpisodeStatistics(lake()), lambda r: 10 * r - 1)
+    assert fp.solve(fp.PeriodicMDP.from_gymnasium(scaled)).gain == pytest.approx(4)
+    assert fp.solve(fp.PeriodicMDP.from_gymnasium(wrappers.ClipReward(scaled, -3, 5))).gain == pytest.approx(2)
+
+
+class Windy(FrozenLakeEnv):
+    def step(self, a):
+        return super().step(0)
+
+
+class TimeLimit(gymnasium.Wrapper):
+    """Not Gymnasium's own."""
+
+
+@pytest.mark.parametrize(
+    "env, name",
+    [
+        (wrappers.NormalizeReward(lake()), "NormalizeReward"),
+        (wrappers.OrderEnforcing(wrappers.TransformAction(lake(), lambda a: 3 - a, None)), "TransformAction"),
+        (wrappers.TransformReward(lake(), lambda r, rng=np.random.default_rng(0): rng.random()), "TransformReward"),  # noqa: B008
+        (TimeLimit(lake()), "wrapper TimeLimit"),
+        (Windy(), "Windy"),
+    ],
+)
+def test_what_cannot_be_honoured_is_refused_by_name(env, name):
+    with pytest.raises(fp.InputError, match=name):
+        fp.PeriodicMDP.from_gymnasium(env)
+
+
+def test_a_time_limit_gets_a_note():
+    with pytest.warns(UserWarning, match="time limit of 7 steps"):
+        fp.PeriodicMDP.from_gymnasium(wrappers.TimeLimit(lake(), 7))
+
+
+def test_bare_tables():
+    assert fp.solve(fp.PeriodicMDP.from_gymnasium({0: {0: [(1.0, 0, 2.0, False)]}})).gain == 2
+    cliff = gymnasium.make("CliffWalking-v1").unwrapped
+    assert fp.PeriodicMDP.from_gymnasium(cliff.P, start=36).hash == fp.PeriodicMDP.from_gymnasium(cliff).hash
+    table = {
+        "low": {"rest": [(1, "low", 1, False)], "climb": [(0.5, "high", 0, False), (0.5, "low", 0, False)]},
+        "high": {"rest": [(0.75, "high", 4, False), (0.25, None, 4, True)]},
+    }
+    mdp = fp.PeriodicMDP.from_gymnasium(table)
+    assert mdp.hash == chains.climb().hash and mdp.labels == chains.climb().labels
+
+
+@pytest.mark.parametrize(
+    "outcomes, message", [([(1, 7, 0, False)], "leads to 7"), ([(1, 0, 0)], "terminated"), ([(-1, 0, 0, 0)], "-1")]
+)
+def test_bad_tables_get_one_line_with_the_place(outcomes, message):
+    with pytest.raises(fp.InputError, match=f"^phase 0, state 2, action 1 .{{0,80}}{message}.{{0,60}}$"):
+        fp.PeriodicMDP.from_gymnasium(lake().P | {2: {1: outcomes}})
+
+
+def test_the_environment_keeps_to_the_mask():
+    env = fp.gym.PeriodicEnv(chains.climb(start="high"))
+    mask = env.reset(seed=0)[1]["action_mask"]
+    assert mask.tolist() == [1, 0] and env.action_space.sample(mask) == 0
+    with pytest.raises(fp.InputError, match="state high, action climb is not allowed"):
+        env.step(1)
+    steps = [env.step(0) for _ in range(30)]
+    assert {(int(step[0][1]), *step[4]["action_mask"].tolist()) for step in steps} == {(1, 1, 0), (0, 1, 1)}
+
+
+@pytest.mark.parametrize("model", ["forest:period=2", chains.climb(), fp.models.garnet(5, 2, 3, branching=2)])
+def test_the_id_and_the_spec_make_the_same_environment(model):
+    made = gymnasium.make("fastpmdp.gym:fastpmdp/Periodic-v0", mdp=model, horizon=9, render_mode=None)
+    for env in (made, fp.gym.PeriodicEnv(model, horizon=np.int64(9))):
+        text = env.spec.to_json()
+        json.loads(text, parse_constant=pytest.fail)
+        again = gymnasium.make(EnvSpec.from_json(text)).unwrapped
+        assert again.mdp.hash == fp.models.make(model).hash and again.horizon == 9

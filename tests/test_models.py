@@ -1,3 +1,5 @@
+import sys
+
 import numpy as np
 import pytest
 
@@ -177,5 +179,30 @@ def test_bad_maps(rows, message):
 def test_hashes_are_those_that_studies_have_stored(spec, start, monkeypatch):
     """They hold even if NumPy's vectorised functions are off in the last bit, as they are with AVX-512."""
     for name in ("exp", "log", "sin", "cos"):
-        monkeypatch.setattr(np, name, lambda x, true=getattr(np, name): np.nextafter(true(x), np.inf))
+        function = getattr(np, name)
+        monkeypatch.setattr(np, name, lambda x, true=function: np.nextafter(true(x), np.inf))
     assert fp.models.make(spec).hash.startswith(start)
+
+
+def test_series_from_a_file(tmp_path):
+    (path := tmp_path / "series.csv").write_text("hour,price\n0,1.5\n1,4\n2,3\n")
+    assert fp.models.make(f"storage:prices={path}").hash == fp.models.storage(prices=[1.5, 4, 3]).hash
+    assert fp.models.inventory(demand=path).hash == fp.models.inventory(demand=[1.5, 4, 3]).hash
+
+
+@pytest.mark.parametrize("fault", [np.nan, None, np.inf, "n/a"])
+def test_a_fault_in_a_long_series_is_one_line(fault):
+    values = [1.0] * 5000 + [fault] + [1.0] * 3759
+    for build in (lambda: fp.models.storage(prices=values), lambda: fp.models.inventory(demand=values)):
+        with pytest.raises(fp.InputError, match="^.{,80} in phase 5000$"):
+            build()
+
+
+def test_a_users_module_may_share_a_models_name(tmp_path, monkeypatch):
+    (tmp_path / "inventory.py").write_text("import fastpmdp as fp\n\ndef mine(n=1):\n    return fp.models.cosine(n)\n")
+    monkeypatch.syspath_prepend(tmp_path)
+    try:
+        assert fp.models.make("inventory:mine:n=3").hash == fp.models.cosine(3).hash
+        assert fp.models.make("inventory:capacity=2").n_states == 3
+    finally:
+        sys.modules.pop("inventory", None)

@@ -28,7 +28,7 @@ def floors(mdp: PeriodicMDP, reachable: Array) -> list[float]:
     size = np.abs(best).max()
     if rewards.min() >= -_HARMLESS * size:
         return []
-    size = size if size > _DUST else _ordinary_size(rewards)
+    size = size if size > _DUST else min(1.0, _ordinary_size(rewards))
     close = [best.min() - 1e2 * np.ptp(best)] if 0 < np.ptp(best) < size / _HARMLESS else []  # a large common part
     return close + [-factor * size for factor in (2, 1e2, 1e4) if rewards.min() < -size * max(_HARMLESS, factor)]
 

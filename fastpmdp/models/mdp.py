@@ -2,7 +2,6 @@
 
 import hashlib
 import itertools
-import math
 import os
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -20,7 +19,7 @@ from ..core.checks import InputError
 from ..core.files import PathLike
 from ..core.jit import Array, frozen
 from . import arrays, graph
-from .formats import model_csv, model_npz, toolboxes, toy_text
+from .formats import functions, model_csv, model_npz, toolboxes, toy_text
 
 LABELLED = ("phase", "state", "action")
 Matrix: TypeAlias = ArrayLike | sparse.sparray | sparse.spmatrix
@@ -235,7 +234,8 @@ class PeriodicMDP:
         PeriodicMDP(period=3, n_states=1, n_actions=2)
         """
         period = checks.whole("period", period, high=10**7)
-        return cls(_sample("transitions", transitions_at, period), _sample("rewards", rewards_at, period), **options)
+        transitions = functions.sample("transitions", transitions_at, period)
+        return cls(transitions, functions.sample("rewards", rewards_at, period), **options)
 
     @classmethod
     def from_toolbox(cls, P: Matrix | Sequence[Matrix], R: Matrix | Sequence[Matrix], **options: Any) -> "PeriodicMDP":
@@ -396,26 +396,3 @@ def _clean_labels(labels: Mapping[str, Sequence[Any]], shape: tuple[int, ...]) -
         if times > 1:
             raise InputError(f"labels needs {count} distinct names for {axis}, but repeats {checks.shown(name)}")
     return clean
-
-
-def _sample(name: str, function: Callable[[int], Any], period: int) -> Array:
-    shape = arrays.numeric(f"{name}_at(1)", function(1)).shape
-    arrays.require_room(period, period * math.prod(shape))
-
-    def at(t: int) -> Array:
-        value = arrays.numeric(f"{name}_at({t})", function(t))
-        if value.shape != shape:
-            raise InputError(f"{name}_at({t}) has the shape {value.shape}, but {name}_at(1) has {shape}")
-        return value.astype(float)
-
-    values = np.array([at(t) for t in range(1, period + 1)])
-    scale = np.abs(values[np.isfinite(values)]).max(initial=0)
-    for t in range(period + 1, 3 * period + 1):
-        value, first = at(t), values[(t - 1) % period]
-        if not np.allclose(value, first, rtol=0, atol=1e-7 * scale, equal_nan=True):
-            differs = ~np.isclose(value, first, rtol=0, atol=0, equal_nan=True)
-            raise InputError(
-                f"{name} are not periodic with period {period}: t = {t} differs from "
-                f"t = {(t - 1) % period + 1} by {np.abs(value[differs] - first[differs]).max():.3g}"
-            )
-    return values
