@@ -73,7 +73,7 @@ def test_forbidden_pairs_have_no_part_in_variation_budgets():
     assert fp.variation_budgets(mdp, 4) == (6, 0)
 
 
-@pytest.mark.parametrize("penalty", [-np.inf, -1e4, -1e6, -1e9, -1e12, -1e16, -1e20, -1e290])
+@pytest.mark.parametrize("penalty", [-np.inf, -1e5, -1e6, -1e9, -1e12, -1e16, -1e20, -1e290])
 def test_a_huge_penalty_gives_the_right_answer(penalty):
     best = fp.solve(chains.climb(penalty))
     assert best.gain == pytest.approx(8 / 3, abs=1e-11) and best.policy.tolist() == [[1, 0]]
@@ -101,6 +101,12 @@ def test_a_huge_reward_that_is_paid_once_is_refused(size):
 def test_a_huge_penalty_that_cannot_be_avoided_counts():
     mdp = fp.PeriodicMDP(np.full((1, 2, 2, 2), 0.5), [[[1, 2], [-1e12, -3e12]]])
     assert fp.solve(mdp).gain == pytest.approx(1 - 5e11, rel=1e-12)
+
+
+def test_costs_that_grow_smoothly_are_no_penalty():
+    cost = np.linspace(0, 100, 2001) ** 2
+    down = sparse.csr_array((np.ones(2001), (np.arange(2001), np.arange(2001) // 2)), (2001, 2001))
+    assert fp.solve(fp.PeriodicMDP(down, -cost[None, :, None], start=2000)).gain == pytest.approx(0, abs=1e-8)
 
 
 def test_a_penalty_is_paid_when_it_is_worth_it():

@@ -7,16 +7,18 @@ from ..core.jit import Array
 from ..models.mdp import PeriodicMDP
 
 _DUST = 1e-14  # what rounding leaves of a reward of 0
-_HARMLESS = 1e3
-_SWAMPED = 1e6
+_SMALL = 1e-9  # the same, in large units
+_HARMLESS = 1e3  # a spread, or a ratio of sizes, that costs too few digits to matter
+_PENALTY = 1e4  # times the best rewards: from here on it is worth solving without it
+_SWAMPED = 1e6  # times the gain and the ordinary rewards: fewer than seven digits would be left
 
 
 def _ordinary_size(rewards: Array) -> float:
-    """The size of the rewards that are no outliers: that of the median or the highest, whichever is less."""
-    values = np.unique(rewards[np.abs(rewards) > _DUST])
-    if values.size < 2:
-        return float(np.abs(values).min(initial=1))
-    return float(min(np.sort(np.abs(values))[(values.size - 1) // 2], abs(values[-1])))
+    """The size of the rewards that are no outliers: the median, or the last before a wide gap if that is less."""
+    sizes = np.unique(np.abs(rewards[np.abs(rewards) > _SMALL]))
+    if sizes.size < 2:
+        return float(sizes.min(initial=1))
+    return float(sizes[np.flatnonzero(sizes[1:] > _HARMLESS * sizes[:-1]).min(initial=(sizes.size - 1) // 2)])
 
 
 def floors(mdp: PeriodicMDP, reachable: Array) -> list[float]:
@@ -26,11 +28,11 @@ def floors(mdp: PeriodicMDP, reachable: Array) -> list[float]:
     """
     best, rewards = mdp.rewards[reachable].max(axis=1), mdp.rewards[reachable[..., None] & mdp.allowed]
     size = np.abs(best).max()
-    if rewards.min() >= -_HARMLESS * size:
+    if rewards.min() >= -_PENALTY * size:
         return []
     size = size if size > _DUST else min(1.0, _ordinary_size(rewards))
     close = [best.min() - 1e2 * np.ptp(best)] if 0 < np.ptp(best) < size / _HARMLESS else []  # a large common part
-    return close + [-factor * size for factor in (2, 1e2, 1e4) if rewards.min() < -size * max(_HARMLESS, factor)]
+    return close + [-factor * size for factor in (2, 1e2, _PENALTY) if rewards.min() < -_PENALTY * size]
 
 
 def require_digits(mdp: PeriodicMDP, usable: Array, floor: float, gain: float) -> None:

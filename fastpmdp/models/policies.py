@@ -52,7 +52,7 @@ def _checked(mdp: PeriodicMDP, policy: ArrayLike) -> Array:
         )
 
     forbidden = np.asarray((weights > 0) & ~mdp.allowed)
-    faulty = forbidden.any(axis=2) | ~weights.any(axis=2)
+    faulty = np.asarray(forbidden.any(axis=2) | ~weights.any(axis=2))
     if faulty.any():
         reached = graph.reachable(moves(mdp, 1.0 * weights), (*shape[:2], 1), mdp.start)
         for n, s in np.argwhere(faulty & reached)[:1]:
