@@ -1,5 +1,23 @@
 """Figures. Each function draws on `ax`, or on new axes, and returns them."""
 
-from .reporting.plots import GUIDE, band, escape, frame, panels, policy, regret, reward, save, styles
+from .reporting.canvas import escape, frame, panels, save, subplots
+from .reporting.looks import GUIDE, styles
+from .reporting.plots import band, policy, regret, reward
+from .reporting.study_plots import curves, regimes, scaling
 
-__all__ = ["GUIDE", "band", "escape", "frame", "panels", "policy", "regret", "reward", "save", "styles"]
+__all__ = [
+    "GUIDE",
+    "band",
+    "curves",
+    "escape",
+    "frame",
+    "panels",
+    "policy",
+    "regimes",
+    "regret",
+    "reward",
+    "save",
+    "scaling",
+    "styles",
+    "subplots",
+]

@@ -36,7 +36,7 @@ def test_run_keeps_earlier_results(mdp):
     assert main(arguments) == main([*arguments, "--bound", "--checkpoints", "10,1e2"]) == 0
     expected = fp.simulate(mdp, "pucrl2:delta=0.1,clip=true", 1000, 3)
     support.assert_same(fp.load("results/run-1/1-pucrl2.npz"), expected)
-    assert fp.load("results/run-2/2-custom.npz").times.tolist() == [10, 100, 1000]
+    assert fp.load("results/run-2/2-Random.npz").times.tolist() == [10, 100, 1000]
     table = rows("results/run-1/runs.csv")
     assert [float(row["regret"]) for row in table if row["learner"] == expected.learner] == list(expected.regret[:, -1])
 

@@ -39,7 +39,7 @@ def test_regret_that_is_not_positive_is_handled_openly():
     assert (fit.exponent, fit.start, fit.points) == pytest.approx((1, 8, 3)) and "mean regret <= 0: 2, 4" in fit.note
     assert np.isnan(fp.fit_exponent(X, np.zeros((3, 5))).exponent)
     shaky = fp.fit_exponent(X[:2], [[-5, 4], [6, 4], [1, 4]])
-    assert (shaky.low, shaky.high) == (-np.inf, np.inf) and "resamples" in shaky.note
+    assert np.isnan([shaky.low, shaky.high]).all() and "no interval" in shaky.note and "[" not in str(shaky)
     assert np.isnan(fp.fit_exponent(X, [X]).low)
 
 
@@ -128,4 +128,7 @@ def test_labels_are_never_formulas_markup_or_paths(tmp_path):
     fp.report(out)
     for rows in tables(out):
         assert {row["tag"] for row in rows} == {"'=HYPERLINK(1)", *tags[1:]}
-    assert not [path for path in tmp_path.rglob("*") if "escaped" in path.name or "power" in path.name]
+    assert not list(tmp_path.rglob("*escaped*")) and (out / "scaling-power.png").exists()
+
+    fp.report(fp.sweep(study | {"grid": {"tag": tags[:1], "power": [1]}}, out, n_jobs=1))
+    assert not list(out.glob("*power*"))

@@ -1,19 +1,22 @@
 """The commands `run` and `paper`: several learners on a model, as a table, figures and files."""
 
 import argparse
+import contextlib
+import csv
 import tempfile
 from pathlib import Path
 
 from .. import learners, models
 from ..core import checks
 from ..core.checks import InputError
-from ..core.files import write_csv
+from ..core.files import as_text, write_csv
 from ..core.specs import parse_value
 from ..exact.theory import regret_bound
 from ..reporting import tables
 from ..reporting.intervals import mean_interval
+from ..reporting.labels import file_name, one_line
 from ..simulation.parallel import count_jobs, prepare, simulate
-from ..simulation.result import CURVES, Result
+from ..simulation.result import CURVES, Result, load
 from ..simulation.runs import MAX_SEED
 from . import flags
 
@@ -43,6 +46,29 @@ def _write_runs(out: Path, results: list[Result]) -> None:
     write_csv(out / "runs.csv", ("learner", "period", "horizon", *tables.RUN_COLUMNS), rows)
 
 
+def _file(number: int, label: str) -> str:
+    """The file for a learner's result, named for a built-in learner or for the class in "module:Class:options"."""
+    first, _, rest = (part.strip() for part in label.partition(":"))
+    return f"{number}-{file_name(first.lower() if first.lower() in learners.REGISTRY else rest.partition(':')[0])}.npz"
+
+
+def _earlier(out: Path) -> list[Path]:
+    """What the last call wrote into `out`. A result counts only if `runs.csv` lists its learner under its number."""
+    labels: dict[str, None] = {}
+    with (
+        contextlib.suppress(OSError, ValueError, csv.Error),
+        open(out / "runs.csv", encoding="utf-8-sig", newline="") as file,
+    ):
+        labels = dict.fromkeys(row.get("learner") or "" for row in csv.DictReader(file))
+    found = []
+    for number, label in enumerate(labels, 1):
+        for path in {out / _file(number, label), out / f"{number}-custom.npz"}:  # the name that 0.1.0 gave users' own
+            with contextlib.suppress(InputError, OSError):
+                if as_text(load(path).learner) == label:
+                    found.append(path)
+    return [*found, out / "regret.png", out / "regret.pdf"] if found else []
+
+
 def _show(results: list[Result]) -> None:
     first = results[0]
     print(
@@ -52,7 +78,7 @@ def _show(results: list[Result]) -> None:
     rows = [["learner", "reward", "regret", "gap regret", "episodes"]]
     for result in results:
         finals = [tables.plus_minus(*mean_interval(getattr(result, name)[:, -1])) for name in CURVES]
-        rows.append([result.learner, *finals, f"{result.episodes.mean():,.0f}"])
+        rows.append([one_line(result.learner), *finals, f"{result.episodes.mean():,.0f}"])
     print(tables.aligned(rows))
     for note in dict.fromkeys(note for result in results for note in result.notes()):
         print(f"Note: {note}")
@@ -61,30 +87,37 @@ def _show(results: list[Result]) -> None:
 
 def run(options: argparse.Namespace) -> None:
     from .. import plot  # brings in Matplotlib, which other commands do not need
+    from ..reporting.canvas import glyph_notes
 
     for label in options.learners:
         learners.make(label)
     mdp = models.make(options.model)
-    setups = {
-        label: prepare(mdp, label, options.horizon, options.runs, options.checkpoints, options.engine)
-        for label in options.learners
-    }
+    labels = list(dict.fromkeys(options.learners))
+    for label in labels:
+        prepare(mdp, label, options.horizon, options.runs, options.checkpoints, options.engine)
     if options.bound:
         regret_bound(mdp, 1)
     taken = [checks.as_whole(path.name.removeprefix("run-")) or 0 for path in Path("results").glob("run-*")]
     out = _folder(options, Path("results", f"run-{max(taken, default=0) + 1}"))
 
-    results = []
-    for number, (label, setup) in enumerate(setups.items(), 1):
+    results, stale = [], set(_earlier(out))
+    for number, label in enumerate(labels, 1):
         arguments = (options.runs, options.seed, options.jobs, options.checkpoints, options.engine)
         results.append(simulate(mdp, label, options.horizon, *arguments))
-        results[-1].save(out / f"{number}-{getattr(setup.learner, 'name', 'custom')}.npz")
+        results[-1].save(path := out / _file(number, label))
+        for old in stale:  # only now that there is something in their place
+            if old.exists() and not old.samefile(path):
+                old.unlink()
+        stale.clear()
         _write_runs(out, results)
     _show(results)
     figure, (left, right) = plot.panels(2)
     plot.regret(results, left, log=options.log or options.bound, bound=mdp if options.bound else None)
     plot.reward(results, right)
-    plot.save(figure, out / "regret")
+    with glyph_notes() as notes:
+        plot.save(figure, out / "regret")
+    for note in notes:
+        print(f"Note: {note}")
     print(f"Wrote to {out}: regret.png, regret.pdf, runs.csv and one .npz per learner")
 
 

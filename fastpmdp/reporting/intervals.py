@@ -6,9 +6,9 @@ from scipy import special
 from ..core.jit import Array
 
 
-def student(count: int) -> float:
-    """The 97.5% point of Student's t for a mean of `count` samples."""
-    return float(special.stdtrit(count - 1, 0.975))
+def student(count: int, risk: float = 0.05) -> float:
+    """The point of Student's t that a mean of `count` samples passes, on either side, with chance `risk`."""
+    return float(special.stdtrit(count - 1, 1 - risk / 2))
 
 
 def mean_interval(samples: Array) -> tuple[Array, Array]:

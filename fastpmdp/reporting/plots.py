@@ -1,189 +1,257 @@
-"""Figures. Each function draws on `ax`, or on new axes, and returns them."""
+"""Figures of results and policies. Each function draws on `ax`, or on new axes, and returns them."""
 
-import itertools
-from collections.abc import Iterable, Sequence
-from pathlib import Path
-from typing import Any
+import os
+import warnings
+import weakref
+from collections.abc import Mapping, Sequence
 
 import matplotlib as mpl
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import ListedColormap
-from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 
-from .. import learners, models
+from .. import models
 from ..core import checks
 from ..core.checks import InputError
-from ..core.files import atomic
+from ..core.files import PathLike
 from ..core.jit import Array
 from ..exact.optimum import solve
 from ..exact.theory import regret_bound
+from ..models import graph, policies
+from ..models.mdp import PeriodicMDP
 from ..simulation.result import Result
+from . import canvas
+from .canvas import escape, frame, new_axes, panels, save
 from .intervals import mean_interval
+from .labels import Results, distinct, given, listed, one_line
+from .looks import GUIDE, Colours, Style, recoloured, styles
+from .regimes import delta_of
 
-__all__ = ["policy", "regret", "reward"]
+__all__ = ["GUIDE", "band", "escape", "frame", "new_axes", "panels", "policy", "regret", "reward", "save", "styles"]
 
-# Mostly Okabe and Ito's and Tol's colours for colour-blind readers, in the order of the registry.
-_COLOURS = (
-    *("#0072B2", "#D55E00", "#332288", "#CC6677", "#117733", "#E69F00", "#AA4499", "#999933"),
-    *("#44AA99", "#882255", "#56B4E9", "#CC79A7", "#000000", "#888888", "#6699CC", "#EE3377"),
-    *("#661100", "#EE7733", "#004488", "#009E73"),
-)
-_DASHES = ("-", "--", (0, (8, 2)), (0, (2, 2)), (0, (6, 1.5, 1, 1.5, 1, 1.5)), "-.", (0, (1, 1)))
-GUIDE: dict[str, Any] = {"color": "0.2", "linestyle": ":", "linewidth": 1.2}
-
-
-def escape(text: Any) -> str:
-    """Text that Matplotlib shows as it is: not as mathematics, and not hidden from a legend."""
-    text = str(text).replace("$", r"\$")
-    return f" {text}" if text.startswith("_") else text
+SPREADS = ("interval", "quartiles", "runs", "none")
+_RUNS_SHOWN = 100
+_DEEPEST = 10  # on a log axis, a band is not drawn below its line where it would fall by more than this factor
+_models_on: weakref.WeakKeyDictionary[Axes, set[str]] = weakref.WeakKeyDictionary()
 
 
-def styles(labels: Iterable[str], taken: Iterable[Any] = ()) -> dict[str, dict[str, Any]]:
-    """A colour and a line style for each learner.
-
-    A built-in learner has the same ones in every figure. Its variants and users' learners get unused ones.
-    """
-    names, labels = list(learners.REGISTRY), list(dict.fromkeys(labels))
-    used = {_COLOURS.index(colour) for colour in taken if colour in _COLOURS}
-    places = {}
-    for label in sorted(labels, key=lambda label: label not in names):
-        name = label.partition(":")[0]
-        wishes = itertools.chain([names.index(name)] if name in names else [], itertools.count(len(names) + 1))
-        places[label] = next(place for place in wishes if place not in used)
-        used.add(places[label])
-    return {
-        label: {"color": _COLOURS[places[label] % len(_COLOURS)], "linestyle": _DASHES[places[label] % len(_DASHES)]}
-        for label in labels
-    }
+def sized(ax: Axes, style: Style) -> Style:
+    """A look, with a line whose width suits the axes' text."""
+    return {"linewidth": 0.16 * canvas.points(ax), **style}
 
 
-def band(ax: Axes, x: Array, mean: Array, half_width: Array, label: str, style: dict[str, Any]) -> None:
+def _visible(ax: Axes, y: Array) -> Array:
+    return np.where(y > 0, y, np.nan) if ax.get_yscale() == "log" else y
+
+
+def lower_end(ax: Axes, centre: Array, low: Array) -> Array:
+    """Where to end an interval. On a log axis, one that reaches towards 0 would flood it, and ends at its centre."""
+    return np.where(low * _DEEPEST > centre, low, centre) if ax.get_yscale() == "log" else low
+
+
+def _between(ax: Axes, x: Array, centre: Array, ends: tuple[Array, Array], label: str, style: Style) -> None:
+    shown = _visible(ax, centre)
+    ax.plot(x, shown, label=escape(label), **sized(ax, {"marker": "o" if len(x) == 1 else None, **style}))
+    if np.isfinite(ends).all():
+        low, high = lower_end(ax, shown, ends[0]), np.where(np.isnan(shown), np.nan, ends[1])
+        ax.fill_between(x, low, high, color=style["color"], alpha=0.2, linewidth=0)
+
+
+def band(ax: Axes, x: Array, mean: Array, half_width: Array, label: str, style: Style) -> None:
     """A mean and its interval. On a log axis the line has a gap wherever the mean is not positive."""
-    shown = np.where(mean > 0, mean, np.nan) if ax.get_yscale() == "log" else mean
-    ax.plot(x, shown, label=escape(label), linewidth=1.6, marker="o" if len(x) == 1 else None, **style)
-    if np.isfinite(half_width).all():
-        ax.fill_between(x, shown - half_width, shown + half_width, color=style["color"], alpha=0.2, linewidth=0)
+    _between(ax, x, mean, (mean - half_width, mean + half_width), label, style)
 
 
-def frame(ax: Axes, xlabel: str, ylabel: str, log: bool | str = False) -> Axes:
-    """Label the axes and set their scales. `log` is False, True for both, "x" or "y"."""
-    axes = ("xy" if log else "") if isinstance(log, bool) else checks.choice("log", log, ("x", "y", "xy"))
-    ax.set(xlabel=xlabel, ylabel=ylabel, **{f"{axis}scale": "log" for axis in axes})
-    ax.spines[["top", "right"]].set_visible(False)
-    ax.grid(alpha=0.25, linewidth=0.5)
-    return ax
+def _curve(ax: Axes, times: Array, runs: Array, spread: str, label: str, style: Style) -> None:
+    if spread == "quartiles":
+        low, median, high = np.percentile(runs, [25, 50, 75], axis=0)
+        _between(ax, times, median, (low, high), label, style)
+        return
+    mean, half = mean_interval(runs)
+    band(ax, times, mean, half if spread == "interval" else np.nan * half, label, style)
+    if spread == "runs":
+        ax.plot(times, _visible(ax, runs[:_RUNS_SHOWN].T), color=style["color"], linewidth=0.4, alpha=0.3, zorder=1.5)
 
 
-def panels(count: int, columns: int = 3, **options: Any) -> tuple[Figure, list[Axes]]:
-    """A figure that needs no screen, with `count` axes."""
-    columns = min(count, columns)
-    rows = -(-count // columns)
-    size = (6.0, 4.2) if count == 1 else (4.8 * columns, 3.8 * rows)
-    figure = Figure(figsize=size, layout="constrained")
-    axes = list(figure.subplots(rows, columns, squeeze=False, **options).flat)
-    for spare in axes[count:]:
-        spare.remove()
-    return figure, axes[:count]
-
-
-def save(figure: Figure, stem: Path) -> None:
-    """Write stem.png and stem.pdf."""
-    with mpl.rc_context({"pdf.fonttype": 42}):  # journals refuse Type 3 fonts
-        for suffix in ("png", "pdf"):
-            with atomic(stem.with_name(f"{stem.name}.{suffix}")) as file:
-                figure.savefig(file, format=suffix, dpi=150)
-            figure.set_layout_engine("none")  # the first drawing has fixed the layout
-
-
-def new_axes() -> Axes:
-    from matplotlib import pyplot  # it picks a backend, which the command line never needs
-
-    return pyplot.subplots(layout="constrained")[1]
-
-
-def _listed(results: Any) -> list[Result]:
-    results = list(results) if isinstance(results, Iterable) else [results]
-    if not results or not all(isinstance(result, Result) for result in results):
-        raise InputError("a plot needs a result of simulate, or a list of them")
-    return results
-
-
-def _curves(results: list[Result], field: str, ax: Axes, labels: Sequence[str] | None) -> None:
-    if labels is None:
-        labels = [result.learner for result in results]
-        if len(set(labels)) < len(labels):
-            labels = [f"{result.learner} (N = {result.settings['period']})" for result in results]
-    if len(labels) != len(results):
-        raise InputError(f"there are {len(results)} results but {len(labels)} labels")
+def named_lines(
+    ax: Axes, results: list[Result], labels: Sequence[str] | None, colors: Colours
+) -> list[tuple[Result, str, Style]]:
+    """Each result with its label and look. Unless the user has labelled them, a mix of models is warned of."""
+    hashes = _models_on.setdefault(ax, set()) if ax.lines else set()
+    _models_on[ax] = hashes = hashes | {result.model_hash for result in results}
+    if labels is None and len(hashes) > 1:
+        mixed = f"this plot mixes results from {len(hashes)} different models; if that is meant, name them with labels="
+        warnings.warn(mixed, stacklevel=4)
+    names = distinct(results) if labels is None else given(labels, results)
     specs = [result.learner for result in results]
     keys = [f"{spec}:{i}" if spec in specs[:i] else spec for i, spec in enumerate(specs)]
-    style = styles(keys, [line.get_color() for line in ax.lines])
-    for result, label, key in zip(results, labels, keys, strict=True):
-        band(ax, result.times, *mean_interval(getattr(result, field)), label, style[key])
+    looks = list(styles(keys, [line.get_color() for line in ax.lines]).values())
+    return list(zip(results, names, recoloured(looks, names, specs, colors), strict=True))
+
+
+def _curves(
+    ax: Axes, results: list[Result], field: str, labels: Sequence[str] | None, colors: Colours, spread: str
+) -> None:
+    for result, label, style in named_lines(ax, results, labels, colors):
+        _curve(ax, result.times, getattr(result, field), spread, label, style)
 
 
 def regret(
-    results: Any,
+    results: Results,
     ax: Axes | None = None,
     log: bool | str = False,
-    bound: Any = None,
+    bound: PeriodicMDP | PathLike | None = None,
     gap: bool = False,
     labels: Sequence[str] | None = None,
+    *,
+    colors: Colours = None,
+    spread: str = "interval",
+    legend: str | bool = "below",
 ) -> Axes:
-    """Mean regret with its 95% interval over runs.
+    """Regret against time.
 
-    log: True for two log axes, or "x" or "y" for one. gap: show `gap_regret` instead.
-    bound: the model, to add Theorem 1's bound at the first learner's δ.
+    Parameters
+    ----------
+    results : a Result, or a list of them
+    ax : Axes, optional
+    log : True for two log axes, or "x" or "y" for one
+    bound : the model, optional
+        Adds Theorem 1's bound at the first learner's δ.
+    gap : bool
+        Show `gap_regret` instead.
+    labels : a name for each result, optional
+    colors : a colour for each result, or a dict of some by label, optional
+    spread : "interval", "quartiles", "runs" or "none"
+        The mean with its 95% interval; the median with its quartiles; the mean with the first 100 runs; the mean.
+    legend : "below", one of Matplotlib's places such as "upper left", or False
+
+    Returns
+    -------
+    Axes
+
+    Examples
+    --------
+    >>> result = fp.simulate("cosine", "pucrl2", 1000, runs=5)
+    >>> fp.plot.regret(result, log=True, spread="quartiles", colors=["teal"]).get_ylabel()
+    'median regret'
     """
-    results = _listed(results)
+    results, spread = listed(results, "a plot"), checks.choice("spread", spread, SPREADS)
     if isinstance(bound, bool):
         raise InputError("bound must be the model, as in bound=mdp: Theorem 1 needs its diameter")
-    ax = frame(ax or new_axes(), "step $t$", "gap regret" if gap else "regret", log)
-    _curves(results, "gap_regret" if gap else "regret", ax, labels)
+    words = "median " * (spread == "quartiles") + ("gap regret" if gap else "regret")
+    ax = frame(ax or new_axes(), "step $t$", words, log)
+    _curves(ax, results, "gap_regret" if gap else "regret", labels, colors, spread)
     if bound is not None:
         times = max(results, key=lambda result: result.horizon).times
-        values = regret_bound(bound, times, results[0].settings["options"].get("delta", 0.05))
+        values = regret_bound(bound, times, delta_of(results[0].settings["options"]))
         ax.plot(times, values, label="Theorem 1" if np.isfinite(values[0]) else "Theorem 1 (infinite)", **GUIDE)
-    ax.legend(frameon=False)
+    canvas.legend(ax, legend)
     return ax
 
 
 def reward(
-    results: Any,
+    results: Results,
     ax: Axes | None = None,
     log: bool | str = False,
     optimum: bool = True,
     labels: Sequence[str] | None = None,
+    *,
+    colors: Colours = None,
+    spread: str = "interval",
+    legend: str | bool = "below",
 ) -> Axes:
-    """Mean cumulative reward with its 95% interval over runs, and t·gain if all results share one gain."""
-    results = _listed(results)
-    ax = frame(ax or new_axes(), "step $t$", "cumulative reward", log)
-    _curves(results, "reward", ax, labels)
+    """Cumulative reward against time.
+
+    Parameters
+    ----------
+    results, ax, log, labels, colors, spread, legend
+        As for `regret`.
+    optimum : bool
+        Add t·gain, if all results share one gain.
+
+    Returns
+    -------
+    Axes
+
+    Examples
+    --------
+    >>> ax = fp.plot.reward(fp.simulate("cosine", "pucrl2", 1000, runs=5))
+    >>> [line.get_label() for line in ax.lines]
+    ['pucrl2', 'optimum']
+    """
+    results, spread = listed(results, "a plot"), checks.choice("spread", spread, SPREADS)
+    ax = frame(ax or new_axes(), "step $t$", "median " * (spread == "quartiles") + "cumulative reward", log)
+    _curves(ax, results, "reward", labels, colors, spread)
     if optimum and len({result.gain for result in results}) == 1:
         times = max(results, key=lambda result: result.horizon).times
         ax.plot(times, results[0].gain * times, label="optimum", **GUIDE)
-    ax.legend(frameon=False)
+    canvas.legend(ax, legend)
     return ax
 
 
-def policy(mdp: Any, actions: Any = None, ax: Axes | None = None) -> Axes:
-    """A policy `actions` [N, S] over phase and state. The default is the optimal one, blank where unreachable."""
-    mdp = models.make(mdp)
+def _picture(mdp: PeriodicMDP, actions: policies.PolicyLike | None) -> Array:
+    """Masked actions [N, S·k]. A random policy gets k > 1 stripes for each state, shared out by probability."""
     if actions is None:
         best = solve(mdp)
-        actions = np.ma.masked_where(~best.reachable, best.policy)
-    elif np.shape(actions) != mdp.rewards.shape[:2] or not np.isin(actions, range(mdp.n_actions)).all():
-        raise InputError(f"a policy has the shape {mdp.rewards.shape[:2]} and actions from 0 to {mdp.n_actions - 1}")
-    ax = ax or new_axes()
+        return np.ma.masked_where(~best.reachable, best.policy)
+    hidden = np.zeros((), bool)
+    if isinstance(actions, np.ma.MaskedArray):
+        hidden, actions = np.ma.getmaskarray(actions), actions.data
+    table = policies.as_policy(mdp, actions)
+    # Where the policy never gets to, a forbidden or missing action has been replaced: that is not the user's.
+    own = np.asarray(np.nan if isinstance(actions, str | os.PathLike) else actions)
+    same = np.isclose(own, table, atol=1e-3, rtol=0) if own.dtype.kind in "biuf" else np.zeros(table.shape, bool)
+    moves = policies.moves(mdp, policies.as_weights(mdp, table))
+    blank = ~graph.reachable(moves, (mdp.period, mdp.n_states, 1), mdp.start)
+    if table.ndim == 2:
+        return np.ma.masked_where(blank & ~same | hidden, table)
+    stripes = int(np.clip(2 * 10**7 // table.size, 1, 50))
+    shares = (np.arange(stripes) + 0.5) / stripes
+    picture = (table.cumsum(axis=2)[..., None] < shares).sum(axis=2).reshape(mdp.period, -1)
+    return np.ma.masked_where((blank & ~same.all(axis=2)).repeat(stripes, axis=1), picture)
+
+
+def policy(mdp: PeriodicMDP | PathLike, actions: policies.PolicyLike | None = None, ax: Axes | None = None) -> Axes:
+    """A policy over phase and state.
+
+    Parameters
+    ----------
+    mdp : a model, a spec or a path
+    actions : actions [S] or [N, S], probabilities [N, S, A], or a policy file, optional
+        By default the optimal policy, blank where it cannot be reached. Probabilities are stacked within each cell.
+        A forbidden action is refused where the policy would play it, and left blank elsewhere.
+    ax : Axes, optional
+
+    Returns
+    -------
+    Axes
+
+    Examples
+    --------
+    >>> fp.plot.policy("inventory").get_xlabel()
+    'phase'
+    """
+    mdp = models.make(mdp)
+    picture, ax = _picture(mdp, actions), ax or new_axes()
     colours = ListedColormap(mpl.colormaps["viridis"](np.linspace(0.1, 0.95, mdp.n_actions)))
-    options: dict[str, Any] = {"origin": "lower", "aspect": "auto", "interpolation": "nearest"}
-    image = ax.imshow(np.ma.transpose(actions), colours, vmin=-0.5, vmax=mdp.n_actions - 0.5, **options)
-    bar = ax.figure.colorbar(image, ax=ax)
-    for axis, name in ((ax.xaxis, "phase"), (ax.yaxis, "state"), (bar.ax.yaxis, "action")):
-        names = dict(enumerate(mdp.names(name)))
-        axis.set_major_locator(MaxNLocator(12, integer=True, min_n_ticks=1))
-        axis.set_major_formatter(FuncFormatter(lambda value, _, names=names: escape(names.get(value, ""))))
-        axis.set_label_text(name)
+    extent = (-0.5, mdp.period - 0.5, -0.5, mdp.n_states - 0.5)
+    options: Style = {"origin": "lower", "aspect": "auto", "interpolation": "nearest", "extent": extent}
+    image = ax.imshow(picture.T, colours, vmin=-0.5, vmax=mdp.n_actions - 0.5, **options)
+    if picture.shape[1] > mdp.n_states and mdp.n_states <= 40:  # stripes hide where one state ends
+        ax.hlines(np.arange(1, mdp.n_states) - 0.5, *extent[:2], "white", linewidth=1.5)
+    bar, size = ax.figure.colorbar(image, ax=ax), canvas.points(ax)
+    bar.ax.tick_params(labelsize=size - 1)
+    names = {kind: [one_line(name, 20) for name in mdp.names(kind)] for kind in ("phase", "state", "action")}
+    longest = {kind: max(map(len, found)) for kind, found in names.items()}
+    across = (canvas.letters(ax, size - 1) - longest["state"] - longest["action"] - 8) / (longest["phase"] + 1)
+    for axis, kind in ((ax.xaxis, "phase"), (ax.yaxis, "state"), (bar.ax.yaxis, "action")):
+        most = int(np.clip(across, 1, 12)) if kind == "phase" else 12
+        axis.set_major_locator(MaxNLocator(most, steps=[1, 2, 3, 4, 6, 10], integer=True, min_n_ticks=1))
+        axis.set_major_formatter(_naming(dict(enumerate(names[kind]))))
+        axis.set_label_text(kind, fontsize=size)
     return ax
+
+
+def _naming(names: Mapping[int, str]) -> FuncFormatter:
+    return FuncFormatter(lambda value, _: escape(names.get(value, "")))
