@@ -4,13 +4,20 @@ BIN = .venv/bin
 # Tests of the kernels alone, which `make bounds` repeats.
 KERNEL_TESTS = tests/test_engines.py tests/test_learners.py tests/test_planner.py tests/test_solve.py
 
-.PHONY: paper test lint bounds benchmark notebooks
+# Where `make oldest` and `make archive` work, and what they test.
+OLDEST ?= build/oldest
+ARCHIVE ?= build/archive
+TESTS ?= tests
+WORKERS ?= 2
+PYTEST = pytest -q -n $(WORKERS) --dist loadfile
+
+.PHONY: paper test lint bounds oldest archive benchmark notebooks
 
 paper: .venv/installed
 	$(BIN)/fastpmdp paper
 
 test: .venv/developing
-	$(BIN)/pytest -q -n 2 --dist loadfile
+	$(BIN)/$(PYTEST) $(TESTS)
 
 lint: .venv/developing
 	$(BIN)/ruff check .
@@ -19,9 +26,26 @@ lint: .venv/developing
 	$(BIN)/lint-imports --no-cache
 
 bounds: .venv/developing
-	NUMBA_BOUNDSCHECK=1 $(BIN)/pytest -q -n 2 --dist loadfile $(KERNEL_TESTS)
+	NUMBA_BOUNDSCHECK=1 $(BIN)/$(PYTEST) $(KERNEL_TESTS)
+
+# The lower bounds in setup.cfg, which have wheels for Python 3.11.
+oldest: $(OLDEST)/installed
+	NUMBA_CACHE_DIR=$(abspath $(OLDEST))/cache $(OLDEST)/bin/$(PYTEST) $(TESTS)
+
+$(OLDEST)/installed: setup.cfg
+	$(PYTHON) -m venv $(OLDEST)
+	sed -nE 's/^ +([a-z]+)(\[.*\])?>=/\1==/p' setup.cfg > $(OLDEST)/pins.txt
+	$(OLDEST)/bin/pip install --quiet --constraint $(OLDEST)/pins.txt --editable ".[test]"
+	touch $@
+
+# The source archive, tested from its own files alone.
+archive: .venv/developing
+	$(BIN)/python -m build --sdist --outdir $(ARCHIVE)
+	cd $(ARCHIVE) && rm -rf fastpmdp-*/ && tar -xzf fastpmdp-*.tar.gz && rm fastpmdp-*.tar.gz
+	cd $(ARCHIVE)/fastpmdp-*/ && PYTHONPATH=$$PWD $(abspath $(BIN))/$(PYTEST) $(TESTS)
 
 benchmark: .venv/installed
+	$(BIN)/pip install --quiet --editable ".[benchmarks]"
 	$(BIN)/python -m benchmarks
 
 notebooks: .venv/developing

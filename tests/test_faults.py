@@ -153,3 +153,91 @@ def test_dask_with_a_task_that_always_kills_its_worker(sweep, tmp_path, cluster)
 def test_dask_does_not_hang_once_its_workers_are_gone(sweep, tmp_path, cluster):
     code, output = finish(sweep("--dask", cluster[0], "--wait", 1))
     assert code == 1 and "no worker for 1 s" in output
+
+
+HELPED = """
+import functools
+from aide import ACTION
+
+@functools.cache
+def first():
+    return ACTION
+
+class Own:
+    def plan(self, stats, rng):
+        import late
+        return late.full(stats.shape[:2], first())
+"""
+
+
+def test_dask_gets_helper_modules_and_their_edits(sweep, tmp_path, cluster):
+    address, worker = cluster
+    worker("--no-nanny")
+    (tmp_path / "own.py").write_text(HELPED)
+    (tmp_path / "late.py").write_text("from numpy import full")
+    for action, text in enumerate(("ACTION = 0", "ACTION = 0 + 1")):
+        (tmp_path / "aide.py").write_text(text)
+        code, output = finish(sweep("--dask", address, learners=("own:Own",)))
+        assert code == 0, output
+        assert fp.load_study(tmp_path / "out").result(period=2).visits[..., action].sum() == 300 * RUNS
+
+
+SCRIPT = """
+import multiprocessing, os, sys, warnings
+import numpy as np
+import fastpmdp as fp
+from fastpmdp.studies import scheduler, shipping
+import edited
+
+class Own:
+    def __init__(self, action):
+        self.action = action
+
+    def plan(self, stats, rng):
+        import logging
+        logging.getLogger("fastpmdp.compile").info("compiling a stand-in")
+        return np.full(stats.shape[:2], self.action * edited.one())
+
+def main(**options):
+    packed, pack = [], shipping.Shipper.pack
+    shipping.Shipper.pack = lambda *arguments: packed.append(1) or pack(*arguments)
+    scheduler.BLOCK_BYTES = 1
+    study = {"models": [fp.models.cosine(3)], "learners": [Own(0), Own(1)], "horizon": 300, "runs": 8}
+    study = fp.sweep(study, "out", n_jobs=2, **options)
+    print("played", [int(study.result(cell).visits[..., 1].sum()) for cell in study.cells], "packed", len(packed))
+
+open("edited.py", "w").write("def one(): return 0 * 1")
+if sys.argv[1] == "daemon":
+    process = multiprocessing.get_context("fork").Process(target=main, daemon=True)
+    process.start()
+    process.join()
+else:
+    main(dask=sys.argv[1] or None)
+"""
+
+
+@pytest.mark.parametrize("where, most", [("processes", 4), ("dask", 2), ("daemon", 0)])
+def test_a_scripts_objects_reach_the_workers_once_and_as_they_were_loaded(sweep, tmp_path, request, where, most):
+    argument = "daemon" * (where == "daemon")
+    if where == "dask":
+        argument, worker = request.getfixturevalue("cluster")
+        worker("--no-nanny")
+    (tmp_path / "edited.py").write_text("def one(): return 1")
+    (tmp_path / "script.py").write_text(SCRIPT)
+    command = [sys.executable, "script.py", argument]
+    done = subprocess.run(command, cwd=tmp_path, env=support.ENV, capture_output=True, text=True, timeout=240)
+    assert done.stdout.startswith("played [0, 2400] packed"), done.stderr
+    assert int(done.stdout.split()[-1]) <= most and "Warning" not in done.stderr
+    assert where == "daemon" or done.stderr.count("Compiling") == 1
+
+
+def test_a_worker_ends_with_its_sweep_although_its_parent_id_stays(tmp_path):
+    """As on Windows: the process that it watches is not the parent that it reports."""
+    stand_in = subprocess.Popen([sys.executable, "-c", "input()"], stdin=subprocess.PIPE)
+    (folder := tmp_path / "own").mkdir()
+    serve = f"serve({stand_in.pid}, pathlib.Path({str(folder / 'mark')!r})); time.sleep(0.5); print(flush=True)"
+    code = f"import pathlib, time; from fastpmdp.studies.worker import serve; {serve}; time.sleep(100)"
+    with subprocess.Popen([sys.executable, "-c", code], env=support.ENV, stdout=subprocess.PIPE) as orphan:
+        assert orphan.stdout.readline()
+        stand_in.communicate(b"\n")
+        assert orphan.wait(60) == 1 and not folder.exists()

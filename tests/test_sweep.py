@@ -125,9 +125,9 @@ def test_a_newer_format_is_left_alone(sweep, tmp_path):
     path = next(tmp_path.glob("out/cells/*/*.npz"))
     with np.load(path) as stored:
         arrays = dict(stored)
-    np.savez(path, **arrays | {"format_version": 2})
+    np.savez(path, **arrays | {"format_version": 3})
     before = contents(tmp_path)
-    with pytest.raises(ValueError, match="format version 2"):
+    with pytest.raises(ValueError, match="format version 3"):
         sweep()
     assert contents(tmp_path) == before
 
@@ -201,4 +201,4 @@ def test_a_dry_run(sweep, tmp_path, capsys):
         assert capsys.readouterr().out.startswith(f"{runs} runs") and not list(tmp_path.iterdir())
     sweep()
     assert "of which 4 runs" in (text := estimate(STUDY | {"runs": 7}, tmp_path / "out")) and "disk" in text
-    assert json.loads((tmp_path / "out/study.json").read_text())["format_version"] == 1
+    assert json.loads((tmp_path / "out/study.json").read_text())["format_version"] == 2

@@ -5,9 +5,11 @@ import io
 import logging
 import os
 import sys
+import warnings
 from collections.abc import Sequence
 
-from ..core.checks import InputError, explain
+from ..core.checks import InputError, explain, one_line
+from ..studies.progress import warnings_as_notes
 from ..studies.sweeping import SweepError
 from .arguments import parser
 
@@ -22,7 +24,7 @@ class _SayCompiling(logging.Handler):
 
 
 def _fail(message: object, code: int) -> int:
-    print(f"fastpmdp: {' '.join(str(message).splitlines())}", file=sys.stderr)
+    print(f"fastpmdp: {one_line(message)}", file=sys.stderr)
     return code
 
 
@@ -36,8 +38,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
     log.setLevel(logging.INFO)
     log.addHandler(handler)
     try:
-        options = parser().parse_args(arguments)
-        options.command(options)
+        with warnings.catch_warnings():
+            warnings_as_notes()
+            options = parser().parse_args(arguments)
+            options.command(options)
         sys.stdout.flush()
     except InputError as error:
         return _fail(f"error: {explain(error)}", 2)

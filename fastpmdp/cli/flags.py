@@ -1,9 +1,11 @@
 """Flags that several commands share."""
 
 import argparse
+import re
+import warnings
 from collections.abc import Callable
-from typing import Any
 
+from ..core.checks import COMMA, InputError, shown
 from ..core.specs import parse_value
 
 Add = Callable[[str, Callable[[argparse.Namespace], None], str], argparse.ArgumentParser]
@@ -12,7 +14,12 @@ Add = Callable[[str, Callable[[argparse.Namespace], None], str], argparse.Argume
 MODEL = "a spec such as cosine:period=15, an .npz or .csv file, or module:function"
 
 
-def times(text: str) -> Any:
+def times(text: str) -> object:
+    """A count, or times with commas between them."""
+    if re.search(r"\d,0\d\d(?!\d)", text):
+        raise InputError(f"in {shown(text)}, {COMMA}")
+    if re.fullmatch(r"\d{1,2},\d{3}", text):
+        warnings.warn(f"{text} is read as two times; for one number, leave out the comma", stacklevel=2)
     return parse_value(f"[{text.strip('[]')}]" if "," in text else text)
 
 

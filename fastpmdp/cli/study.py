@@ -1,12 +1,22 @@
 """The command `sweep`."""
 
 import argparse
+import re
 import shlex
+import sys
 
 from ..core.checks import InputError
 from ..core.specs import parse_value
 from ..studies.sweeping import estimate, sweep
 from . import flags
+
+
+def _quoted(path: str) -> str:
+    """A path as one word for this system's shell."""
+    path = f"./{path}" if path.startswith("-") else path
+    if sys.platform != "win32":
+        return shlex.quote(path)
+    return path if re.fullmatch(r"[\w.:/\\-]+", path) else '"' + path.rstrip("\\") + '"'
 
 
 def run_sweep(options: argparse.Namespace) -> None:
@@ -17,7 +27,7 @@ def run_sweep(options: argparse.Namespace) -> None:
         raise InputError("sweep needs --out DIR")
     sweep(options.study, options.out, options.jobs, options.shard, options.dask, options.wait)
     done = "Done" if options.shard == "1/1" else f"Shard {options.shard} is done"
-    print(f"{done}. For tables and figures, run: fastpmdp report {shlex.quote(options.out)}")
+    print(f"{done}. For tables and figures, run: fastpmdp report {_quoted(options.out)}")
 
 
 def register(add: flags.Add) -> None:

@@ -25,12 +25,12 @@ def _cgroup_limits() -> list[int]:
     return limits
 
 
-def available() -> int:
-    """Bytes that this process can still use."""
+def available(shared: bool = False) -> int:
+    """Bytes that this process can still use or, if `shared`, it and others: each has an address space of its own."""
     process = psutil.Process()
     used = process.memory_info()
     room = [psutil.virtual_memory().available, *(limit - used.rss for limit in _cgroup_limits())]
-    if sys.platform == "linux":
+    if sys.platform == "linux" and not shared:
         limit = process.rlimit(psutil.RLIMIT_AS)[0]
         if limit != psutil.RLIM_INFINITY:
             room.append(limit - used.vms)
@@ -50,9 +50,13 @@ def require(needed: float, what: str) -> None:
         raise InputError(f"{what} is too large: it needs about {size(needed)} of memory, and {size(free)} is free")
 
 
-def jobs_that_fit(jobs: int, each: float, shared: float, what: str) -> int:
-    """The largest number of jobs, up to `jobs`, that fit in memory side by side."""
+def jobs_that_fit(jobs: int, each: float, shared: float, what: str, process: float = 0) -> int:
+    """The largest number of jobs, up to `jobs`, that fit in memory side by side.
+
+    process: the further bytes of a job that is a process of its own, or 0 for a thread.
+    """
     require(each + shared, what)
-    if jobs * each + shared <= _TRIVIAL:
+    if jobs * (each + process) + shared <= _TRIVIAL:
         return jobs
-    return max(1, min(jobs, int((0.8 * available() - shared) // each)))
+    room = available(shared=True) if process else available()
+    return max(1, min(jobs, int((0.8 * room - shared) // (each + process))))

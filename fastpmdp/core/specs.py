@@ -3,21 +3,40 @@
 import contextlib
 import importlib
 import inspect
+import itertools
 import re
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from .checks import InputError, unknown, users_code
+from .checks import COMMA, InputError, explain, listed, printable, shown, unknown, users_code
 
+MAX_DEPTH = 20  # of lists within lists
 _WORDS = {"true": True, "false": False}
 _IMPORT = re.compile(r"([^\W\d][\w.]*):([^\W\d]\w*)(?::(.*))?", re.DOTALL)
 
 
-def parse_value(text: str) -> Any:
+def _split(text: str) -> list[str]:
+    """The parts between commas, but for those within a pair of brackets."""
+    commas: list[int] = []
+    opened: list[int] = []
+    for mark in re.finditer(r"[,\[\]]", text):
+        if mark[0] == ",":
+            commas.append(mark.start())
+        elif mark[0] == "[":
+            opened.append(len(commas))
+        elif opened:
+            del commas[opened.pop() :]
+    parts = (text[start + 1 : stop].strip() for start, stop in itertools.pairwise([-1, *commas, len(text)]))
+    return [part for part in parts if part]
+
+
+def parse_value(text: str, depth: int = 0) -> Any:
     """A number, true or false, a list such as [1, 2], or else the text itself."""
     text = text.strip()
     if text.startswith("[") and text.endswith("]"):
-        return [parse_value(item) for item in text[1:-1].split(",") if item.strip()]
+        if depth == MAX_DEPTH:
+            raise InputError(f"a value has lists nested more than {MAX_DEPTH} deep")
+        return [parse_value(item, depth + 1) for item in _split(text[1:-1])]
     for convert in (int, float):
         with contextlib.suppress(ValueError):
             return convert(text)
@@ -26,60 +45,74 @@ def parse_value(text: str) -> Any:
 
 def parse_options(text: str) -> dict[str, Any]:
     options = {}
-    for item in filter(str.strip, re.split(r",(?![^\[]*\])", text)):
+    for before, item in itertools.pairwise(["", *_split(text)]):
         key, equals, value = (part.strip() for part in item.partition("="))
+        if not equals and before[-1:].isdigit() and item[0].isdigit():
+            raise InputError(f"in {shown(f'{before},{item}')}, {COMMA}; a list goes in brackets")
         if not (key and equals and value):
-            raise InputError(f"the option {item.strip()!r} must be written name=value")
+            raise InputError(f"the option {shown(item)} must be written name=value")
         if key in options:
-            raise InputError(f"the option {key!r} is given twice")
+            raise InputError(f"the option {shown(key)} is given twice")
         options[key] = parse_value(value)
     return options
 
 
-def spell(value: Any) -> str:
+def spell(value: object) -> str:
     """The inverse of `parse_value`."""
     if isinstance(value, list | tuple):
         return f"[{','.join(map(spell, value))}]"
     return str(value).lower() if isinstance(value, bool) else str(value)
 
 
-def resolve(kind: str, spec: str, registry: Mapping[str, Callable[..., Any]]) -> tuple[Callable[..., Any], dict]:
-    """The class or function that a spec names, and its options."""
+def resolve(
+    kind: str, spec: str, registry: Mapping[str, Callable[..., Any]]
+) -> tuple[Callable[..., Any], dict[str, Any]]:
+    """The class or function that a spec names, and its options. "module:Name" is never a built-in with options."""
     name, _, options = (part.strip() for part in spec.partition(":"))
     imported = _IMPORT.fullmatch(spec.strip())
-    if name.lower() in registry:
-        return registry[name.lower()], parse_options(options)
+    built_in = registry.get(name.lower())
+    if built_in and not imported:
+        return built_in, parse_options(options)
     if not imported:
         raise unknown(kind, name, registry)
+    importlib.invalidate_caches()  # the file may have been written a moment ago
     try:
-        module = importlib.import_module(imported[1])
-    except Exception as error:  # the user's module can fail in any way
-        raise InputError(f"cannot import the {kind} {spec!r}: {type(error).__name__}: {error}") from error
+        with users_code():
+            module = importlib.import_module(imported[1])
+    except (Exception, SystemExit) as error:  # the user's module can fail in any way
+        if built_in and isinstance(error, ModuleNotFoundError) and error.name == name:
+            raise InputError(f"the option {shown(imported[2])} must be written name=value, or else the module {name} is missing") from error
+        raise InputError(f"cannot import the {kind} {shown(spec)}: {explain(error)}") from error
     if not callable(target := getattr(module, imported[2], None)):
         public = [key for key, value in vars(module).items() if callable(value) and not key.startswith("_")]
-        raise unknown(f"name in {imported[1]}", imported[2], public)
+        raise unknown(f"name in {printable(getattr(module, '__file__', None) or name, 100)}:", imported[2], public)
     return target, parse_options(imported[3] or "")
+
+
+def _signature(target: Callable[..., Any]) -> list[inspect.Parameter]:
+    try:
+        return list(inspect.signature(target).parameters.values())
+    except ValueError as error:
+        raise InputError(f"the options of {shown(target)} cannot be read; wrap it in a Python function") from error
 
 
 def parameters(target: Callable[..., Any]) -> dict[str, Any]:
     """The named options of a class or function, with their defaults."""
-    found = inspect.signature(target).parameters.values()
-    return {p.name: p.default for p in found if p.kind in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY)}
+    return {p.name: p.default for p in _signature(target) if p.kind in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY)}
 
 
 def accepts(target: Callable[..., Any], option: str) -> bool:
-    found = inspect.signature(target).parameters.values()
-    return option in parameters(target) or any(p.kind == p.VAR_KEYWORD for p in found)
+    return option in parameters(target) or any(p.kind == p.VAR_KEYWORD for p in _signature(target))
 
 
 def check_options(target: Callable[..., Any], options: Mapping[str, Any]) -> None:
-    name = getattr(target, "name", getattr(target, "__name__", target))
+    name = printable(getattr(target, "name", getattr(target, "__name__", target)))
     valid = parameters(target)
     for option in options:
         if not accepts(target, option):
             raise unknown(f"{name} option", option, valid)
     if missing := [key for key, value in valid.items() if value is inspect.Parameter.empty and key not in options]:
-        raise InputError(f"{name} needs a value for {', '.join(missing)}")
+        raise InputError(f"{name} needs a value for {listed(missing)}")
 
 
 def call(target: Callable[..., Any], options: Mapping[str, Any]) -> Any:

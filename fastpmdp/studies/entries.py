@@ -41,7 +41,14 @@ def plain(value: object) -> Any:
         raise
     except (TypeError, ValueError, RecursionError) as error:
         raise InputError(f"a study holds numbers, text, lists and tables, not {shown(value)}") from error
-    return json.loads(text)
+    level = [result := json.loads(text)]
+    for _ in range(specs.MAX_DEPTH):
+        level = [
+            part for x in level if isinstance(x, list | dict) for part in (x.values() if isinstance(x, dict) else x)
+        ]
+    if level:
+        raise InputError(f"the study has lists or tables nested more than {specs.MAX_DEPTH} deep")
+    return result
 
 
 @contextlib.contextmanager
@@ -90,7 +97,8 @@ class ModelEntry:
 
 def _file(folder: Path, name: str) -> Callable[..., PeriodicMDP]:
     if not os.path.isfile(path := folder / os.path.expanduser(name)):
-        near = [file.name for file in path.parent.glob("*") if file.suffix.lower() in (".csv", ".npz")]
+        files = os.listdir(path.parent) if os.path.isdir(path.parent) else []
+        near = sorted(file for file in files if file.lower().endswith((".csv", ".npz")))
         raise unknown(f"file in {checks.printable(os.path.abspath(path.parent))}:", path.name, near)
     return models.file_model(path)
 
@@ -137,6 +145,10 @@ def listed_model(given: object, folder: Path) -> ModelEntry:
     return ModelEntry(label, _source(function), function, options, folder)
 
 
+def _built_in(target: object) -> str:
+    return next((name for name, cls in learners.REGISTRY.items() if cls is target), "")
+
+
 @dataclass(frozen=True)
 class LearnerEntry:
     """given: a spec, a class or an object. target: what takes its options, if anything does. fixed: those it sets."""
@@ -151,7 +163,7 @@ class LearnerEntry:
         return self.target is not None and specs.accepts(self.target, option)
 
     def make(self, overrides: Options) -> Learner:
-        name = next((name for name, cls in learners.REGISTRY.items() if cls is self.target), "")
+        name = _built_in(self.target)
         if isinstance(self.given, str):
             moved = _beside(self.folder, name, self.fixed | overrides)
             return learners.make(self.given, moved if name else overrides)
@@ -175,9 +187,7 @@ def _learner(given: object, folder: Path) -> LearnerEntry:
     if isinstance(given, str):
         return LearnerEntry(given, given, *specs.resolve("learner", given, learners.REGISTRY), folder)
     if isinstance(given, type):
-        return LearnerEntry(
-            given.name if given in learners.REGISTRY.values() else given.__name__, given, given, {}, folder
-        )
+        return LearnerEntry(_built_in(given) or given.__name__, given, given, {}, folder)
     if isinstance(given, int | float | list | dict | None):
         raise InputError(f"a learner is a spec such as 'pucrl2', not {shown(given)}")
     learner = learners.make(given)

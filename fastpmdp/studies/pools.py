@@ -1,23 +1,32 @@
-"""Where blocks of runs are played: in this process, in joblib's worker processes, or on a Dask cluster."""
+"""Where blocks of runs are played: in this process, in worker processes or threads, or on a Dask cluster."""
 
 import contextlib
+import multiprocessing
 import os
-import sys
+import tempfile
+import threading
 import time
+import uuid
+import warnings
+from collections import Counter
 from collections.abc import Callable
-from concurrent.futures import BrokenExecutor, CancelledError, Future
+from concurrent.futures import BrokenExecutor, CancelledError, Future, ThreadPoolExecutor
 from pathlib import Path
-from typing import Any
 
+import joblib
 from joblib.externals import loky
 
 from ..core import checks
 from ..core.checks import InputError
-from ..core.version import __version__
-from ..learners.custom import Custom
+from ..core.version import BUILD
+from ..simulation.parallel import count_jobs
 from ..simulation.runs import Setup
 from . import worker
+from .shipping import Shipper
 from .worker import Outcome
+
+Ticket = Future[Outcome]
+"""A block in flight. Dask's futures have the same methods."""
 
 _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
 
@@ -32,52 +41,97 @@ class Pool:
         """How many blocks to keep in flight."""
         return 1
 
-    def submit(self, token: str, setup: Setup, seed: int, runs: range) -> Any:
-        future: Future[Outcome] = Future()
-        future.set_result(worker.play(token, setup, seed, runs, __version__))
+    def submit(self, token: str, setup: Setup, seed: int, runs: range) -> Ticket:
+        """Start a block. `token` names its set-up."""
+        future: Ticket = Future()
+        future.set_result(worker.play(token, setup, seed, runs, BUILD))
         return future
 
-    def outcome(self, future: Any) -> Outcome | None:
+    def outcome(self, future: Ticket) -> Outcome | None:
         """What a finished block gave, or None if its worker died."""
         return future.result()
+
+    def compiled(self) -> bool:
+        """Whether a worker in another process has had to compile."""
+        return False
+
+    def forget(self, token: str) -> None:
+        """No more blocks with this set-up will come."""
 
     def close(self) -> None:
         worker.release()
 
 
-class ProcessPool(Pool):
-    """One joblib executor per worker, since a death breaks an executor with everything that runs on it."""
+class ThreadPool(Pool):
+    """For a daemon process, which may have no children. The kernels release the GIL."""
 
     def __init__(self, jobs: int) -> None:
-        self.jobs = jobs
-        self.idle: list[Any] = []
-        self.busy: dict[Any, Any] = {}
+        self.jobs, self.executor = jobs, ThreadPoolExecutor(jobs)
 
     def slots(self) -> int:
         return self.jobs
 
-    def submit(self, token: str, setup: Setup, seed: int, runs: range) -> Any:
-        options = {"initializer": worker.serve, "initargs": (os.getpid(),), "env": _ONE_THREAD}
-        executor = self.idle.pop() if self.idle else loky.ProcessPoolExecutor(1, **options)
+    def submit(self, token: str, setup: Setup, seed: int, runs: range) -> Ticket:
+        return self.executor.submit(worker.play, token, setup, seed, runs, BUILD)
+
+    def close(self) -> None:
+        self.executor.shutdown(wait=False, cancel_futures=True)
+
+
+class ProcessPool(Pool):
+    """One executor per worker, since a death breaks an executor with everything that runs on it."""
+
+    def __init__(self, jobs: int, shipper: Shipper) -> None:
+        self.jobs, self.shipper = jobs, shipper
+        self.idle: list[tuple[loky.ProcessPoolExecutor, str]] = []  # with the token of the set-up that each holds
+        self.busy: dict[Ticket, tuple[loky.ProcessPoolExecutor, str]] = {}
+        self.folder = tempfile.TemporaryDirectory(prefix="fastpmdp-", ignore_cleanup_errors=True)
+        self.compiling = Path(self.folder.name, "compiling")
+
+    def slots(self) -> int:
+        return self.jobs
+
+    def submit(self, token: str, setup: Setup, seed: int, runs: range) -> Ticket:
+        self.idle.sort(key=lambda pair: pair[1] == token)
+        parcel = None if self.idle and self.idle[-1][1] == token else self.shipper.pack(setup)
+        options = {"initializer": worker.serve, "initargs": (os.getpid(), self.compiling), "env": _ONE_THREAD}
+        executor = self.idle.pop()[0] if self.idle else loky.ProcessPoolExecutor(1, **options)
         try:
-            future = executor.submit(worker.play, token, setup, seed, runs, __version__)
+            future = executor.submit(worker.play, token, parcel, seed, runs, BUILD)
         except BrokenExecutor as error:  # it died while idle
             future = Future()
             future.set_exception(error)
-        self.busy[future] = executor
+        self.busy[future] = (executor, token)
         return future
 
-    def outcome(self, future: Any) -> Outcome | None:
-        executor, error = self.busy.pop(future), future.exception()
+    def outcome(self, future: Ticket) -> Outcome | None:
+        (executor, token), error = self.busy.pop(future), future.exception()
         if isinstance(error, BrokenExecutor):
             executor.shutdown(kill_workers=True)
             return None
-        self.idle.append(executor)
-        return Outcome(None, error=checks.explain(error)) if error else future.result()
+        outcome = Outcome(None, error=checks.explain(error)) if error else future.result()
+        self.idle.append((executor, "" if outcome.block is None else token))
+        return outcome
+
+    def compiled(self) -> bool:
+        return self.compiling.exists()
 
     def close(self) -> None:
-        for executor in (*self.idle, *self.busy.values()):
+        for executor, _ in (*self.idle, *self.busy.values()):
             executor.shutdown(kill_workers=True)
+        self.folder.cleanup()
+
+
+def local_jobs(n_jobs: int | None) -> int:
+    """`n_jobs` as a count. In a daemon process it counts threads, of which joblib allows more than one."""
+    with joblib.parallel_config("threading") if multiprocessing.current_process().daemon else contextlib.nullcontext():
+        return count_jobs(n_jobs)
+
+
+def local_pool(jobs: int, shipper: Shipper) -> Pool:
+    if jobs == 1:
+        return Pool()
+    return ThreadPool(jobs) if multiprocessing.current_process().daemon else ProcessPool(jobs, shipper)
 
 
 class DaskPool(Pool):
@@ -89,20 +143,28 @@ class DaskPool(Pool):
     lives = 2
     isolated = False
 
-    def __init__(self, address: str, wait: float, say: Callable[[str], None]) -> None:
+    def __init__(self, address: str, wait: float, say: Callable[[str], None], shipper: Shipper) -> None:
         self.distributed = checks.extra("distributed", "dask")
         try:
             self.client = self.distributed.Client(address, set_as_default=False)
         except (OSError, ValueError) as error:
-            raise InputError(f"no Dask scheduler answers at {address}: {error}") from error
-        self.wait, self.say = wait, say
+            raise InputError(
+                f"no Dask scheduler answers at {checks.printable(address)}: {checks.printable(error, 200)}"
+            ) from error
+        self.wait, self.say, self.shipper = wait, say, shipper
+        self.parcels: dict[str, Future[bytes]] = {}
+        self.workers: dict[str, int] = {}  # their threads, by address
+        self.busy: dict[Ticket, tuple[str, str]] = {}  # each block's worker and token
+        self.topic, self.compiling = f"fastpmdp-{uuid.uuid4().hex}", threading.Event()
+        self.client.subscribe_topic(self.topic, lambda _: self.compiling.set())
         self.threads, self.asked, self.staffed = -1, -1.0, time.monotonic()
 
     def slots(self) -> int:
         if (now := time.monotonic()) > self.asked + 0.5:
             if self.client.status != "running":
                 raise ConnectionError("the Dask scheduler was lost")
-            threads, self.asked = sum(self.client.nthreads().values()), now
+            self.workers, self.asked = self.client.nthreads(), now
+            threads = sum(self.workers.values())
             if threads or self.threads > 0:
                 self.staffed = now
             if self.threads and not threads:
@@ -112,36 +174,38 @@ class DaskPool(Pool):
                 raise TimeoutError(f"the Dask cluster has had no worker for {self.wait:g} s")
         return self.threads
 
-    def submit(self, token: str, setup: Setup, seed: int, runs: range) -> Any:
-        return self.client.submit(worker.play, token, _pickled(setup), seed, runs, __version__, pure=False)
+    def submit(self, token: str, setup: Setup, seed: int, runs: range) -> Ticket:
+        if token not in self.parcels:
+            # A task and not scattered data, so that the scheduler can make it again when its worker dies.
+            with warnings.catch_warnings():
+                warnings.filterwarnings("ignore", "Sending large graph")
+                self.parcels[token] = self.client.submit(bytes, self.shipper.pack(setup), pure=False)
+        # Left to itself, Dask queues every block on the worker that has the parcel.
+        load = Counter(address for address, _ in self.busy.values())
+        address = max(self.workers, key=lambda address: self.workers[address] - load[address])
+        arguments = (self.topic, token, self.parcels[token], seed, runs, BUILD)
+        future = self.client.submit(
+            worker.play_on_dask, *arguments, pure=False, workers=[address], allow_other_workers=True
+        )
+        self.busy[future] = (address, token)
+        return future
 
-    def outcome(self, future: Any) -> Outcome | None:
+    def outcome(self, future: Ticket) -> Outcome | None:
+        _, token = self.busy.pop(future)
         try:
             return future.result(timeout=max(self.wait, 60))
         except (self.distributed.KilledWorker, CancelledError, TimeoutError):
+            self.forget(token)  # Dask may have given up on the parcel too
             return None
         except Exception as error:
             return Outcome(None, error=checks.explain(error))
 
+    def compiled(self) -> bool:
+        return self.compiling.is_set()
+
+    def forget(self, token: str) -> None:
+        self.parcels.pop(token, None)
+
     def close(self) -> None:
         with contextlib.suppress(OSError):
             self.client.close(timeout=5)
-
-
-def _pickled(setup: Setup) -> bytes:
-    """A setup for a worker that may share no files: a learner's module goes along, unless it is installed."""
-    cloudpickle = checks.extra("cloudpickle", "dask")
-    classes = type(setup.learner.template).__mro__ if isinstance(setup.learner, Custom) else ()
-    packages = {sys.modules[cls.__module__.partition(".")[0]] for cls in classes}
-    paths = {package: Path(getattr(package, "__file__", None) or ".") for package in packages}
-    installed = {"site-packages", "dist-packages"}
-    own = [
-        package
-        for package, path in paths.items()
-        if package.__name__ not in (*sys.stdlib_module_names, "fastpmdp") and not installed & set(path.parts)
-    ]
-    with contextlib.ExitStack() as stack:
-        for package in own:
-            cloudpickle.register_pickle_by_value(package)
-            stack.callback(cloudpickle.unregister_pickle_by_value, package)
-        return cloudpickle.dumps(setup)

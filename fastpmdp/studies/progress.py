@@ -2,15 +2,31 @@
 
 import sys
 import time
+import warnings
 
 from tqdm import tqdm
 
+from ..core.checks import one_line
+
+COMPILING = "Compiling kernels, which takes up to a minute. They are cached for next time."
 _LINE_SECONDS = 10
 
 
 def say(message: str) -> None:
     tqdm.write(message, file=sys.stderr)
     sys.stderr.flush()
+
+
+def warnings_as_notes() -> None:
+    """Show each distinct warning as one line, without the source code that Python would quote."""
+    said = set()
+
+    def show(message: Warning | str, *_: object, **__: object) -> None:
+        if (text := one_line(message)) not in said:
+            said.add(text)
+            say(f"Note: {text}")
+
+    warnings.showwarning = show
 
 
 class Progress:

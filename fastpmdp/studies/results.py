@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -16,13 +16,39 @@ from ..simulation.result import CURVES, Result, join
 from .cells import Cell
 from .store import Store
 
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
 _NAMING = ("learner", "period", "horizon")
 
 
 class StudyResults:
     """The study that was last swept into a folder, finished or not. Runs are read when they are asked for.
 
-    cells: each with its `learner` and its `point` in the grid. keys: the grid keys. runs: wanted per instance.
+    Parameters
+    ----------
+    folder : path
+        What `sweep` wrote to.
+
+    Attributes
+    ----------
+    cells : list of Cell
+        Each has its `learner` and its `point` in the grid.
+    keys : list of str
+        The grid keys, after "model" if the study lists `models`.
+    runs : int
+        The runs wanted per cell and instance.
+    study : dict
+        The study as last swept, with objects replaced by their labels.
+
+    Examples
+    --------
+    >>> plan = {"models": ["cosine", "riverswim"], "learners": ["uniform"], "horizon": 100, "runs": 2}
+    >>> study = fp.sweep(plan, "both", n_jobs=1, progress=False)
+    >>> study.select(model="riverswim")
+    [uniform at model=riverswim]
+    >>> study.result(model="cosine").runs
+    2
     """
 
     def __init__(self, folder: PathLike) -> None:
@@ -43,7 +69,7 @@ class StudyResults:
         for _, header, runs, block in self.store.blocks(cell.keys[instance], range(self.runs), self.damaged):
             yield np.array(header["times"], np.int64), runs, block
 
-    def select(self, learner: str | None = None, **point: Any) -> list[Cell]:
+    def select(self, learner: str | None = None, **point: object) -> list[Cell]:
         """The cells of a learner, or of all, at these grid values. Write learner.OPTION as learner_OPTION."""
         spellings = {key.replace(".", "_"): key for key in self.keys} | {key: key for key in self.keys}
         wanted = {spellings[checks.choice("grid key", key, spellings)]: value for key, value in point.items()}
@@ -54,21 +80,26 @@ class StudyResults:
         cells = [cell for cell in self.cells if learner in (None, cell.learner)]
         return [cell for cell in cells if all(cell.point.get(key, value) == value for key, value in wanted.items())]
 
-    def result(self, learner: str | Cell | None = None, instance: int = 0, **point: Any) -> Result:
-        """The stored runs of one cell, which is given itself or as for `select`, on one model instance."""
+    def result(self, learner: str | Cell | None = None, instance: int = 0, **point: object) -> Result:
+        """The stored runs of one cell, which is given itself or as for `select`, on one model instance.
+
+        Its `version` is that of the package that made the runs, or several with commas between them.
+        """
         cells = [learner] if isinstance(learner, Cell) else self.select(learner, **point)
         if len(cells) != 1:
             values = {key: dict.fromkeys(str(c.point[key]) for c in self.cells if key in c.point) for key in self.keys}
-            grid = "".join(f"; {key}: {', '.join(found)}" for key, found in values.items())
+            grid = "".join(f"; {key}: {checks.listed(found, 200)}" for key, found in values.items())
             raise InputError(f"{len(cells)} cells match: name a learner, and one value of each grid key{grid}")
         cell = cells[0]
         instance = checks.whole("instance", instance, 0, len(cell.keys) - 1)
         memory.require(2 * sum(path.stat().st_size for path in self.store.files(cell.keys[instance])), repr(cell))
-        found = list(self.blocks(cell, instance))
-        self._warn(sum(len(runs) for _, runs, _ in found), self.runs, repr(cell))
+        found = list(self.store.blocks(cell.keys[instance], range(self.runs), self.damaged))
+        self._warn(sum(len(block) for *_, block in found), self.runs, repr(cell))
         if not found:
             raise InputError(f"no run of {cell} is stored yet")
-        return join(found[0][0], [block for _, _, block in found], cell.settings[instance])
+        headers = [header for _, header, _, _ in found]
+        settings = cell.settings[instance] | {"version": ", ".join(dict.fromkeys(x["version"] for x in headers))}
+        return join(np.array(headers[0]["times"], np.int64), [block for *_, block in found], settings)
 
     def _warn(self, found: int, wanted: int, what: str) -> None:
         if 0 < found < wanted:
@@ -78,13 +109,13 @@ class StudyResults:
         taken = (*_NAMING, "instance", "t", *RUN_COLUMNS)
         return [*_NAMING, *(f"model.{key}" if key in taken else key for key in self._extra)]
 
-    def cell_values(self, cell: Cell) -> list[Any]:
+    def cell_values(self, cell: Cell) -> list[object]:
         """A cell's `cell_columns`. A key that does not apply to its learner is None."""
         values = [cell.point.get(key) for key in self._extra]
         spelled = [specs.spell(value) if isinstance(value, list | dict) else value for value in values]
         return [cell.learner, cell.settings[0]["period"], cell.settings[0]["horizon"], *spelled]
 
-    def to_pandas(self, curves: bool = False) -> Any:
+    def to_pandas(self, curves: bool = False) -> "DataFrame":
         """A table with one row per run as in `runs.csv`, or with `curves` one per run and checkpoint `t`."""
         pandas = checks.extra("pandas", "pandas")
         header = [*self.cell_columns(), "instance"]
@@ -110,5 +141,22 @@ class StudyResults:
 
 
 def load_study(folder: PathLike) -> StudyResults:
-    """Open the folder of a sweep."""
+    """Open the folder of a sweep, finished or not. None of the study's files or code is needed.
+
+    Parameters
+    ----------
+    folder : path
+        What `sweep` wrote to.
+
+    Returns
+    -------
+    StudyResults
+
+    Examples
+    --------
+    >>> plan = {"models": ["cosine"], "learners": ["uniform"], "horizon": 100, "runs": 2}
+    >>> _ = fp.sweep(plan, "kept", n_jobs=1, progress=False)
+    >>> fp.load_study("kept").result("uniform").horizon
+    100
+    """
     return StudyResults(folder)

@@ -6,7 +6,6 @@ code out of the key. Such a series keeps its key, and is claimed by the code tha
 
 import hashlib
 import json
-from collections import defaultdict
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -115,10 +114,11 @@ class Past:
             return repr((sorted((defaults | options).items()), instance))
 
         if entry.source not in self._models:
-            self._models[entry.source] = index = defaultdict(lambda: defaultdict(list))
+            index = self._models[entry.source] = {}
             for key, old in self.origins.items():
                 if old["source"] == entry.source:
-                    index[identity(old["options"], old["instance"])][old["model_hash"]].append(key)
+                    hashes = index.setdefault(identity(old["options"], old["instance"]), {})
+                    hashes.setdefault(old["model_hash"], []).append(key)
         stored = self._models[entry.source].get(identity(entry.options | point, instance), {})
         for old_hash, keys in stored.items():
             if old_hash != mdp.hash and not self._same_model(old_hash, keys, mdp):

@@ -5,12 +5,13 @@ import uuid
 from collections import deque
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from ..core.checks import InputError
+from ..core.checks import InputError, explain
 from ..core.jit import Array
-from .cells import Grid, Series
-from .pools import Pool
+from ..simulation.runs import Setup
+from .cells import Grid, Place, Series
+from .pools import Pool, Ticket
 from .worker import BLOCK_SECONDS, Outcome
 
 BLOCK_BYTES = 2**22
@@ -24,7 +25,7 @@ class Work:
     todo: deque[range]
     left: int = field(init=False)  # runs that are not finished
     seconds: float = field(init=False)  # per run: first the guess, then as measured
-    setup: Any = None
+    setup: Setup | None = None
     error: str = ""
     # Names the tables that a worker keeps. A cluster outlives a sweep, and a learner may be edited between two.
     token: str = field(default_factory=lambda: uuid.uuid4().hex)
@@ -45,14 +46,14 @@ class Scheduler:
     def __init__(self, grid: Grid, work: list[Work], pool: Pool, say: Callable[[str], None]) -> None:
         self.grid, self.pool, self.say = grid, pool, say
         # The costliest models go first, so that short blocks fill the end. A model's series stay together.
-        cost: dict[Any, float] = {}
+        cost: dict[Place, float] = {}
         for item in work:
             cost[item.series.model] = max(cost.get(item.series.model, 0), item.seconds)
         self.waiting = deque(sorted(work, key=lambda x: (-cost[x.series.model], x.series.model, -x.seconds)))
         self.unassigned = sum(item.left for item in work)
         self.retries: deque[_Block] = deque()
-        self.flying: dict[Any, _Block] = {}
-        self.landed: queue.SimpleQueue[Any] = queue.SimpleQueue()
+        self.flying: dict[Ticket, _Block] = {}
+        self.landed: queue.SimpleQueue[Ticket] = queue.SimpleQueue()
 
     def _next(self, slots: int) -> _Block | None:
         if not self.pool.isolated and self.flying and (self.retries or any(b.deaths for b in self.flying.values())):
@@ -76,18 +77,21 @@ class Scheduler:
         slots = self.pool.slots()
         while len(self.flying) < slots and (block := self._next(slots)):
             work = block.work
+            if work.error:
+                continue
             try:
-                work.setup = None if work.error else work.setup or self.grid.setup(work.series)
-            except InputError as error:
-                self._fail(work, str(error))
-            if not work.error:
+                work.setup = work.setup or self.grid.setup(work.series)
                 future = self.pool.submit(work.token, work.setup, work.series.settings["seed"], block.runs)
+            except InputError as error:
+                self._fail(work, explain(error))
+            else:
                 self.flying[future] = block
                 future.add_done_callback(self.landed.put)
 
     def _fail(self, work: Work, error: str) -> None:
         if not work.error:
             work.error, work.setup = error, None
+            self.pool.forget(work.token)
             self.say(f"Failed: {work.series.cell}: {error}")
 
     def _land(self, block: _Block, outcome: Outcome | None) -> Array | None:
@@ -107,6 +111,7 @@ class Scheduler:
                 self.unassigned += len(rest)
             elif not work.left:
                 work.setup = None
+                self.pool.forget(work.token)
             return outcome.block
         return None
 

@@ -2,14 +2,16 @@
 
     study.json                     the study as last swept, with its cells
     cells/KEY/FIRST-STOP.npz       the runs FIRST … STOP - 1 of one series, in blocks
+    cells/KEY/CODE.claim           the user's code that a series of format 1 was first resumed with
     models/HASH.npz                the models whose diameter the report can afford
 
 Files appear whole and never change, and equal names hold equal numbers, so writers need no locks. The files of
-a finished series are merged into one.
+a finished series are merged, into one for each version of the package that made them.
 """
 
 import contextlib
 import hashlib
+import itertools
 import json
 import os
 import re
@@ -22,11 +24,10 @@ from typing import Any
 import numpy as np
 
 from ..core.checks import InputError, shown
-from ..core.files import NewerFormatError, atomic, check_version, read_member, reading_npz, write_npz
+from ..core.files import NewerFormatError, PathLike, atomic, check_version, discard, patiently, read_member, reading_npz, write_npz
 from ..core.jit import Array
-from ..simulation.result import PER_RUN
 
-FORMAT = 1
+FORMAT = 2
 _HEADER = ("format_version.npy", "header.npy")
 _NAME = re.compile(r"(\d+)-(\d+)\.np[yz]")
 _ABANDONED = 3600  # seconds after which a half-written draft has no writer
@@ -35,10 +36,10 @@ _MAX_RESCANS = 100
 
 def pack(arrays: dict[str, Array]) -> Array:
     """A block: the per-run arrays of a result, as one record per run."""
-    fields = [(name, arrays[name].dtype, arrays[name].shape[1:]) for name in PER_RUN]
+    fields = [(name, array.dtype, array.shape[1:]) for name, array in arrays.items()]
     block = np.empty(len(arrays["episodes"]), fields)
-    for name in PER_RUN:
-        block[name] = arrays[name]
+    for name, array in arrays.items():
+        block[name] = array
     return block
 
 
@@ -60,7 +61,7 @@ def _name(runs: range) -> str:
     return f"{runs.start}-{runs.stop}"
 
 
-def _digest(content: Any) -> str:
+def _digest(content: object) -> str:
     return hashlib.sha256(json.dumps(content).encode()).hexdigest()
 
 
@@ -83,28 +84,44 @@ def _members(files: dict[Path, range]) -> Iterator[tuple[str, bytes]]:
         _uncache(path)
 
 
+def _join(files: dict[Path, range]) -> None:
+    whole = range(min(runs.start for runs in files.values()), max(runs.stop for runs in files.values()))
+    if len(files) < 2 or gaps(whole, files.values()):
+        return
+    target = next(iter(files)).with_name(f"{_name(whole)}.npz")
+    with atomic(target) as file, zipfile.ZipFile(file, "w") as merged:
+        for name, data in _members(files):
+            merged.writestr(name, data)
+    _uncache(target)
+    for path in files.keys() - {target}:
+        discard(path)
+
+
 class Store:
-    def __init__(self, folder: Any) -> None:
+    def __init__(self, folder: PathLike) -> None:
         self.folder = Path(folder)
         self.manifest = self.folder / "study.json"
 
     def write_manifest(self, content: dict[str, Any]) -> None:
         self.folder.mkdir(parents=True, exist_ok=True)
         content = json.loads(json.dumps(content, default=shown))  # an object's options can be anything
+        text = json.dumps({"format_version": FORMAT, "checksum": _digest(content), "content": content})
+        if self.manifest.is_file() and patiently(self.manifest.read_bytes) == text.encode():
+            return  # shards need not replace a file that the others are reading
         with atomic(self.manifest, "w", encoding="utf-8") as file:
-            file.write(json.dumps({"format_version": FORMAT, "checksum": _digest(content), "content": content}))
+            file.write(text)
 
     def read_manifest(self) -> dict[str, Any]:
         if not self.manifest.is_file():
             raise InputError(f"{self.folder} is not the folder of a sweep: it has no {self.manifest.name}")
         try:
-            stored = json.loads(self.manifest.read_bytes())
+            stored = json.loads(patiently(self.manifest.read_bytes))
             check_version(stored["format_version"], FORMAT)
             if stored["checksum"] != _digest(stored["content"]):
                 raise ValueError("its checksum is wrong")
         except NewerFormatError as error:
             raise NewerFormatError(f"{self.manifest}: {error}") from error
-        except (ValueError, KeyError, TypeError) as error:
+        except (ValueError, KeyError, TypeError, RecursionError) as error:
             raise InputError(f"{self.manifest} is damaged ({error}); the same sweep writes it again") from error
         return stored["content"]
 
@@ -120,7 +137,11 @@ class Store:
         name = _name(range(first, first + len(block)))
         path = self.folder / "cells" / key / f"{name}.npz"
         path.parent.mkdir(parents=True, exist_ok=True)
-        write_npz(path, FORMAT, {"header": json.dumps(header | {"key": key}), name: block})
+        try:
+            write_npz(path, FORMAT, {"header": json.dumps(header | {"key": key}), name: block})
+        except PermissionError:
+            if not path.exists():  # else another sweep has saved the same runs, and holds them open
+                raise
 
     @contextlib.contextmanager
     def _open(self, path: Path) -> Iterator[tuple[zipfile.ZipFile, dict[str, Any]]]:
@@ -185,18 +206,16 @@ class Store:
         for draft in (self.folder / "cells" / key).glob(".*.tmp"):
             with contextlib.suppress(FileNotFoundError):
                 if time.time() - draft.stat().st_mtime > _ABANDONED:
-                    draft.unlink()
+                    discard(draft)
         files = self.files(key)
         whole = range(max([runs, *(held.stop for held in files.values())]))
         if len(files) < 2 or gaps(whole, files.values()):
             return
-        target = next(iter(files)).with_name(f"{_name(whole)}.npz")
-        try:
-            with atomic(target) as file, zipfile.ZipFile(file, "w") as merged:
-                for name, data in _members(files):
-                    merged.writestr(name, data)
-        except (FileNotFoundError, InputError):  # another shard was quicker, or the next sweep will report damage
-            return
-        _uncache(target)
-        for path in files.keys() - {target}:
-            path.unlink(missing_ok=True)
+        # Another shard may be quicker, or hold a file open; and the next sweep will report any damage.
+        with contextlib.suppress(FileNotFoundError, PermissionError, InputError):
+            for _, group in itertools.groupby(files, self._version):
+                _join({path: files[path] for path in group})
+
+    def _version(self, path: Path) -> str:
+        with self._open(path) as (_, header):
+            return header["version"]
