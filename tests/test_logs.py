@@ -9,13 +9,14 @@ import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from logged import play
 
 import fastpmdp as fp
 from fastpmdp.cli import main
 from fastpmdp.core.checks import InputError
+from fastpmdp.models.formats import sheets
 from fastpmdp.models.history import read_history
 from fastpmdp.reporting.evidence import evidence
-from logged import play
 from support import TESTS
 
 
@@ -77,7 +78,7 @@ def test_every_form_gives_one_model(tmp_path, log):
         without(log, "reward") | {"Cost": -log["reward"]},
         log | {"state": log["state"].astype(float)},
     ]
-    assert {fp.estimate_model(form).model.hash for form in forms} == {fp.estimate_model(log).model.hash}
+    assert {fp.estimate_model(form, max_period=9).model.hash for form in forms} == {fp.estimate_model(log).model.hash}
     assert noted(fp.estimate_model(untidy), "100 left out")
 
 
@@ -228,3 +229,21 @@ def test_the_plot_shows_every_score(log):
     ax = evidence(estimate)
     assert ax.lines[1].get_xydata().tolist() == [list(item) for item in estimate.evidence.items()]
     assert ax.texts[-1].get_text() == "period 3"
+
+
+@pytest.mark.parametrize(
+    "save",
+    [
+        lambda frame: frame.to_csv(index=False),
+        lambda frame: frame.to_csv(lineterminator="\r\n", quoting=1),
+        lambda frame: frame.to_csv(index=False, sep=";", decimal=",") + ";;;;\n",
+        lambda frame: frame.to_csv(index=False, sep="\t") * 2,
+        lambda frame: frame.to_csv(index=False).replace("\n5,", "\n\n5,"),
+    ],
+)
+def test_long_files_are_read_as_short_ones_are(tmp_path, monkeypatch, log, save):
+    frame = pd.DataFrame(log | {"action": np.array(["go, go", "01"])[log["action"]]}).drop(index=2000)
+    short = from_text(tmp_path, save(frame), max_period=4)
+    monkeypatch.setattr(sheets, "LONG", 0)
+    long = fp.estimate_model(tmp_path / "log.csv", max_period=4)
+    assert (long.model.hash, long.model.labels, long.notes()) == (short.model.hash, short.model.labels, short.notes())

@@ -4,10 +4,10 @@ import math
 
 import numpy as np
 import pytest
+from logged import hourly_prices, play
 
 import fastpmdp as fp
 from fastpmdp.models.logs import periods
-from logged import hourly_prices, play
 
 
 @pytest.mark.parametrize(
@@ -86,3 +86,10 @@ def test_the_bayes_factor_is_that_of_drawing_from_urns():
         urn = (periods._CONCENTRATIONS * share + np.sum(before == outcome[t])) / (periods._CONCENTRATIONS + before.size)
         ratios *= urn / share
     assert periods._Split(cycle, cell, outcome).log_bayes_factor(7) == pytest.approx(math.log(ratios.mean()))
+
+
+@pytest.mark.parametrize("largest", [3, 40, 300])
+def test_sums_at_multiples(largest):
+    values = np.random.default_rng(0).normal(size=200)
+    plain = [values[m::m].sum() for m in range(1, largest + 1)]
+    assert periods._sums_at_multiples(values, largest)[1:] == pytest.approx(plain)

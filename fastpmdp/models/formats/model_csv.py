@@ -17,7 +17,7 @@ from ...core.checks import InputError, shown
 from ...core.files import check_version
 from ...core.jit import Array
 from .. import arrays
-from . import labels, numerals, table
+from . import labels, numerals, sheets, table
 from .table import Table
 
 FORMAT = 2  # written only where labels must be taken to the letter; a file without a version is format 1
@@ -45,7 +45,7 @@ class Model(Protocol):
 
 def write(path: Path, mdp: Model) -> None:
     """Write the six columns, and further ones only for the settings that reading would not restore."""
-    phases, states, actions = (table.cells_for(mdp.names(axis)) for axis in AXES)
+    phases, states, actions = (sheets.cells_for(mdp.names(axis)) for axis in AXES)
     settings: dict[str, object] = {}
     if mdp.start:
         settings["start"] = states[mdp.start]
@@ -66,7 +66,7 @@ def write(path: Path, mdp: Model) -> None:
             for k in range(matrix.indptr[pair], matrix.indptr[pair + 1]):
                 yield (*cells, states[matrix.indices[k]], float(matrix.data[k]), reward, *settings.values())
 
-    table.write(path, (*COLUMNS, *settings), rows())
+    sheets.write(path, (*COLUMNS, *settings), rows())
 
 
 def _survive(axis: str, names: list[str]) -> bool:
@@ -120,8 +120,8 @@ def read(path: Path) -> dict[str, Any]:
 
 def _table(path: Path) -> Table:
     try:
-        rows = table.read(path, COLUMNS[1:], ("phase", "cost", *SETTINGS, "format_version"))
-    except table.HeaderError as error:
+        rows = sheets.read(path, COLUMNS[1:], ("phase", "cost", *SETTINGS, "format_version"))
+    except sheets.HeaderError as error:
         if not table.lacking(error.header, ("state", "action", "reward")) and table.lacking(error.header, COLUMNS[4:5]):
             raise InputError(f"{error}; {_LOG}") from error
         raise
@@ -229,7 +229,7 @@ def _left_out(rows: Table, absent: Array, names: Sequence[Sequence[str]], indice
     for axis, given, index in zip(AXES, names, indices, strict=True):  # a label that one row has is often a slip
         if (counts := np.bincount(index)).min() == 1 and counts.max() > 2:
             row = int(np.argmax(index == counts.argmin()))
-            return f"{note} (only {rows.where(row)} has the {axis} {shown(given[counts.argmin()], 40)})"
+            return f"{note} (only {rows.where(row)} has the {axis} {shown(given[int(counts.argmin())], 40)})"
     return note
 
 

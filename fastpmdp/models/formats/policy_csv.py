@@ -8,7 +8,7 @@ from ...core.checks import InputError
 from ...core.files import PathLike
 from ...core.jit import Array
 from .. import arrays
-from . import table
+from . import sheets, table
 
 AXES = ("phase", "state", "action")
 ROUNDING = 1e-3  # how far from 1 the probabilities typed for one state may sum
@@ -22,16 +22,16 @@ class Labelled(Protocol):
 
 def write(path: PathLike, mdp: Labelled, policy: Array) -> None:
     """Write actions [N, S] or probabilities [N, S, A]. An action of -1 and a probability of 0 get no row."""
-    names = [table.cells_for(mdp.names(axis)) for axis in AXES]
+    names = [sheets.cells_for(mdp.names(axis)) for axis in AXES]
     shape = tuple(map(len, names))
     policy = arrays.numeric("policy", policy)
     phases, states, actions = names
     if policy.shape == shape:
         rows = ((phases[n], states[s], actions[a], float(policy[n, s, a])) for n, s, a in np.argwhere(policy))
-        table.write(path, (*AXES, "probability"), rows)
+        sheets.write(path, (*AXES, "probability"), rows)
     elif policy.shape == shape[:2] and np.isin(policy, range(-1, shape[2])).all():
         chosen = ((phases[n], states[s], actions[int(policy[n, s])]) for n, s in np.argwhere(policy >= 0))
-        table.write(path, AXES, chosen)
+        sheets.write(path, AXES, chosen)
     else:
         raise InputError(f"a policy is actions {shape[:2]} from 0 to {shape[2] - 1}, or probabilities {shape}")
 
@@ -42,7 +42,7 @@ def read(path: PathLike, mdp: Labelled) -> Array:
     Without a phase column, every row holds in all phases.
     """
     with table.naming(path):
-        rows = table.read(path, AXES[1:], ("phase", "probability"))
+        rows = sheets.read(path, AXES[1:], ("phase", "probability"))
         names = [mdp.names(axis) for axis in AXES]
         shape = (len(names[0]) if "phase" in rows else 1, len(names[1]), len(names[2]))
         n = rows.indices("phase", names[0]) if "phase" in rows else 0

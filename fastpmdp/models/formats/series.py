@@ -10,7 +10,7 @@ import numpy as np
 from ...core.checks import InputError, shown
 from ...core.files import PathLike
 from ...core.jit import Array
-from . import labels, numerals, stamps, table
+from . import labels, numerals, sheets, stamps, table
 
 _TIME = re.compile(r"(phase|step|time|date|hour|day|weekday|week|month|period|index)s?(?![a-z])|timestamp|datetime|t?$")
 _VALUE = re.compile(r"price|demand|value")
@@ -20,7 +20,7 @@ _MISSING = re.compile(r"nan|#?n/?a|null|none|[-+]?inf|-|#.*[!?]", re.IGNORECASE)
 def read(path: PathLike) -> Array:
     """The values [N] of a file, in the order of its times if it has any, else of its rows."""
     with table.naming(path):
-        rows = _rows(list(table.text_of(path)))
+        rows = _rows(list(sheets.text_of(path)))
         _choose_columns(rows)
         for row, cell in enumerate(rows.columns[0]):
             if table.TOTAL.match(cell):
@@ -47,13 +47,13 @@ def _is_data(cells: list[str]) -> bool:
 
 
 def _rows(lines: list[str]) -> table.Table:
-    filled = [k for k, line in enumerate(lines) if line.strip(table.DELIMITERS + " \r\n")]
+    filled = [k for k, line in enumerate(lines) if line.strip(sheets.DELIMITERS + " \r\n")]
     if not filled:
         raise InputError("the file is empty")
     middle = lines[filled[len(filled) // 2]]
-    delimiter = next((mark for mark in table.DELIMITERS[::-1] if len(table.split(middle, mark)) > 1), ",")
-    head = {k: table.split(lines[k], delimiter) for k in filled[: table.MAX_TITLE_LINES]}
-    width = len(table.split(middle, delimiter))
+    delimiter = next((mark for mark in sheets.DELIMITERS[::-1] if len(sheets.split(middle, mark)) > 1), ",")
+    head = {k: sheets.split(lines[k], delimiter) for k in filled[: sheets.MAX_TITLE_LINES]}
+    width = len(sheets.split(middle, delimiter))
     first = next((k for k, cells in head.items() if len(cells) >= width and _is_data(cells)), None)
     if first is None:
         raise InputError(f"there is no number in the first {len(head)} lines")
@@ -65,7 +65,7 @@ def _rows(lines: list[str]) -> table.Table:
     if len(filled) == 1 and width > 2:  # one row rather than one column
         return table.Table([""], [head[first]], [first + 1] * width, delimiter)
     if delimiter == "," and width <= 2 and not any(header[1:]):
-        cells = [table.split(lines[k], ",") for k in filled if k >= first]
+        cells = [sheets.split(lines[k], ",") for k in filled if k >= first]
         split_numbers = [row for row in cells if len(row) == 2 and re.fullmatch(r"-?[\d.]+,\d+", ",".join(row))]
         if split_numbers and not _counts_up([row[0] for row in cells if row]):
             if not above:
@@ -76,7 +76,7 @@ def _rows(lines: list[str]) -> table.Table:
         for k in range(first, filled[-1] + 1):
             if not lines[k].strip('" \r\n'):
                 raise InputError(f"line {k + 1}: the value of phase {k - first} is empty")
-    return table.body(lines[first:], header, first, delimiter)
+    return sheets.body(lines[first:], header, first, delimiter)
 
 
 def _counts_up(cells: list[str]) -> bool:

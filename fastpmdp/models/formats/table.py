@@ -1,25 +1,18 @@
-"""The one reader and writer of users' tables: models, policies, series and logs, as spreadsheets save them."""
+"""A user's table, be it a model, a policy, a series or a log: its columns by name, as labels or as numbers."""
 
 import contextlib
-import csv
-import io
 import itertools
 import math
 import re
-from array import array
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from pathlib import Path
 
 import numpy as np
 
-from ...core import memory
 from ...core.checks import InputError, shown
-from ...core.files import PathLike, atomic
+from ...core.files import PathLike
 from ...core.jit import Array
 from . import labels, numerals
 
-MAX_TITLE_LINES = 100
-DELIMITERS = ",;\t|"
 TOTAL = re.compile(r"(grand |sub)?totals?\b|(sum|summe|gesamt|average|mean)\b", re.IGNORECASE)
 OTHER_NAMES = {
     "state": "s from fromstate statefrom idstatefrom source src sourcestate currentstate idstate obs observation",
@@ -69,14 +62,6 @@ def lacking(header: Sequence[str], required: Sequence[str]) -> list[str]:
     """The required columns that a header lacks. `cost` stands in for `reward`."""
     found = recognise(header, (*required, "cost"))
     return [name for name in required if name not in found and not (name == "reward" and "cost" in found)]
-
-
-class HeaderError(InputError):
-    """No line has the required columns. `header` is the nearest."""
-
-    def __init__(self, message: str, header: Sequence[str] = ()) -> None:
-        super().__init__(message)
-        self.header = header
 
 
 class Table:
@@ -198,109 +183,13 @@ class Table:
 def factorise(column: Column) -> tuple[list[str], Array]:
     """The distinct cells as text, and each row's index among them. Text keeps the order of first appearance."""
     if isinstance(column, np.ndarray):
+        if column.dtype.kind == "i" and column.min() >= 0 and column.max() < column.size:
+            seen = np.bincount(column) > 0
+            return list(map(str, np.flatnonzero(seen))), (np.cumsum(seen) - 1)[column]
         values, codes = np.unique(column, return_inverse=True)
         return ["" if value != value else str(value) for value in values.tolist()], codes
     index = dict(zip(dict.fromkeys(column), itertools.count()))
     return list(index), np.fromiter(map(index.__getitem__, column), np.int64, len(column))
-
-
-def text_of(path: PathLike) -> io.StringIO:
-    """A file's text, with its line ends as they are."""
-    if not Path(path).is_file():
-        raise InputError("no such file")
-    memory.require(20 * Path(path).stat().st_size, "the file")
-    try:
-        return io.StringIO(Path(path).read_bytes().decode("utf-8-sig"), newline="")
-    except UnicodeDecodeError as error:
-        line = error.object.count(b"\n", 0, error.start) + 1
-        raise InputError(f'line {line} is not UTF-8 text; save the file as "CSV UTF-8"') from error
-
-
-def split(line: str, delimiter: str) -> list[str]:
-    """The cells of one line, or none if it is not CSV."""
-    try:
-        return [cell.strip() for cell in next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])]
-    except csv.Error:
-        return []
-
-
-def read(path: PathLike, required: Sequence[str], optional: Sequence[str] = ()) -> Table:
-    """The table under the first line that has the required columns."""
-    text = text_of(path)
-    nearest: list[str] = []
-    missing = list(required)
-    for number, line in enumerate(itertools.islice(text, MAX_TITLE_LINES), 1):
-        for delimiter in DELIMITERS:
-            header = split(line, delimiter)
-            absent = lacking(header, required)
-            if not absent:
-                table = body(text, header, number, delimiter)
-                table.find((*required, *optional))
-                _check_unnamed(table)
-                return table
-            if (len(absent), -len(header)) < (len(missing), -len(nearest)):
-                nearest, missing = header, absent
-    found = f"the nearest line has {listed(nearest)} and lacks {', '.join(missing)}" if nearest else "the file is empty"
-    raise HeaderError(f"the header needs the columns {', '.join(required)}; {found}", nearest)
-
-
-def _too_many(line: int) -> InputError:
-    return InputError(f"line {line} has more cells than the header; is a decimal comma not quoted?")
-
-
-def _unclosed(line: int) -> InputError:
-    return InputError(f'line {line}: a quote (") opens here and is not closed on this line')
-
-
-def _check_unnamed(table: Table) -> None:
-    """A cell in a column with no name, after the columns that count, has probably been pushed there."""
-    for i in range(max(table.index.values()), len(table.header)):
-        if not table.header[i]:
-            for line in itertools.compress(table.lines, map(str.strip, table.columns[i])):
-                raise _too_many(line)
-
-
-def body(text: Iterable[str], header: list[str], line: int, delimiter: str) -> Table:
-    """The rows that follow `line`, without empty ones and repeats of the header."""
-    reader = csv.reader(itertools.chain(text, ["\n"]), delimiter=delimiter, skipinitialspace=True)
-    width, above = len(header), line
-    odd_starts = {"", "\t", "\xa0", header[0], f"\ufeff{header[0]}"}
-    cells: list[str] = []
-    lines, row = array("q"), [""]
-    try:
-        for row in reader:
-            line += 1
-            end = above + reader.line_num
-            if len(row) != width or end != line or row[0] in odd_starts:
-                if end != line and _swallows_rows(row, header, delimiter):
-                    raise _unclosed(line)
-                bare = [cell.strip().lstrip("\ufeff") for cell in row]
-                if any(bare) and bare != header:
-                    if any(bare[width:]) and not bare[0].startswith("#"):
-                        raise _too_many(line)
-                    cells += (row + [""] * width)[:width]
-                    lines.append(line)
-                line = end
-            else:
-                cells += row
-                lines.append(line)
-    except csv.Error as error:
-        if above + reader.line_num > line + 1:
-            raise _unclosed(line + 1) from error
-        raise InputError(f"line {line + 1} is not readable as CSV: {error}") from error
-    if row:  # the empty line added above has gone into a cell
-        raise _unclosed(lines[-1] if lines else line)
-    if not lines:
-        raise InputError("there are no rows under the header")
-    return Table(header, [cells[i::width] for i in range(width)], lines, delimiter)
-
-
-def _swallows_rows(row: list[str], header: list[str], delimiter: str) -> bool:
-    """Whether a row that runs over several lines comes of a stray quote, rather than of a cell with a line break."""
-    if len(row) != len(header):
-        return True
-    written_by_us = "format_version" in header
-    return not written_by_us and any("\n" in cell and cell.count(delimiter) >= len(header) - 1 for cell in row)
 
 
 def from_columns(columns: Mapping[str, Column], required: Sequence[str], optional: Sequence[str]) -> Table:
@@ -316,17 +205,3 @@ def from_columns(columns: Mapping[str, Column], required: Sequence[str], optiona
         raise InputError("there are no rows")
     table.find((*required, *optional))
     return table
-
-
-def cells_for(names: Sequence[str]) -> list[str]:
-    """Labels as cells that read back unchanged."""
-    for name in names:
-        if len(name) >= csv.field_size_limit() or re.search("[\ud800-\udfff]", name):
-            raise InputError(f"the label {shown(name)} is too long for a CSV file, or is not valid Unicode")
-    return [labels.shielded(name) for name in names]
-
-
-def write(path: PathLike, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    """Write rows whose labels come from `cells_for`."""
-    with atomic(Path(path), "w", newline="", encoding="utf-8") as file:
-        csv.writer(file).writerows(itertools.chain([header], rows))

@@ -154,7 +154,17 @@ class _Split:
         factors = np.arange(2, largest + 1)
         terms = np.maximum((lags - 1) // factors, 1)
         pairs = np.maximum(terms * (span - factors * (terms + 1) / 2), 1)
-        return np.array([echo[factor::factor].sum() for factor in factors.tolist()]) / np.sqrt(pairs)
+        return _sums_at_multiples(echo, largest)[2:] / np.sqrt(pairs)
+
+
+def _sums_at_multiples(values: Array, largest: int) -> Array:
+    """Σ values[k·m] over k ≥ 1, for m = 0…`largest` (0 for m = 0), in about 2√size slices."""
+    sums, few = np.zeros(largest + 1), min(largest, math.isqrt(values.size))
+    sums[1 : few + 1] = [values[m::m].sum() for m in range(1, few + 1)]
+    for k in range(1, values.size // (few + 1) + 1 if few < largest else 0):
+        terms = values[::k][few + 1 : largest + 1]
+        sums[few + 1 : few + 1 + terms.size] += terms
+    return sums
 
 
 def _tally(keys: Array, bound: int) -> tuple[Array, Array]:

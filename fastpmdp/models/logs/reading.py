@@ -12,13 +12,14 @@ from ...core.checks import InputError, shown
 from ...core.files import PathLike
 from ...core.jit import Array
 from .. import arrays
-from ..formats import labels, table
+from ..formats import labels, sheets, table
 from ..formats.table import Column, Table
 from ..mdp import PeriodicMDP
 from . import spacing, timeline
 
 REQUIRED = ("state", "action", "reward")
 OPTIONAL = ("next_state", "cost", "step", "phase", "time", "date")
+_NUMERIC = dict.fromkeys(("state", "action", "next_state", "step", "time"), int) | {"reward": float, "cost": float}
 _TRACE = {"step", "state", "action", "reward", "next_state"}
 _UNKNOWN = {"nan", "na", "n/a", "#n/a", "null", "<na>", "none"}  # how tools write a missing next state
 
@@ -92,7 +93,7 @@ def _has_clock(rows: Table) -> bool:
 
 def _table(source: Any) -> Table:
     if isinstance(source, str | os.PathLike):
-        return table.read(source, REQUIRED, OPTIONAL)
+        return sheets.read(source, REQUIRED, OPTIONAL, _NUMERIC)
     if isinstance(source, Mapping):
         columns = {str(name): values for name, values in source.items()}
     elif hasattr(source, "columns"):
@@ -179,4 +180,8 @@ def _indices(rows: Table, name: str, names: Sequence[str]) -> tuple[Array, Array
 
 def _is_trace(rows: Table) -> bool:
     columns = (rows[name] for name in ("state", "action", "next_state"))
-    return set(rows.header) == _TRACE and all(isinstance(c, np.ndarray) and c.dtype.kind == "i" for c in columns)
+    return (
+        not rows.lines
+        and set(rows.header) == _TRACE
+        and all(isinstance(c, np.ndarray) and c.dtype.kind == "i" for c in columns)
+    )
