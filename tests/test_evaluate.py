@@ -108,6 +108,7 @@ def test_faults_out_of_the_policys_reach_are_mended():
         ([[[0.5, 0.4], [1, 0]]], "state low sum to 0.9"),
         ([[[1.5, -0.5], [1, 0]]], "action rest is 1.5"),
         ([0, 0, 0], r"shape \(3,\)"),
+        ({0: 1}, "or a file, not {0: 1}"),
         ([[0], [0, 1]], "rectangular"),
     ],
 )

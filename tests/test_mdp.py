@@ -25,6 +25,7 @@ def changed(array, index, value):
         (lambda p, r: (p, r.swapaxes(1, 2)), r"\(3, 4, 2\)"),
         (lambda p, r: (p[0], r[0]), "stationary"),
         (lambda p, r: (p[:0], r[:0]), "at least one"),
+        (lambda p, r: (p, np.ma.masked_less(r, 0.5)), "masked entries"),
         (lambda p, r: (p + 0j, r), "real numbers"),
         (lambda p, r: (p, changed(r, (2, 0, 1), 7), (0, 1)), "phase 2, state 0, action 1 is 7"),
         (lambda p, r: (p, r, (1, 0)), "reward_range"),

@@ -41,6 +41,8 @@ def numbered(index: Sequence[Any]) -> str:
 
 def numeric(name: str, value: object) -> Array:
     """`value` as an array of real numbers, copied only if it was not an array."""
+    if isinstance(value, np.ma.MaskedArray) and np.ma.is_masked(value):
+        raise InputError(f"{name} has masked entries, whose hidden values would be used; fill them with .filled(value)")
     try:
         array = np.asarray(value)
         if array.dtype == object:

@@ -68,11 +68,15 @@ def _checked(mdp: PeriodicMDP, policy: ArrayLike) -> Array:
 def _numbers(mdp: PeriodicMDP, policy: ArrayLike) -> Array:
     """The policy as an array of numbers, with the names of actions looked up."""
     if isinstance(policy, np.ndarray) and policy.dtype.kind in "biuf":
-        return policy
+        return arrays.numeric("the policy", policy)
     try:
         cells = np.array(policy, object)
     except ValueError as error:
         raise InputError("a policy must be a rectangular array of actions or probabilities") from error
+    if cells.ndim == 0:
+        raise InputError(
+            f"a policy is a list or an array of actions or probabilities, or a file, not {checks.shown(policy)}"
+        )
     names = {name: a for a, name in enumerate(mdp.names("action"))}
     for index, cell in np.ndenumerate(cells):
         if isinstance(cell, str):

@@ -70,7 +70,7 @@ def by_action(transitions: object, rewards: object) -> tuple[arrays.Transitions,
         if (each := _by_state("R", paid)).shape != matrix.shape:
             raise InputError(f"R per transition must have P's shape, with A = {shape[2]} and S = {states}")
         means = _means(matrix, each).reshape(shape)
-    elif paid.shape in (shape[1:], (states,), (states, 1)):
+    elif paid.shape in (shape[1:], (states,), (states, 1), (1, states)):
         means = np.broadcast_to(paid.reshape(1, states, -1), shape)
     else:
         raise InputError(f"R must have the shape [S, A] = {shape[1:]}, [S] or [A, S, S], not {paid.shape}")
