@@ -3,6 +3,7 @@
 import json
 import shutil
 import sys
+import warnings
 
 import numpy as np
 import pytest
@@ -71,7 +72,7 @@ def test_an_old_learner_is_protected_from_its_first_resume_on(sweep, tmp_path):
     assert sweep("mixed")[0] == 0
     edit(tmp_path / "veteran.py", *IDLE)
     new, said = sweep("mixed")
-    assert new == 2 and f"{STEADY} are computed again: its code was edited" in said
+    assert new == 2 and f"{STEADY} are computed again: it was edited" in said
     assert not fp.load_study(tmp_path / "mixed").result(STEADY).visits[..., 1].any()
     edit(tmp_path / "veteran.py", *IDLE[::-1])
     assert sweep("mixed")[0] == 0 and fp.load_study(tmp_path / "mixed").result(STEADY).version == "0.1.0"
@@ -94,6 +95,25 @@ def test_runs_that_a_subclass_stored_as_its_parents_are_not_kept(sweep, tmp_path
     assert sweep("subclass")[0] == 0
     direct = fp.simulate("cosine", "pucrl2", 200, 2, checkpoints=3, engine="step")
     support.assert_same(fp.load_study(tmp_path / "subclass").result("pucrl2"), direct)
+
+
+def test_a_subclass_with_a_name_of_its_own_is_kept_until_it_is_edited(sweep, tmp_path):
+    assert sweep("named")[0] == sweep("named")[0] == 0
+    for old, changed in (("0.02", "0.03"), ("0.03", "0.04")):
+        edit(tmp_path / "veteran.py", old, changed)
+        new, said = sweep("named")
+        assert new == 2 and "it was edited" in said
+
+
+def test_a_huge_penalty_hides_no_change(tmp_path, mdp):
+    rewards = mdp.rewards.copy()
+    rewards[0, 0, 0] = -1e15
+    study = {"learners": ["optimal"], "horizon": 9, "runs": 1}
+    with warnings.catch_warnings(action="ignore"):
+        fp.sweep(study | {"model": fp.PeriodicMDP(mdp.transitions, rewards, (-1e15, 2))}, tmp_path, 1)
+        rewards[1, 1, 1] += 1e-3
+        with pytest.raises(ValueError, match="since changed"):
+            fp.sweep(study | {"model": fp.PeriodicMDP(mdp.transitions, rewards, (-1e15, 2))}, tmp_path, 1)
 
 
 @pytest.mark.parametrize("copy", [True, False])

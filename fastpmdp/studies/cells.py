@@ -84,8 +84,8 @@ class Grid:
         variants = self._variants()
         for place, (entry, point) in enumerate(self.points):
             group = []
-            for length, (options, variant) in itertools.product(study.lengths, variants):
-                values = {"model": entry.label, study.length: length} | point | options
+            for length, variant in itertools.product(study.lengths, variants):
+                values = {"model": entry.label, study.length: length} | point | variant.point
                 cell = Cell(variant.label, {key: values[key] for key in study.keys if key in values}, [], [])
                 group.append((cell, variant, length))
                 self.cells.append(cell)
@@ -98,13 +98,13 @@ class Grid:
                         horizon = whole("horizon", length * (mdp.period if study.length == "cycles" else 1))
                         self._add(cell, variant, self._setup(mdp, variant.learner, horizon), model)
 
-    def _variants(self) -> list[tuple[Options, Variant]]:
+    def _variants(self) -> list[Variant]:
         found = []
         for entry in self.study.learners:
             for point in self.study.points(self.study.learner_keys(entry)):
                 with blamed(repr(Cell(entry.label, point, [], []))):
                     learner = entry.make({key.removeprefix(LEARNER): value for key, value in point.items()})
-                    found.append((point, Variant(entry.label, learner, entry.state(learner), state.code(learner))))
+                    found.append(Variant(entry.label, point, learner, entry.state(learner), state.code(learner)))
         return found
 
     def times(self, horizon: int) -> Array:

@@ -21,7 +21,8 @@ from ..models.mdp import PeriodicMDP
 from . import state
 
 Options = dict[str, Any]
-_FILE_OPTIONS = {"fixed": "policy", "grid": "rows"}  # the built-ins' options that may name a file
+# The options of built-in learners and models that may name a file.
+_FILE_OPTIONS = {"fixed": "policy", "grid": "rows", "storage": "prices", "inventory": "demand"}
 _MODEL_FILE = re.compile(r"((?:(?!:\w+=).)*\.(?:npz|csv))(?::(.*))?", re.IGNORECASE)
 
 

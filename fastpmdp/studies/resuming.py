@@ -4,8 +4,10 @@ Runs that could differ get different keys, so no sweep, shard or reader can mix 
 code out of the key. Such a series keeps its key, and is claimed by the code that first resumes it.
 """
 
+import functools
 import hashlib
 import json
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -28,6 +30,7 @@ class Variant(NamedTuple):
     """A learner at one point of the grid, with the digests of its state and code where it has any."""
 
     label: str
+    point: Options
     learner: Learner
     state: str
     code: str
@@ -42,11 +45,12 @@ def _key(model_hash: str, name: object, setup: Setup, seed: int) -> str:
 def _equal_to_rounding(one: PeriodicMDP, other: PeriodicMDP) -> bool:
     if (one.rewards.shape, one.noise, one.start) != (other.rewards.shape, other.noise, other.start):
         return False
-    slack = _ROUNDING * max(map(abs, one.reward_range))
+    sizes = np.abs(one.rewards[one.allowed & (one.rewards != 0)])
+    slack = _ROUNDING * np.median(sizes) if sizes.size else 0  # the median, so that a huge penalty hides no change
     return bool(
         abs(one.matrix - other.matrix).max() <= _ROUNDING
-        and np.allclose(one.rewards, other.rewards, rtol=0, atol=slack)
-        and np.allclose(one.reward_range, other.reward_range, rtol=0, atol=slack)
+        and np.allclose(one.rewards, other.rewards, rtol=_ROUNDING, atol=slack)
+        and np.allclose(one.reward_range, other.reward_range, rtol=_ROUNDING, atol=slack)
     )
 
 
@@ -57,9 +61,10 @@ class Past:
         self.store = store
         self.notes: dict[str, None] = {}
         self.origins = store.origins() if store else {}
-        self.families = {origin.get("family", key) for key, origin in self.origins.items()}
+        self.families = {origin.get("family") for origin in self.origins.values()}
         self.claims: dict[str, str] = {}
         self.subclasses: set[str] = set()
+        self.sharers: dict[str, set[str]] = {}  # the learners that had each key of format 1
         self._models: dict[str, dict[str, dict[str, list[str]]]] = {}
         if store and store.manifest.exists():
             try:
@@ -83,6 +88,7 @@ class Past:
                 self.subclasses |= {cell["learner"]} if inherits else set()
                 for key in cell["keys"]:
                     first.setdefault(key, inherits)
+                    self.sharers.setdefault(key, set()).add(cell["learner"])
         self.claims = {key: _SUBCLASS for key, inherits in first.items() if inherits and key in self.origins}
 
     def _refuse(self, reason: str) -> InputError:
@@ -143,7 +149,7 @@ class Past:
     def _explains(self, keys: list[str], mdp: PeriodicMDP) -> bool:
         """Whether the regrets of stored runs follow from their visits and this model's gain, rewards and gaps."""
         assert self.store
-        solution, scale, checked = solution_of(mdp), max(map(abs, mdp.reward_range)), False
+        solution, checked = solution_of(mdp), False
         for key in keys:
             for _, header, _, block in self.store.blocks(key, range(2**62), {}):
                 if block["visits"].shape[1:] != mdp.rewards.shape:
@@ -153,7 +159,8 @@ class Past:
                 earned = visits[played] @ mdp.rewards[played]
                 found = [horizon * solution.gain - earned, visits[played] @ solution.gaps[played]]
                 stored = [block["regret"][0, -1], block["gap_regret"][0, -1]]
-                if not np.allclose(found, stored, rtol=0, atol=1e-10 * scale * horizon):
+                scale = horizon * abs(solution.gain) + visits[played] @ np.abs(mdp.rewards[played])
+                if not np.isfinite(scale) or not np.allclose(found, stored, rtol=1e-10, atol=1e-10 * scale):
                     return False
                 checked = True
                 break
@@ -163,29 +170,47 @@ class Past:
         stored = self.store.claims(key) if self.store and key in self.origins else set()
         return stored | ({self.claims[key]} if key in self.claims else set())
 
+    def _adopted(self, variant: Variant, key: str, key_of: Callable[[object], str]) -> str | None:
+        """The key under which format 1 stored the runs of a user's learner, if they are this code's to continue."""
+        learner = variant.learner
+        if key in self.origins and self._claimant(key) <= {variant.code}:
+            return key
+        # A subclass was stored under its spec, which is its own only with a name of its own. Its `plan` was ignored.
+        if learner.code() != (type(learner),) or variant.state or hasattr(learner, "plan"):
+            return None
+        if learner.name in learners.REGISTRY or (key := key_of(learner.spec)) not in self.origins:
+            return None
+        assert self.store
+        claims = self.store.claims(key)
+        return key if claims == {variant.code} or (not claims and self.sharers.get(key) == {variant.label}) else None
+
     def keys(self, variant: Variant, setup: Setup, model_hash: str, seed: int) -> tuple[str, str]:
-        """The key of a series, and that of its family: the series that differ from it in the user's code alone."""
-        learner, label = variant.learner, printable(variant.label, 100)
-        name, former = learner.identity(), learner.former_identity()
+        """The key of a series, and that of its family: those of the same cell before and after any edit."""
+        key_of = functools.partial(_key, model_hash, setup=setup, seed=seed)
+        name, former = variant.learner.identity(), variant.learner.former_identity()
         if variant.state or former is not None:
             name = {"identity": name, "state": variant.state}
-        key = family = _key(model_hash, name, setup, seed)
-        claimant = self._claimant(family)
-        if variant.code and family in self.origins and claimant <= {variant.code}:
-            self.claims[family] = variant.code
+        key = bare = key_of(name)
+        family, claimant = key_of({"label": variant.label, "point": variant.point}), self._claimant(bare)
+        if variant.code and (adopted := self._adopted(variant, bare, key_of)):
+            key, self.claims[adopted] = adopted, variant.code
         elif variant.code or claimant:
-            key = _key(model_hash, {"family": family, "code": variant.code}, setup, seed)
+            key = key_of({"key": bare, "code": variant.code})
         if key in self.origins:
             return key, family
         if _SUBCLASS in claimant or variant.label in self.subclasses:
             why = "fastpmdp 0.1.0 did not keep the runs of a subclass apart from those of its parent"
-        elif family in self.families:
-            why = "its code was edited since its runs were stored, or Python's version has changed"
-        elif former is not None and _key(model_hash, former, setup, seed) in self.origins:
+        elif (
+            family in self.families
+            or claimant
+            or (variant.code and self._claimant(key_of(variant.learner.spec)) - {_SUBCLASS})
+        ):
+            why = "it was edited since its runs were stored" + ", or Python's version has changed" * bool(variant.code)
+        elif former is not None and key_of(former) in self.origins:
             why = "its numbers have changed since fastpmdp 0.1.0, which stored its runs"
         else:
             return key, family
-        self.notes[f"The cells of {label} are computed again: {why}."] = None
+        self.notes[f"The cells of {printable(variant.label, 100)} are computed again: {why}."] = None
         return key, family
 
     def claim(self) -> None:

@@ -5,7 +5,6 @@ import itertools
 import math
 import os
 import sys
-from collections import Counter
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
@@ -102,12 +101,11 @@ class Study:
         self.definition["models"] = labels = [entry.label for entry in found]
         _once("models", labels)
         # Functions that share a name, as lambdas do, must not pass for one model that has changed.
-        functions = Counter(
-            source
-            for source, _ in {(entry.source, item) for entry, item in zip(found, items, strict=True) if callable(item)}
-        )
         return [
-            dataclasses.replace(x, source=f"{x.source} as {x.label}") if functions[x.source] > 1 else x for x in found
+            dataclasses.replace(entry, source=f"{entry.source} as {entry.label}")
+            if callable(item) and ":" in entry.source
+            else entry
+            for entry, item in zip(found, items, strict=True)
         ]
 
     def _read_learners(self, items: list[object], folder: Path) -> None:

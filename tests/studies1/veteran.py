@@ -16,3 +16,9 @@ class Steady:
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Bold(fp.learners.PUCRL2):
     scale: float = 0.01
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Named(fp.learners.PUCRL2):
+    name = "named"
+    scale: float = 0.02
