@@ -186,6 +186,11 @@ def test_refusals_name_the_cause(tmp_path, rows, options, message):
         from_text(tmp_path, f"time,state,action,reward\n{rows}\n", **options)
 
 
+@pytest.mark.parametrize("slip", ["Buy 1", "buy\xa01", "buy 1."])
+def test_labels_that_look_alike_are_noted(slip):
+    assert noted(fp.estimate_model({"state": [0] * 3, "action": ["buy 1", slip, "x"], "reward": [0] * 3}), "look alike")
+
+
 def test_a_model_is_not_taken_for_a_log():
     with pytest.raises(InputError, match="load_model"):
         fp.estimate_model(TESTS / "cases" / "from_to_header.csv")

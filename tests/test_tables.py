@@ -68,6 +68,8 @@ def test_policy_refusals(file, named, text, message):
         "Tariff of 2025\n\nhour,price\n1,20.5\n2,-3\n3,40\n",
         ",0\n0,20.5\n1,-3\n2,40\n",
         "0,20.5\n1,-3\n2,40\n",
+        "time,2025\n08:00,20.5\n09:00,-3\n10:00,40\n",
+        "hour,price\n1,20.5\n2,-3\n1,40\n",
         "Mon;20,5\nTue;-3\nWed;40\n",
         "price\ttime\n40\t2025-01-01 02:00\n-3\t2025-01-01 01:00\n20.5\t2025-01-01 00:00\n",
         "time,zone,price\n2025-10-26T01:00+02:00,DE,20.5\n2025-10-26T02:00+02:00,DE,-3\n2025-10-26T02:00+01:00,DE,40\n",
@@ -99,6 +101,8 @@ def test_series_refusals(file, text, message):
 def test_a_series_with_a_missing_time_warns(file):
     with pytest.warns(UserWarning, match="line 5: the times are not evenly spaced"):
         assert series.read(file("hour,price\n0,1\n1,2\n2,3\n4,5\n")).size == 4
+    with pytest.warns(UserWarning, match="pandas' header"):
+        series.read(file("0\n1.0\n2.5\n"))
 
 
 CELLS = [

@@ -9,7 +9,7 @@ from ..core import checks
 from ..core.checks import InputError
 from ..core.jit import Array, frozen
 from . import arrays
-from .formats import table
+from .formats import labels
 from .logs import counting, periods, reading, spacing
 from .logs.reading import Log
 from .mdp import PeriodicMDP
@@ -228,11 +228,5 @@ def _thin(model: PeriodicMDP, visits: Array) -> list[str]:
 
 
 def _lookalikes(log: Log) -> list[str]:
-    notes = []
-    for axis, names in (("states", log.states), ("actions", log.actions)):
-        first: dict[str, str] = {}
-        for name in names:
-            if (other := first.setdefault(name.casefold(), name)) != name:
-                notes.append(f"The {axis} {table.listed([other, name])} differ only in case, and were kept apart.")
-                break
-    return notes
+    found = {"states": labels.lookalikes(log.states), "actions": labels.lookalikes(log.actions)}
+    return [f"The {axis} {words}." for axis, words in found.items() if words]

@@ -7,7 +7,7 @@ import re
 import unicodedata
 from collections.abc import Callable, Hashable, Sequence
 
-from ...core.checks import as_whole
+from ...core.checks import as_whole, shown
 from ...core.files import FORMULA_STARTS
 
 _DAYS = "monday tuesday wednesday thursday friday saturday sunday".split()  # noqa: SIM905
@@ -84,6 +84,20 @@ def natural(label: str) -> list[tuple[int, str]]:
     return [(len(part) if i % 2 else 0, part) for i, part in enumerate(re.split(r"([0-9]+)", label))]
 
 
+def loosely(label: str) -> str:
+    """A label without what a slip of typing or copying changes: case, width, kinds of space, a closing stop."""
+    return " ".join(unicodedata.normalize("NFKC", label).casefold().replace("\u200b", "").split()).rstrip(".")
+
+
+def lookalikes(names: Sequence[str]) -> str:
+    """The first two labels that are loosely the same, in words, or "" if there are none."""
+    first: dict[str, str] = {}
+    for name in names:
+        if (other := first.setdefault(loosely(name), name)) != name:
+            return f"{shown(other, 30)} and {shown(name, 30)} look alike, but were kept apart"
+    return ""
+
+
 def first_missing(labels: Sequence[str]) -> int | None:
     """The first number that sorted whole-number labels lack for being evenly spaced."""
     numbers = [number for number in map(whole, labels) if number is not None]
@@ -107,7 +121,7 @@ def match(cells: Sequence[str], labels: Sequence[str]) -> list[int]:
     """
     found = {label: i for i, label in enumerate(labels)}
     indices = [found.get(cell.removeprefix("'"), found.get(cell, -1)) for cell in cells]
-    spellings: list[Callable[[str], Hashable]] = [str, whole, str.casefold, calendar]
+    spellings: list[Callable[[str], Hashable]] = [str, whole, loosely, calendar]
     for spelling in spellings:
         if -1 not in indices:
             return indices

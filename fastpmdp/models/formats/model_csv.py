@@ -106,6 +106,7 @@ def read(path: Path) -> dict[str, Any]:
     rows.check_marks()
     if (absent := np.bincount(pair, minlength=rewards.size).reshape(shape) == 0).any():
         notes.append(_left_out(rows, absent, names, (n, s, a)))
+        notes += filter(None, map(labels.lookalikes, names))
     for note in notes:
         warnings.warn(f"{arrays.label(path.name)}: {note}", stacklevel=3)
     return {

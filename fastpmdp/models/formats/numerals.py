@@ -4,12 +4,13 @@ import math
 import re
 
 DOUBTFUL = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")  # may be either a whole number or a fraction
+_PLAIN = str.maketrans({"−": "-", "–": "-", "－": "-", "．": ".", "∞": "inf"})
 _GROUPS = re.compile(r"[-+]?[1-9]\d{0,2}([.,'’\s])\d{3}(?:\1\d{3})*(?:(?!\1)[.,]\d+)?")
 
 
 def parse(cell: str) -> tuple[float, str]:
     """The value of a cell, or NaN, and its text without thousands separators."""
-    text = cell.strip().removeprefix("'").replace("\N{MINUS SIGN}", "-").replace("\N{INFINITY}", "inf")
+    text = cell.strip().removeprefix("'").translate(_PLAIN)
     if text.startswith("(") and text.endswith(")"):  # an accountant's minus
         text = f"-{text[1:-1]}"
     if (match := _GROUPS.fullmatch(text)) and not DOUBTFUL.fullmatch(text):

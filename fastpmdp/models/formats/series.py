@@ -23,8 +23,11 @@ def read(path: PathLike) -> Array:
         rows = _rows(list(sheets.text_of(path)))
         _choose_columns(rows)
         for row, cell in enumerate(rows.columns[0]):
-            if table.TOTAL.match(cell):
-                raise InputError(f"{rows.where(row)}: {shown(cell, 30)} looks like a total row; remove it")
+            if kind := "total row" if table.TOTAL.match(cell) else "comment" * cell.startswith(("# ", "```")):
+                raise InputError(f"{rows.where(row)}: {shown(cell, 30)} looks like a {kind}; remove it")
+        cells = rows["value"]
+        if rows.header == [""] and cells[0] == "0" and len(cells) > 2 and all("." in cell for cell in cells[1:]):
+            warnings.warn(f"{rows.where(0)}: 0 was read as phase 0; if it is pandas' header, remove it", stacklevel=2)
         order = _order(rows) if "time" in rows else np.arange(len(rows))
         values = rows.values("value")[order]
         for phase in np.flatnonzero(~np.isfinite(values))[:1]:
@@ -41,6 +44,8 @@ def _is_number(cell: str) -> bool:
 
 def _is_data(cells: list[str]) -> bool:
     """Whether a line has a value, if only a missing or a mistyped one, and so is no title or header."""
+    if cells[0] and _TIME.fullmatch(cells[0].lower()):  # as in "hour,2025"
+        return False
     if any(_is_number(cell) or _MISSING.fullmatch(cell) for cell in cells):
         return True
     return any(re.match(r"[-+$€£]? ?\d", cell) or labels.calendar(cell) for cell in cells)
@@ -56,7 +61,7 @@ def _rows(lines: list[str]) -> table.Table:
     width = len(sheets.split(middle, delimiter))
     first = next((k for k, cells in head.items() if len(cells) >= width and _is_data(cells)), None)
     if first is None:
-        raise InputError(f"there is no number in the first {len(head)} lines")
+        raise InputError(f"there is no number up to line {max(head) + 1}")
     if head[first] == ["", "0"]:  # the header that pandas gives a Series
         first = filled[min(1, len(filled) - 1)]
     above = [cells for k, cells in head.items() if k < first]
@@ -88,7 +93,7 @@ def _choose_columns(rows: table.Table) -> None:
     used = [i for i, column in enumerate(rows.columns) if any(map(str.strip, column))]
     names = [name.lower() for name in rows.header]
     numeric = [i for i in used if 2 * sum(map(_is_number, rows.columns[i][:200])) >= min(len(rows), 200)]
-    values = numeric or used[-1:]
+    values = numeric or [i for i, name in enumerate(names) if not _TIME.match(name)][-1:] or used[-1:]
     if len(values) > 1:
         values = [i for i in values if _VALUE.search(names[i])] or [
             i for i in values if not (_TIME.match(names[i]) if names[i] else _counts_up(list(rows.columns[i])))
@@ -108,7 +113,7 @@ def _order(rows: table.Table) -> Array:
     numbers = [labels.whole(cell) for cell in cells]
     when = None
     if all(number is not None and abs(number) < 2**62 for number in numbers):
-        when = np.array(numbers)
+        when = np.array(numbers) if len(set(numbers)) == len(numbers) else np.arange(len(numbers))  # hours of days
     else:
         with contextlib.suppress(InputError):
             local, offset = stamps.read(rows, "time")

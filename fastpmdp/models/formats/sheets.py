@@ -4,6 +4,7 @@ import csv
 import io
 import itertools
 import re
+import warnings
 from array import array
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
@@ -147,8 +148,9 @@ def _plain_body(
                 kinds[i] = float
     for attempt in (kinds, [object] * len(header)):
         try:
-            rows = np.loadtxt(lines, [("", kind) for kind in attempt], None, delimiter, quotechar='"', ndmin=1)
-        except ValueError:
+            with warnings.catch_warnings(action="error"):  # older NumPy only warns as it cuts 1.5 to a whole number
+                rows = np.loadtxt(lines, [("", kind) for kind in attempt], None, delimiter, quotechar='"', ndmin=1)
+        except (ValueError, Warning):
             continue
         cells = [rows[f"f{i}"].tolist() if kind is object else rows[f"f{i}"].copy() for i, kind in enumerate(attempt)]
         if len(rows) == len(lines) and (set(attempt) != {object} or _odd_starts(header).isdisjoint(cells[0])):

@@ -112,6 +112,8 @@ class Table:
                 "state" in self and all(not math.isnan(numerals.parse(cell)[0]) for cell in filled)
             ):
                 message = "it has numbers but no labels, like a total row; remove it or fill it in"
+            elif row == 0 and not re.search(r"\d", "".join(filled)) and message.endswith(("empty", "units")):
+                message += "; if this row holds units or a comment, remove it"
             elif filled[0].startswith(("# ", "//")) or (len(filled) == 1 and len(self.columns) > 2):
                 message = f"{shown(filled[0], 30)} looks like a comment, not a full row; remove it"
         return InputError(f"{self.where(row)}: {message}")

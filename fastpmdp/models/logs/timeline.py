@@ -89,7 +89,8 @@ _ONE_RUN = "the rows differ. A log holds one run, with one row a step"
 def _numbered(table: Table, name: str, content: Sequence[Array], every: spacing.Every) -> Timeline:
     values = table.numbers(name)
     for row in np.flatnonzero((values != np.round(values)) | (np.abs(values) > MAX_HORIZON))[:1]:
-        raise table.fault(row, f"the {name} {shown(table.cell(name, row))} is not a whole number up to 1e15")
+        dates = ", nor a date and time such as 2025-03-31 14:00" if name == "time" else ""
+        raise table.fault(row, f"the {name} {shown(table.cell(name, row))} is not a whole number up to 1e15{dates}")
     when = values.astype(np.int64) - (name == "step")
     rows, notes = _in_order(when, content)
     clock = when[rows]
