@@ -219,6 +219,18 @@ def test_history_maps_back_to_a_model_that_lacks_some_numbers(log):
     assert np.array_equal(read_history(log, fp.estimate_model(log).model).state, log["state"] // 2)
 
 
+def test_history_tells_indices_from_labels_that_are_numbers(mdp, log):
+    def model(states):
+        return fp.PeriodicMDP(mdp.transitions, mdp.rewards, (-1, 2), labels={"state": states})
+
+    assert np.array_equal(read_history(log, model([1, 2, 3, 4])).state, log["state"])
+    with pytest.raises(InputError, match="labels or their indices"):
+        read_history(log, model([3, 2, 1, 0]))
+    assert np.array_equal(
+        read_history(log | {"state": log["state"].astype(str)}, model([3, 2, 1, 0])).state, 3 - log["state"]
+    )
+
+
 def test_the_command(tmp_path, log, capsys):
     pd.DataFrame(log).to_csv(path := tmp_path / "log.csv", index=False)
     assert main(["estimate", str(path), "--out", str(tmp_path / "m.csv"), "--max-period", "12"]) == 0

@@ -10,7 +10,7 @@ from . import flags
 
 
 def estimate(options: argparse.Namespace) -> None:
-    from ..reporting import evidence, plots
+    from ..reporting import canvas, evidence
 
     out = Path(options.out)
     if out.suffix.lower() not in (".csv", ".npz"):
@@ -22,9 +22,9 @@ def estimate(options: argparse.Namespace) -> None:
     found = estimate_model(options.log, options.period, options.max_period, options.every)
     model = found.model
     model.save(out)
-    figure, (ax,) = plots.panels(1)
+    figure, (ax,) = canvas.panels(1)
     evidence.evidence(found, ax)
-    plots.save(figure, stem := out.with_name(f"{out.stem}-evidence"))
+    canvas.save(figure, stem := out.with_name(f"{out.stem}-evidence"))
 
     length = f" of {found.every}" if found.every else ""
     print(f"period {model.period}, {model.n_states} states, {model.n_actions} actions", end=", ")

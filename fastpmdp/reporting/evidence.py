@@ -6,7 +6,8 @@ from matplotlib.ticker import NullFormatter, StrMethodFormatter
 
 from ..core.checks import InputError
 from ..models.estimation import Estimate
-from . import plots
+from .canvas import frame, new_axes
+from .looks import GUIDE
 
 
 def evidence(estimate: Estimate, ax: Axes | None = None) -> Axes:
@@ -36,14 +37,14 @@ def evidence(estimate: Estimate, ax: Axes | None = None) -> Axes:
         raise InputError(f"this plot needs the result of estimate_model, not {type(estimate).__name__}")
     periods, scores = np.array(list(estimate.evidence)), np.array(list(estimate.evidence.values()))
     unit = f"steps of {estimate.every}" if estimate.every else "steps"
-    ax = plots.frame(ax or plots.new_axes(), f"candidate period ({unit})", "evidence against period 1 (nats)")
+    ax = frame(ax or new_axes(), f"candidate period ({unit})", "evidence against period 1 (nats)")
     if periods.max() > 30:
         ax.set_xscale("log")
         ax.xaxis.set_major_formatter(StrMethodFormatter("{x:,.0f}"))
         ax.xaxis.set_minor_formatter(NullFormatter())
     else:
         ax.locator_params(axis="x", integer=True, min_n_ticks=1)
-    ax.axhline(0, **plots.GUIDE)
+    ax.axhline(0, **GUIDE)
     ax.plot(periods, scores, ".", color="0.65", markersize=3)
     records = np.flatnonzero(scores >= np.maximum.accumulate(scores))
     ax.vlines(periods[records], 0, scores[records], color="#0072B2", linewidth=1)

@@ -21,7 +21,22 @@ class Labelled(Protocol):
 
 
 def write(path: PathLike, mdp: Labelled, policy: Array) -> None:
-    """Write actions [N, S] or probabilities [N, S, A]. An action of -1 and a probability of 0 get no row."""
+    """Write a policy in the model's labels.
+
+    Parameters
+    ----------
+    path : path
+    mdp : PeriodicMDP
+    policy : actions [N, S] or probabilities [N, S, A]
+        An action of -1 and a probability of 0 get no row.
+
+    Examples
+    --------
+    >>> shop = fp.models.inventory(capacity=2)
+    >>> write("policy.csv", shop, fp.solve(shop).policy)
+    >>> read("policy.csv", shop).shape
+    (7, 3)
+    """
     names = [sheets.cells_for(mdp.names(axis)) for axis in AXES]
     shape = tuple(map(len, names))
     policy = arrays.numeric("policy", policy)
@@ -37,9 +52,17 @@ def write(path: PathLike, mdp: Labelled, policy: Array) -> None:
 
 
 def read(path: PathLike, mdp: Labelled) -> Array:
-    """Actions int64[N, S], -1 where the file says nothing; or probabilities [N, S, A], with a row of zeros there.
+    """Read a policy in the model's labels. Without a phase column, every row holds in all phases.
 
-    Without a phase column, every row holds in all phases.
+    Parameters
+    ----------
+    path : path
+    mdp : PeriodicMDP
+
+    Returns
+    -------
+    int64[N, S] or float64[N, S, A]
+        Actions, -1 where the file says nothing; or probabilities, with a row of zeros there.
     """
     with table.naming(path):
         rows = sheets.read(path, AXES[1:], ("phase", "probability"))

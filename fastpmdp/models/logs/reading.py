@@ -168,9 +168,12 @@ def _own_labels(rows: Table, name: str) -> tuple[Sequence[str], Array, Array]:
 def _indices(rows: Table, name: str, names: Sequence[str]) -> tuple[Array, Array]:
     """Each row's state or action among a model's labels, and its next state or -1."""
     columns = [name, "next_state"] if name == "state" and "next_state" in rows else [name]
-    if _is_trace(rows):  # its numbers are indices, unless all of them are labels, as in a model counted from it
-        seen = np.unique([rows[column] for column in columns])
-        if seen[0] >= 0 and seen[-1] < len(names) and not set(map(str, seen)) <= set(names):
+    if _is_trace(rows):
+        seen = np.unique([rows[column] for column in columns]).tolist()
+        as_labels = labels.match(list(map(str, seen)), names)
+        if seen[0] >= 0 and seen[-1] < len(names) and as_labels != seen:
+            if -1 not in as_labels:
+                raise InputError(f"its {name}s may be the model's labels or their indices; give the labels, as text")
             names = list(map(str, range(len(names))))
     found = rows.indices(name, names)
     if len(columns) == 1:
@@ -179,6 +182,7 @@ def _indices(rows: Table, name: str, names: Sequence[str]) -> tuple[Array, Array
 
 
 def _is_trace(rows: Table) -> bool:
+    """Whether this has the form of `trace(...).log`, whose numbers are indices even where the labels are numbers."""
     columns = (rows[name] for name in ("state", "action", "next_state"))
     return (
         not rows.lines
