@@ -191,7 +191,12 @@ def test_labels_that_look_alike_are_noted(slip):
     assert noted(fp.estimate_model({"state": [0] * 3, "action": ["buy 1", slip, "x"], "reward": [0] * 3}), "look alike")
 
 
-def test_a_model_is_not_taken_for_a_log():
+def test_a_next_state_that_disagrees_is_noted(log):
+    assert noted(fp.estimate_model(log | {"next_state": log["state"]}, 1, 1), "'next_state' gave the next state")
+
+
+def test_a_model_is_not_taken_for_a_log(log):
+    assert fp.estimate_model(without(log, "step") | {"probability": [0.5] * 3000}, max_period=9).period == 3
     with pytest.raises(InputError, match="load_model"):
         fp.estimate_model(TESTS / "cases" / "from_to_header.csv")
 

@@ -12,7 +12,7 @@ from ...core.checks import InputError, shown
 from ...core.files import PathLike
 from ...core.jit import Array
 from .. import arrays
-from ..formats import labels, sheets, table
+from ..formats import labels, numerals, sheets, table
 from ..formats.table import Column, Table
 from ..mdp import PeriodicMDP
 from . import spacing, timeline
@@ -63,8 +63,8 @@ def naming(source: Source) -> Iterator[None]:
 def read(source: Source, every: spacing.Every = None, mdp: PeriodicMDP | None = None) -> Log:
     """The steps of a log, labelled as `mdp` is, or else by the log's own labels."""
     rows = _table(source)
-    if "probability" in table.recognise(rows.header, ["probability"]) and "next_state" in rows and not _has_clock(rows):
-        raise InputError("this has a column probability and no time, so it is a model: read it with load_model")
+    if _is_model(rows):
+        raise InputError("its probabilities sum to 1 for each pair, so it is a model, not a log: use load_model")
     reward = rows.numbers("reward") if "reward" in rows else 0.0 - rows.numbers("cost")
     for row in np.flatnonzero(np.abs(reward) > arrays.MAX_REWARD)[:1]:
         raise rows.fault(row, f"the reward {reward[row]} is not within ±{arrays.MAX_REWARD}")
@@ -81,14 +81,22 @@ def read(source: Source, every: spacing.Every = None, mdp: PeriodicMDP | None = 
     inferred = np.append(np.where(time.follows, state[1:], -1), -1)
     if (broken := (given >= 0) & (inferred >= 0) & (given != inferred)).any():
         time.notes.append(
-            f"In {broken.sum():,} rows, the first being {rows.where(time.rows[broken.argmax()])}, next_state is not "
-            "the state of the next step. The column was believed."
+            f"The column {shown(rows.header[rows.index['next_state']], 30)} gave the next state, although in "
+            f"{broken.sum():,} rows it is not the state of the next step, "
+            f"first at {rows.where(time.rows[broken.argmax()])}."
         )
     return Log(rows, time, states, actions, state, action, np.where(given >= 0, given, inferred), reward)
 
 
-def _has_clock(rows: Table) -> bool:
-    return any(name in rows for name in ("step", "time", "date"))
+def _is_model(rows: Table) -> bool:
+    """Whether there is a column of probabilities that sum to 1 a pair, unlike those of logged actions."""
+    found = table.recognise(rows.header, ["probability"])
+    if not found or "next_state" not in rows or any(name in rows for name in ("step", "time", "date")):
+        return False
+    pairs = set(zip(*(rows[name] for name in ("phase", "state", "action") if name in rows), strict=True))
+    cells, codes = table.factorise(rows.columns[found["probability"][0]])
+    total = sum(numerals.parse(cell)[0] * count for cell, count in zip(cells, np.bincount(codes).tolist(), strict=True))
+    return abs(total - len(pairs)) < 0.01 * len(pairs)
 
 
 def _table(source: Any) -> Table:
