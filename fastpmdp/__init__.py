@@ -6,18 +6,37 @@ from typing import TYPE_CHECKING, Any
 from . import learners, models
 from .core.checks import InputError
 from .core.version import __version__
+from .exact.evaluation import Evaluation, evaluate
 from .exact.hitting import diameter
 from .exact.optimum import Solution, solve
 from .exact.theory import regret_bound, variation_budgets
+from .learners.protocols import Agent, Episode, EpisodicLearner, Stats, Task, compiled
+from .models.estimation import Estimate, estimate_model
 from .models.mdp import PeriodicMDP, load_model
 from .planning.optimistic import Plan, extended_value_iteration
+from .reporting.comparison import Comparison, compare
 from .simulation.parallel import simulate
 from .simulation.result import Result, load
+from .simulation.tracing import Trace, trace
 from .studies.fit import Fit, fit_exponent
 from .studies.results import StudyResults, load_study
 from .studies.sweeping import SweepError, sweep
 
 __all__ = [
+    "Agent",
+    "Comparison",
+    "Episode",
+    "Estimate",
+    "Evaluation",
+    "EpisodicLearner",
+    "Stats",
+    "Task",
+    "Trace",
+    "compare",
+    "compiled",
+    "estimate_model",
+    "evaluate",
+    "trace",
     "Fit",
     "InputError",
     "PeriodicMDP",
@@ -55,8 +74,6 @@ else:
         """Import what needs Matplotlib or Gymnasium on first use: worker processes need neither."""
         if name in ("plot", "gym"):
             return importlib.import_module(f".{name}", __name__)
-        homes = {"report": ".studies.reporting", "compare": ".reporting.comparison"}
-        homes |= {"evaluate": ".exact.evaluation", "estimate_model": ".models.estimation"}
-        if name in homes:
-            return getattr(importlib.import_module(homes[name], __name__), name)
+        if name == "report":
+            return importlib.import_module(".studies.reporting", __name__).report
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

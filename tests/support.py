@@ -73,3 +73,48 @@ def labelled(period=2, tag="plain", power=1.0):
     """A model with an option that is free text."""
     mdp = fp.models.cosine(period)
     return fp.PeriodicMDP(mdp.transitions, mdp.rewards * power * (1 + len(tag)))
+
+
+class Greedy:
+    """ε-greedy Q-learning, which learns at every step."""
+
+    def __init__(self, epsilon=0.1, period=None):
+        self.epsilon, self.period = epsilon, period
+
+    def reset(self, task, rng):
+        self.q, self.steps = np.where(task.allowed, 10.0, -np.inf), 0
+
+    def act(self, phase, state, rng):
+        if rng.random() < self.epsilon:
+            action = rng.integers(0, self.q.shape[2])
+            if self.q[phase, state, action] > -np.inf:
+                return action
+        return np.argmax(self.q[phase, state])
+
+    def observe(self, phase, state, action, reward, next_state):
+        self.steps += 1
+        target = reward + 0.9 * self.q[(phase + 1) % self.q.shape[0], next_state].max()
+        self.q[phase, state, action] += 0.1 * (target - self.q[phase, state, action])
+
+
+@fp.compiled
+class QuickGreedy(Greedy):
+    pass
+
+
+class Varied:
+    """Episodes of every kind in turn, on allowed actions: own budgets, a length, and a random policy."""
+
+    def __init__(self, period=None):
+        self.period = period
+
+    def reset(self, task, rng):
+        self.allowed = task.allowed
+
+    def plan(self, stats, rng):
+        weights = self.allowed * rng.random(stats.shape)
+        if stats.episode % 3 == 0:
+            return fp.Episode(weights.argmax(axis=2), budgets=0.7 * stats.visits)
+        if stats.episode % 3 == 1:
+            return fp.Episode(weights.argmax(axis=2), steps=stats.t // 2 + 1, budgets=3 * stats.visits + 1)
+        return fp.Episode(weights / weights.sum(axis=2, keepdims=True), steps=stats.t)

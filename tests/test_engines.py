@@ -1,24 +1,26 @@
 """Both engines against the exact law, against each other, and against formulas at T = 1e12."""
 
+import functools
 import math
 from collections import Counter
 
 import numba
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
-from scipy import stats
+from scipy import sparse, stats
 
 import chains
 import fastpmdp as fp
 import naive
 import support
-from fastpmdp.core import rng
-from fastpmdp.engines import chain, layout
-from fastpmdp.engines.leap import cards
-from fastpmdp.engines.leap import leaping as leap
-from fastpmdp.engines.step import stepping
+import twins
+from fastpmdp.core import rng, structs
+from fastpmdp.engines import chain, layout, mixture
+from fastpmdp.engines.leap import cards, elimination, grammar, leaping
+from fastpmdp.engines.leap.loans import Tuning
+from fastpmdp.engines.step import packed, small, stepping
 
 SAMPLES = 40_000
 
@@ -37,41 +39,49 @@ def test_alias_tables_give_each_entry_its_exact_weight(seed, states):
         np.testing.assert_allclose(tables.weight[entries] / layout.ONE, mdp.matrix.data[entries], rtol=0, atol=1e-15)
 
 
+METHODS = ["direct", "packed", "bytes", "leap", "switch", "throw away", "eliminate"]
+DIRECT, PACKED, BYTES, LEAP, SWITCH, THROW_AWAY, ELIMINATE = range(len(METHODS))
+
+
 @numba.njit
-def episodes(leaper, walk, tables, budgets, horizon, method, out):
-    """One episode per row of `out`: its transition counts, and then its end state."""
-    clock, states = walk.clock, tables.states
+def episodes(leap, search, budgets, horizon, method, out):
+    """One episode per row of `out`: its counts by entry, its end state, and how often it overshot."""
+    walk, tables = leap.chain, leap.layout
+    clock = walk.clock
     chain.adopt(walk, tables, np.zeros(budgets.size, np.int64))
+    packed.pack(walk, tables)
+    clock.direct = -1
+    assert grammar.build(search.grammar, walk, tables)
     for sample in out:
         clock.t = clock.node = clock.leap_from = clock.deadline = 0
         clock.episodes += 1
-        walk.left[:], walk.hits[:], walk.visits[:] = budgets, 0, 0
+        walk.left[:], walk.counts[:], walk.visits[:] = budgets, 0, 0
         while clock.t < horizon and chain.can_play(walk, tables):
             if clock.t == clock.deadline:  # a checkpoint, half the time
                 clock.deadline = min(horizon, clock.t + 1 + rng.below(walk.rng, 2 * horizon))
-            if method == "aliases":
-                stepping.step_by_aliases(walk, tables.link, tables.budget, clock.deadline)
-            elif method == "bytes":
-                stepping.step_by_bytes(walk, tables.link, tables.budget, clock.deadline)
-                stepping.step_by_aliases(walk, tables.link, tables.budget, clock.deadline)
+            if method == PACKED:
+                packed.step_packed(walk, tables, clock.deadline)
+            elif method == ELIMINATE:
+                elimination.walk(search)
+            elif method in (DIRECT, BYTES):
+                if method == BYTES:
+                    small.step_by_bytes(walk, tables, clock.deadline)
+                stepping.step_directly(walk, tables, clock.deadline)
             else:
-                clock.work = leap.QUOTA - 1  # so that it returns after each attempt
-                clock.leap_from = clock.t + (method == "switch") * rng.below(walk.rng, 3)
+                clock.work = leaping.QUOTA - 1  # so that it returns after each attempt
+                clock.leap_from = clock.t + (method == SWITCH) * rng.below(walk.rng, 3)
                 before = clock.t
-                leap.leap(leaper, walk, tables)
-                sample[-1] += leaper.cards.state.pooled > 0 and clock.t == before
-                if method == "throw away":
-                    cards.drop_urns(leaper.cards)
+                leaping.choose_and_leap(leap)
+                sample[-1] += leap.cards.state.pooled > 0 and clock.t == before
+                if method == THROW_AWAY:
+                    cards.drop_urns(leap.cards)
                 if clock.t == before:
-                    cards._step_through_urns(leaper.cards, walk, tables, before + 1)
+                    cards.step_through_urns(leap.cards, walk, tables, before + 1)
                 if clock.t == before:
-                    stepping.step_by_aliases(walk, tables.link, tables.budget, before + 1)
+                    stepping.step_directly(walk, tables, before + 1)
         for node in range(walk.row.size):
-            chain.gather_hits(walk, tables, node)
-            first = tables.first[walk.row[node]]
-            for j in range(tables.first[walk.row[node] + 1] - first):
-                sample[node * states + tables.successor[first + j]] = walk.hits[tables.region[node] + j, 0]
-        sample[-2] = clock.node % states
+            packed.gather_hits(walk, tables, node)
+        sample[:-2], sample[-2] = walk.counts, clock.node % tables.states
 
 
 TINY = {
@@ -81,21 +91,53 @@ TINY = {
     "a wrong period": ([[[0.8, 0.2], [0, 1]], [[0, 1], [0.7, 0.3]]], [[3, 4], [3, 5], [2, 4]], 16),
     "a lost start": ([[[0.7, 0.3, 0], [0, 0.5, 0.5], [0, 0.9, 0.1]]], [[5, 12, 7]], 20),
 }
+TINY |= {
+    "two blocks": (
+        [[[0.5, 0.45, 0.05, 0], [0.95, 0, 0.05, 0], [0, 0, 0.4, 0.6], [0.1, 0, 0.9, 0]]],
+        [[7, 5, 6, 9]],
+        14,
+    ),
+    "a length alone": ([[[0.8, 0.2], [0.5, 0.5]], [[0.1, 0.9], [0.7, 0.3]]], [[chain.NEVER] * 2], 17),
+    "own budgets": ([[[0.2, 0.5, 0.3], [0.95, 0, 0.05], [0.5, 0.5, 0]]], [[chain.NEVER, 7, 1]], 14),
+}
+RANDOM = "a random policy"
+BASE = Tuning(penalty=0.0, margin=0.0, thrift=0.0, capacity=4096, elimination=math.inf, rough_from=math.inf)
 RECKLESS = {
-    "loans": leap.Tuning(penalty=0.0, margin=0.0, thrift=0.0, capacity=4096),
-    "excursions": leap.Tuning(penalty=0.0, forecasts=False, capacity=4096),
-    "a full log": leap.Tuning(penalty=0.0, margin=0.0, thrift=0.0, capacity=20),
+    "loans": BASE,
+    "rough loans": BASE._replace(rough_from=0.0),
+    "excursions": BASE._replace(forecasts=False),
+    "a full log": BASE._replace(capacity=24),
 }
 
 
-def against_the_law(name, method, tuning=RECKLESS["loans"]):
-    """The p-value of a chi-square test on (counts, end state), and the overshoots per episode."""
+@functools.cache
+def tiny_episode(name):
+    """The layout, budgets and length of an episode, and its law over (counts by entry, end state)."""
+    if name == RANDOM:
+        p, chances = np.array([[[[0.7, 0.3], [0, 1]], [[0.9, 0.1], [0.5, 0.5]]]]), np.array([[0.6, 0.4], [0.2, 0.8]])
+        tables, entries = mixture.mix(layout.new_layout(chains.with_rewards(p), 1), chances)
+        weights = (chances[..., None] * p[0]).ravel()
+        law = twins.walk_law(weights, np.arange(8) // 4, np.arange(8) % 2, 9)
+        order = 2 * entries.pair + tables.successor
+        return tables, np.full(2, chain.NEVER), 9, {(tuple(np.take(c, order)), s): x for (c, s), x in law.items()}
     p, budgets, horizon = np.array(TINY[name][0]), np.array(TINY[name][1]), TINY[name][2]
-    law = naive.episode_law(p, 0, budgets, horizon)
     tables = layout.new_layout(chains.with_rewards(p[:, :, None]), len(budgets))
-    walk = chain.new_chain(tables, budgets.size, 0, rng.streams(1, 0)[0])
-    out = np.zeros((SAMPLES, tables.link.size * tables.states + 2), np.int64)
-    episodes(leap.new_leaper(tables, budgets.size, tuning), walk, tables, budgets.ravel(), horizon, method, out)
+    order = np.flatnonzero(p[np.arange(tables.site.size // tables.states) % len(p)])
+    law = naive.episode_law(p, 0, budgets, horizon)
+    return tables, budgets.ravel(), horizon, {(tuple(np.take(c, order)), s): x for (c, s), x in law.items()}
+
+
+def against_the_law(name, method, tuning=BASE):
+    """The p-value of a chi-square test on (counts, end state), and the overshoots per episode."""
+    tables, budgets, horizon, law = tiny_episode(name)
+    walk = chain.new_chain(
+        tables, budgets.copy(), chain.new_clock(0), rng.streams(1, 0)[0], np.empty(0, int), np.empty(0)
+    )
+    out, eliminator = np.zeros((SAMPLES, walk.counts.size + 2), np.int64), elimination.Eliminator(walk, tables)
+    eliminator.search.grammar.state["limit"] = len(eliminator.search.grammar.rules)
+    episodes(
+        leaping.Leaper(walk, tables, tuning).pinned, eliminator.pinned, budgets, horizon, METHODS.index(method), out
+    )
     seen = Counter((tuple(row[:-2]), row[-2]) for row in out.tolist())
     assert seen.keys() <= law.keys()
     observed, expected = np.array([(seen[key], SAMPLES * chance) for key, chance in law.items()]).T
@@ -104,15 +146,15 @@ def against_the_law(name, method, tuning=RECKLESS["loans"]):
     return stats.chisquare(observed[expected > 0], expected[expected > 0]).pvalue, out[:, -1].mean()
 
 
-@pytest.mark.parametrize("method", ["aliases", "bytes"])
-@pytest.mark.parametrize("name", TINY)
-def test_stepping_has_the_exact_law(name, method):
+@pytest.mark.parametrize("method", ["direct", "packed", "bytes", "eliminate"])
+@pytest.mark.parametrize("name", [*TINY, RANDOM])
+def test_stepping_and_elimination_have_the_exact_law(name, method):
     assert against_the_law(name, method)[0] > 1e-4
 
 
 @pytest.mark.parametrize("method", ["leap", "switch"])
 @pytest.mark.parametrize("tuning", RECKLESS)
-@pytest.mark.parametrize("name", TINY)
+@pytest.mark.parametrize("name", [*TINY, RANDOM])
 def test_leaping_has_the_exact_law(name, tuning, method):
     p_value, overshoots = against_the_law(name, method, RECKLESS[tuning])
     assert p_value > 1e-4 and overshoots > 0.3
@@ -155,6 +197,9 @@ def least_p_value(one, other):
         ("garnet:states=5,actions=2,period=3", "uniform"),
         ("riverswim:period=2", "ucrl3"),
         ("riverswim", "optimal"),
+        ("garnet:states=5,actions=2,period=3,noise=bernoulli", "support:Varied:period=2"),
+        ("garnet:states=12,actions=2,period=2", "pucrl2:scale=0.1"),
+        ("cosine", "pucrlb:rule=vanishing"),
         *((name, "pucrl2") for name in chains.AWKWARD),
     ],
 )
@@ -217,3 +262,49 @@ def test_regret_keeps_its_precision():
     """On a deterministic cycle the optimal policy's regret after whole turns is exactly 0."""
     result = fp.simulate(chains.cycle(7, 3), "optimal", 21e13, runs=1)
     assert abs(result.regret[0, -1]) < 21e13 * 1e-14 and not result.gap_regret.any()
+
+
+@settings(max_examples=8)
+@given(st.integers(0, 10**6), st.sampled_from([3, 70, 300, 5000]))
+def test_packed_tables_take_the_steps_of_the_full_ones(seed, states):
+    """One row is far longer than the rest, and one entry is hit so often that its byte overflows."""
+    draws = np.random.default_rng(seed)
+    p = sparse.lil_array((2 * states, states))
+    for row in range(2 * states):
+        p[row, draws.choice(min(states, 9), 3, replace=False)] = draws.dirichlet([0.5] * 3)
+    p[0] = draws.dirichlet(np.ones(states))
+    tables, found = layout.new_layout(fp.PeriodicMDP(p.tocsr(), np.zeros((2, states, 1))), 2), []
+    for by_packed in (False, True):
+        left, path = np.full(2 * states, 4000), (np.empty(0, int), np.empty(0))
+        walk = chain.new_chain(tables, left, chain.new_clock(0), rng.streams(seed, 0)[0], *path)
+        take_steps(structs.pin(walk), structs.pin(tables), by_packed)
+        found.append((walk.counts, walk.visits, walk.clock["t"], walk.clock["node"]))
+    np.testing.assert_equal(*found)
+
+
+@numba.njit
+def take_steps(walk, tables, by_packed):
+    chain.adopt(walk, tables, np.zeros(walk.left.size, np.int64))
+    walk.clock.direct = 5 if by_packed else 10**9
+    stepping.step_by_aliases(walk, tables, 30_000)
+    for node in range(walk.row.size):
+        packed.gather_hits(walk, tables, node)
+
+
+@pytest.mark.parametrize("chance", [1e-3, 1e-8])
+def test_slow_mixing_keeps_the_mean_and_variance_of_visits_at_1e12(chance):
+    mdp = twins.two_blocks(chance)
+    visits = fp.simulate(mdp, "optimal", 1e12, runs=1500, checkpoints=3).visits.reshape(1500, -1)
+    for node in range(4):
+        mean, variance = naive.visit_moments(mdp.transitions[:, :, 0], node)
+        z = (visits[:, node] - 1e12 * mean) / math.sqrt(1e12 * variance)
+        assert abs(z.mean()) < 4 / math.sqrt(1500) and z.var() == pytest.approx(1, abs=4 * math.sqrt(2 / 1500))
+
+
+def test_large_rough_loans_keep_the_mean_and_variance_of_visits():
+    mdp = fp.models.garnet(12, 1, 3)
+    visits = fp.simulate(mdp, "optimal", 1e11, runs=2000, checkpoints=2).visits.reshape(2000, -1)
+    for node in range(0, 36, 5):
+        mean, variance = naive.visit_moments(mdp.transitions[:, :, 0], node)
+        z = (visits[:, node] - 1e11 * mean) / math.sqrt(1e11 * variance)
+        assert abs(z.mean()) < 4 / math.sqrt(2000) and z.var() == pytest.approx(1, abs=4 * math.sqrt(2 / 2000))

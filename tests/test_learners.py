@@ -9,30 +9,96 @@ from scipy import sparse, stats
 import fastpmdp as fp
 import naive
 import support
+import twins
 from fastpmdp.core import rng
 from fastpmdp.engines import statistics
+from fastpmdp.engines.episode import FINISHED
 from fastpmdp.learners import REGISTRY, borl, ucrl3
-from fastpmdp.learners.base import Task
 from fastpmdp.simulation.parallel import prepare
-from fastpmdp.simulation.runs import Player
+from fastpmdp.simulation.result import PER_RUN
+from fastpmdp.simulation.runs import Game, Player
 
-EVERY = [*REGISTRY, "pucrl2:period=2,planner=modified", "support:Random"]
+OWN = ["support:Varied", "support:Greedy", "support:QuickGreedy:period=2", "support:Varied:period=unknown"]
+VARIANTS = ["pucrl2:period=2,planner=modified", "pucrl2:period=unknown,rule=dynamic", "pucrl3:support=observed"]
+EVERY = [*REGISTRY, *VARIANTS, *OWN]
+
+
+def for_model(learner, mdp):
+    return (
+        fp.learners.Fixed(mdp.allowed / np.maximum(mdp.allowed.sum(2, keepdims=True), 1))
+        if learner == "fixed"
+        else learner
+    )
 
 
 @pytest.mark.parametrize("learner", EVERY)
 def test_contract(learner):
-    for states, actions, period in [(4, 2, 3), (1, 2, 3), (4, 1, 3), (4, 2, 1), (1, 1, 1)]:
-        mdp = fp.models.garnet(states, actions, period, noise="bernoulli" if actions == 2 else "none")
-        best = fp.solve(mdp)
+    sizes = [(4, 2, 3), (1, 2, 3), (4, 1, 3), (4, 2, 1), (1, 1, 1)]
+    plain = [fp.models.garnet(*size, noise="bernoulli" if size[1] == 2 else "none") for size in sizes]
+    for mdp in (*plain, twins.masked()):
+        best, period, own = fp.solve(mdp), mdp.period, for_model(learner, mdp)
         for horizon in (1, 2, 3001):
-            result = fp.simulate(mdp, learner, horizon, runs=3, n_jobs=1)
-            support.assert_same(result, fp.simulate(mdp, learner, horizon, runs=2, n_jobs=2), slice(2))
+            result = fp.simulate(mdp, own, horizon, runs=3, n_jobs=1)
+            support.assert_same(result, fp.simulate(mdp, own, horizon, runs=2, n_jobs=2), slice(2))
             assert (result.visits.sum(axis=(2, 3)) == np.bincount(np.arange(horizon) % period, minlength=period)).all()
-            earned, lost = (np.tensordot(result.visits, per_pair, 3) for per_pair in (mdp.rewards, best.gaps))
+            assert not result.visits[:, ~mdp.allowed].any()
+            tables = (np.nan_to_num(table, posinf=0, neginf=0) for table in (mdp.rewards, best.gaps))
+            earned, lost = (np.tensordot(result.visits, table, 3) for table in tables)
             np.testing.assert_allclose(result.regret[:, -1], horizon * best.gain - earned, atol=1e-8)
             np.testing.assert_allclose(result.gap_regret[:, -1], lost, atol=1e-8)
             assert mdp.noise != "none" or np.allclose(result.reward[:, -1], earned)
             assert result.times[-1] == horizon and (result.episodes >= 1).all() and (result.episodes <= horizon).all()
+
+
+@pytest.mark.parametrize("learner", EVERY)
+def test_a_trace_is_that_run_and_its_log_adds_up(learner):
+    for mdp, horizon in ((fp.models.garnet(4, 2, 3, noise="bernoulli"), 30_000), (twins.masked(), 2000)):
+        own, arguments = for_model(learner, mdp), {"seed": 4, "checkpoints": 2, "engine": "step"}
+        horizon //= 20 if learner in ("borl", "swucrl2") else 1
+        run, both = (
+            fp.trace(mdp, own, horizon, run=1, log=True, **arguments),
+            fp.simulate(mdp, own, horizon, 2, **arguments),
+        )
+        for name in PER_RUN:
+            np.testing.assert_array_equal(getattr(run.result, name)[0], getattr(both, name)[1], name)
+        assert len(run.starts) == both.episodes[1] and (np.cumsum(run.lengths) - run.lengths + 1 == run.starts).all()
+        step, state, action, reward, following = run.log.values()
+        assert (step == np.arange(horizon) + 1).all() and (state == np.append(mdp.start, following[:-1])).all()
+        pair = ((step - 1) % mdp.period, state, action)
+        assert naive.dense(mdp)[(*pair, following)].all()
+        np.testing.assert_array_equal(
+            np.bincount(np.ravel_multi_index(pair, mdp.rewards.shape), minlength=mdp.rewards.size),
+            both.visits[1].ravel(),
+        )
+        np.testing.assert_allclose(np.cumsum(reward)[both.times - 1], both.reward[1])
+        for start, length, policy in zip(run.starts, run.lengths, run.policies, strict=True):
+            t = np.arange(start - 1, start - 1 + length)
+            played = policy[t % len(policy), state[t]]
+            assert (played == action[t]).all() if policy.ndim == 2 else played[np.arange(length), action[t]].all()
+
+
+@pytest.mark.parametrize("learner", EVERY)
+def test_long_runs_keep_to_the_mask_or_say_that_they_cannot_leap(learner):
+    mdp = twins.masked()
+    own = fp.learners.make(for_model(learner, mdp))
+    if own.stepwise() or own.history((1, 4, 3), 99):
+        with pytest.raises(fp.InputError, match="cannot leap"):
+            fp.simulate(mdp, own, 1e7, engine="leap")
+    else:
+        visits = fp.simulate(mdp, own, 1e7, runs=1, engine="leap").visits[0]
+        assert visits[mdp.allowed].sum() == visits.sum() == 1e7
+
+
+@pytest.mark.parametrize("learner", [name for name in REGISTRY if name[1:] in REGISTRY] + ["pucrl3:support=observed"])
+def test_it_learns_where_its_blind_form_cannot(learner):
+    """Each (phase, state) has its own names for the actions, and the best policy must look ahead."""
+    mdp, horizon = fp.models.ergodic_riverswim(states=3, period=3), 2e5 if "imedrl" in learner else 4e6
+    learner += ":epsilon=0.02" * (learner == "pdifferentialq") + ":gamma=0.9" * (learner == "pqlearning")
+    told, blind = (
+        fp.simulate(mdp, spec, horizon, runs=3, checkpoints=[horizon / 2]) for spec in (learner, learner[1:])
+    )
+    late = [np.diff(result.gap_regret).mean() / (horizon / 2) for result in (told, blind)]
+    assert late[0] < 0.04 and late[1] > 0.1
 
 
 @pytest.mark.parametrize("learner", ["pucrl2:scale=0.02", "pucrlb", "pucrl3", "pklucrl", "ppsrl", "borl:scale=0.02"])
@@ -54,15 +120,14 @@ def test_storage_does_not_leak_the_support(learner):
 
 
 def test_a_blind_learner_is_its_periodic_form_with_period_1(mdp):
-    names = list(REGISTRY)[:10]
-    for periodic, blind in zip(names[::2], names[1::2], strict=True):
-        support.assert_same(fp.simulate(mdp, f"{periodic}:period=1", 999, 2), fp.simulate(mdp, blind, 999, 2))
+    for periodic in (name for name in REGISTRY if name[1:] in REGISTRY):
+        support.assert_same(fp.simulate(mdp, f"{periodic}:period=1", 999, 2), fp.simulate(mdp, periodic[1:], 999, 2))
 
 
 def agent_after(learner, counts, sums, scatter, t, horizon=10**6):
     """A learner's agent, prepared at step t from counts [M, S, A, S] and rewards [M, S, A]."""
     shape, matrix = counts.shape[:3], sparse.csr_array(counts.reshape(-1, counts.shape[1]))
-    known = statistics.new_statistics(shape, matrix.indptr.astype(np.int64), history=1)
+    known = statistics.new_statistics(shape, matrix.indptr.astype(np.int64), tape=1)
     known.rows.length[:], known.rows.state[:], known.rows.weight[:] = (
         np.diff(matrix.indptr),
         matrix.indices,
@@ -70,7 +135,10 @@ def agent_after(learner, counts, sums, scatter, t, horizon=10**6):
     )
     known.visits[:] = known.rows.total[:] = counts.sum(-1).ravel()
     known.reward_sums[:], known.reward_scatter[:] = np.ravel(sums), np.ravel(scatter)
-    agent = fp.learners.make(learner).build(known, Task(shape, horizon, rng.streams(t, 0)[0]))
+    masks = (np.ones(shape, bool), np.zeros(shape[:2], bool))
+    agent = fp.learners.make(learner).build(
+        known, fp.Task(*shape, horizon, 0, (0.0, 1.0), *masks, rng.streams(t, 0)[0])
+    )
     agent.prepare(known, t)
     return agent
 
@@ -192,15 +260,18 @@ def test_confidence_sets_hold_the_true_model_at_all_times(learner):
     assert coverage(0.03, 10) < 0.5
 
 
-def test_psrl_draws_from_the_posterior():
+@pytest.mark.parametrize("prior", [1, 0.3])
+def test_psrl_draws_from_the_posterior(prior):
     counts, draws = np.tile([5, 0, 2], (1, 3, 40, 1)), []
     with np.errstate(over="ignore"):  # the generator's words wrap round
         for t in range(1, 16):
-            sample = agent_after("psrl", counts, 1.5, 0, t).sets
+            sample = agent_after(f"psrl:prior={prior}", counts, 1.5, 0, t).sets
             sample.backup(0, u := np.array([0.0, -1, -3]), q := np.empty(120), 0)
             np.testing.assert_allclose(q, sample.reward + sample.transitions @ u)
             draws.append(np.c_[sample.transitions, sample.reward])
-    for values, (a, b) in zip(np.vstack(draws).T, [(6, 4), (1, 9), (3, 7), (2.5, 6.5)], strict=True):
+    for values, (a, b) in zip(
+        np.vstack(draws).T, [*((c + prior, 7 - c + 2 * prior) for c in (5, 0, 2)), (2.5, 6.5)], strict=True
+    ):
         assert stats.kstest(values, stats.beta(a, b).cdf).pvalue > 1e-3
         assert stats.kstest(values, stats.beta(a + 1, b).cdf).pvalue < 1e-6
 
@@ -248,25 +319,25 @@ def test_the_window_equals_a_recount(learner):
         setup = prepare(mdp, learner, horizon, 1, horizon, "step")
         expected = Player(setup).play(0, [0])["reward"][0]
         setup.history = horizon
-        run, task = (player := Player(setup)).new_run(0, 0)
-        player.finish(run, task)
-        np.testing.assert_array_equal(run.ledger.curves[0], expected)
-        pair, entry, reward = run.stats.history.T
+        game, last = Game(Player(setup), 0, 0), 0  # last: the steps before the last episode
+        game.engine.clock["pausing"] = 1
+        while game.advance() != FINISHED:
+            last = last if game.engine.clock["playing"] else game.engine.t
+        known = game.engine.stats
+        np.testing.assert_array_equal(game.engine.ledger.reward, expected)
+        pair, following, _, reward = (column[:horizon] for column in known.tape)
         np.testing.assert_array_equal(np.cumsum(reward), expected)
-        states = pair.astype(int) // 2
-        np.testing.assert_array_equal(run.stats.rows.state[entry[:-1].astype(int)], states[1:])
+        np.testing.assert_array_equal(following[:-1], pair[1:] // 2)
 
-        last = horizon - run.chain.visits.sum()  # the steps before the last episode
-        kept = run.stats.visits.sum() - (horizon - last)
-        assert (
-            kept == min(last, 37) if learner != "borl" else kept <= last % int(3 * 4 ** (2 / 3) * (2 * horizon) ** 0.5)
-        )
+        kept = known.visits.sum() - (horizon - last)
+        block = int(3 * 4 ** (2 / 3) * (2 * horizon) ** 0.5)
+        assert kept == min(last, 37) if learner != "borl" else kept <= last % block
         window = slice(last - kept, None)
-        np.testing.assert_array_equal(run.stats.visits, np.bincount(pair[window].astype(int), minlength=8))
-        np.testing.assert_array_equal(run.stats.reward_sums, np.bincount(pair[window].astype(int), reward[window], 8))
+        np.testing.assert_array_equal(known.visits, np.bincount(pair[window], minlength=8))
+        np.testing.assert_array_equal(known.reward_sums, np.bincount(pair[window], reward[window], 8))
         counts = np.zeros((4, 8))
-        np.add.at(counts, (np.append(states[1:], run.chain.clock["node"] % 4)[window], pair[window].astype(int)), 1)
-        np.testing.assert_array_equal(run.stats.table[0], counts)
+        np.add.at(counts, (following[window], pair[window]), 1)
+        np.testing.assert_array_equal(known.table[0], counts)
 
 
 def test_a_window_of_one_makes_every_step_an_episode(mdp):

@@ -9,6 +9,7 @@ from scipy import optimize, sparse
 import chains
 import fastpmdp as fp
 import naive
+import twins
 from fastpmdp.planning.confidence import box, kl, l1, rows
 
 seeds = st.integers(0, 10**6)
@@ -63,7 +64,7 @@ def test_the_l1_step_agrees_with_a_linear_programme(seed, states, tabled, widest
         assert q[j] == pytest.approx(naive.l1_by_lp(p[j], radius[j], u), abs=1e-8)
 
 
-@given(seeds, st.integers(1, 12), st.booleans())
+@given(seeds, st.integers(1, 12), st.sampled_from([box.EVERY, box.SELECTED, box.OBSERVED]))
 def test_the_box_step_and_support_selection(seed, states, select):
     rng = np.random.default_rng(seed)
     counts, u = random_counts(rng, states), values(rng, states)
@@ -73,10 +74,12 @@ def test_the_box_step_and_support_selection(seed, states, select):
     lower = p * rng.random(p.shape)
     upper = np.where(seen, np.minimum(1, p + rng.random(p.shape) / 3), boxes.cap[:, None])
     boxes.lower[:], boxes.upper[:] = lower[seen], upper[seen]
-    if select:
-        boxes.kappa[0] = rng.random() ** 3
+    boxes.kappa[0] = rng.random() ** 3
     for j, value in enumerate(backup(boxes, u)):
-        if select:
+        if select == box.OBSERVED:
+            support = {*np.flatnonzero(seen[j]), *sorted(np.flatnonzero(~seen[j]), key=u.__getitem__)[-1:]}
+            assert value == pytest.approx(u.min() + naive.box_step(lower[j], upper[j], u - u.min(), support))
+        elif select == box.SELECTED:
             kappa = boxes.kappa[0] * np.ptp(u) * seen[j].sum()
             assert value == pytest.approx(naive.selected_step(lower[j], upper[j], u, np.flatnonzero(seen[j]), kappa))
         else:
@@ -158,3 +161,40 @@ def test_reaching_the_cap_is_not_silent(mdp):
 def test_bad_input(mdp, change, message):
     with pytest.raises(ValueError, match=message):
         fp.extended_value_iteration(**{"transitions": mdp.transitions, "rewards": mdp.rewards, "radius": 0.1} | change)
+
+
+SLOW = {
+    "two blocks": twins.two_blocks(1e-8),
+    "sticky": chains.sticky(1e-7),
+    "a long river": fp.models.riverswim(40, 3),
+    "three time scales": chains.with_rewards(
+        np.array(
+            [
+                [1 - 1e-3, 1e-3, 0, 0],
+                [1e-3, 1 - 1e-3 - 1e-5, 1e-5, 0],
+                [0, 1e-5, 1 - 1e-5 - 1e-7, 1e-7],
+                [0, 0, 1e-7, 1 - 1e-7],
+            ]
+        )[None, :, None]
+    ),
+}
+
+
+@pytest.mark.parametrize("radius", [0, 1e-7])
+@pytest.mark.parametrize("name", SLOW)
+def test_slow_mixing_takes_few_sweeps_and_meets_the_stopping_rule(name, radius):
+    mdp = SLOW[name]
+    plan = fp.extended_value_iteration(mdp.transitions, mdp.rewards, radius, 1e-6)
+    q = naive.optimistic_values(mdp.transitions, mdp.rewards, np.full(mdp.rewards.shape, radius), plan.bias)
+    assert plan.sweeps < 20_000 and np.ptp(q.max(-1) - plan.bias) <= 1.1e-6
+
+
+def test_a_model_with_two_gains_is_not_called_converged():
+    with pytest.warns(RuntimeWarning, match="cap"):
+        assert not fp.extended_value_iteration(np.eye(2)[None, :, None], [[[0], [1]]], 0).converged
+
+
+def test_forbidden_pairs_are_never_planned():
+    mdp = twins.masked()
+    plan, best = fp.extended_value_iteration(mdp.transitions, mdp.rewards, 0, 1e-10), fp.solve(mdp)
+    assert plan.gain == pytest.approx(best.gain) and (plan.policy == best.policy)[best.reachable].all()

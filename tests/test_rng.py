@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from fastpmdp.core import rng
+from fastpmdp.core import counts, rng
 
 
 @numba.njit
@@ -19,6 +19,10 @@ def sample(state, kind, size, n, x, y):
             out[i] = rng.gamma(state, x)
         elif kind == 2:
             out[i] = rng.below(state, n)
+        elif kind == 4:
+            out[i] = counts.poisson(state, x)
+        elif kind == 5:
+            out[i] = counts.hypergeometric(state, n, int(x), int(y))
         else:
             out[i] = rng.bits62(state) >> 10
     return out
@@ -76,3 +80,37 @@ def test_gamma(shape):
 def test_below():
     assert stats.chisquare(np.bincount(draw(2, n=11).astype(int), minlength=11)).pvalue > 1e-4
     assert not draw(2, 10, n=1).any()
+
+
+@numba.njit
+def rows_of_poissons(state, total, chance, size):
+    out, scratch = np.empty((size, chance.size), np.int64), np.empty((counts.SCRATCH_ROWS, chance.size), np.int64)
+    for row in out:
+        counts.poissons(state, total, chance, row, scratch)
+    return out
+
+
+def test_poisson():
+    means = np.array([0.3, 4, 9.99, 10, 13.7, 45, 300.5, 2e4, 1e7, 3e9, 1e15])
+    rows = rows_of_poissons(rng.streams(1, 0)[0], 1e15, means / 1e15, 400_000)
+    assert np.abs(np.corrcoef(rows.T) - np.eye(means.size)).max() < 0.007
+    for mean, together in zip(means, rows.T, strict=True):
+        law = stats.poisson if mean < 1e12 else lambda mean: stats.norm(mean, math.sqrt(mean))
+        for values in (together, draw(4, x=mean)):
+            assert fit(values, law(mean)) > 1e-4 and fit(values, law(mean + 0.03 * math.sqrt(mean))) < 1e-6
+
+
+@pytest.mark.parametrize(
+    "size, marked, drawn", [(9, 4, 3), (30, 28, 11), (40, 20, 20), (100, 30, 85), (500, 490, 480), (10**5, 3000, 777)]
+)
+def test_hypergeometric(size, marked, drawn):
+    values = draw(5, n=size, x=marked, y=drawn)
+    assert fit(values, stats.hypergeom(size, marked, drawn)) > 1e-4
+    assert fit(values, stats.hypergeom(size, marked - 1 - marked // 100, drawn)) < 1e-6
+
+
+def test_hypergeometric_at_the_longest_horizon():
+    size, marked, drawn = 10**15, 7 * 10**14, 4 * 10**14
+    z = (draw(5, n=size, x=marked, y=drawn) - 0.7 * drawn) / math.sqrt(drawn * 0.21 * 0.6)
+    assert stats.kstest(z, "norm").pvalue > 1e-4 and stats.kstest(1.03 * z, "norm").pvalue < 1e-6
+    assert fit(draw(5, n=size, x=marked, y=50), stats.binom(50, 0.7)) > 1e-4

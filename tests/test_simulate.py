@@ -1,3 +1,5 @@
+import multiprocessing
+import os
 import signal
 import subprocess
 import sys
@@ -13,6 +15,7 @@ import fastpmdp as fp
 import support
 from fastpmdp.core import memory
 from fastpmdp.core.jit import QUOTA
+from fastpmdp.engines.episode import FINISHED
 from fastpmdp.simulation import parallel as simulation
 from fastpmdp.simulation import runs
 
@@ -104,11 +107,11 @@ def test_memory_limits_jobs_and_refuses_psrl(monkeypatch):
     "learner, engine", [("pucrl2", "step"), ("pucrl2", "leap"), ("pucrl2:planner=modified", "step")]
 )
 def test_kernels_return_to_python_after_bounded_work(learner, engine):
-    mdp = fp.models.cosine(200) if "modified" in learner else chains.sticky(1e-5)
+    mdp = fp.models.cosine(200) if "modified" in learner else fp.models.garnet(40, 2, 9)
     player = runs.Player(simulation.prepare(mdp, learner, 3e4 if "modified" in learner else 1e8, 1, 1, engine))
-    run, task = player.new_run(0, 0)
-    work = []
-    player.finish(run, task, lambda steps: work.append(run.chain.clock["work"]))
+    game, work = runs.Game(player, 0, 0), []
+    while game.advance() != FINISHED:
+        work.append(game.engine.clock["work"])
     assert len(work) > 5 and max(work) < 10 * QUOTA
 
 
@@ -125,3 +128,25 @@ fp.simulate("cosine", "optimal", 1e14, engine="step", n_jobs={jobs})
     assert process.stdout.readline() == "busy\n"
     process.send_signal(signal.SIGINT)
     assert "KeyboardInterrupt" in support.finish(process, 60)[1]
+
+
+def test_the_users_preference_for_processes_counts(mdp):
+    class Where(support.Random):
+        def plan(self, stats, rng):
+            return np.full(stats.shape[:2], int(os.getpid() != self.home))
+
+    (learner := Where()).home = os.getpid()
+    assert not fp.simulate(mdp, learner, 9, runs=4, n_jobs=2).visits[..., 1].any()
+    with joblib.parallel_config(prefer="processes", n_jobs=2):
+        assert not fp.simulate(mdp, learner, 9, runs=4, n_jobs=None).visits[..., 0].any()
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_daemon_process_keeps_its_threads(monkeypatch):
+    monkeypatch.setitem(multiprocessing.current_process()._config, "daemon", True)
+    assert simulation.count_jobs(2) == 2
+
+
+def test_regret_that_is_still_linear_gets_a_note():
+    blind, told = (fp.simulate("cosine", learner, 1e8, runs=2).notes() for learner in ("ucrl2", "pucrl2"))
+    assert "still linear" in blind[0] and not told

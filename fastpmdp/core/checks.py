@@ -58,7 +58,9 @@ def listed(names: Iterable[object], width: int = 500) -> str:
 def unknown(kind: str, name: object, valid: Iterable[str]) -> InputError:
     """The error for a wrong name, with the nearest valid one."""
     valid = list(valid)
-    near = difflib.get_close_matches(printable(name if isinstance(name, str) else shown(name)).lower(), valid, n=1, cutoff=0.5)
+    near = difflib.get_close_matches(
+        printable(name if isinstance(name, str) else shown(name)).lower(), valid, n=1, cutoff=0.5
+    )
     hint = f"did you mean {shown(near[0])}? " if near else ""
     return InputError(f"unknown {kind} {shown(name)}; {hint}valid: {listed(valid)}")
 
@@ -87,7 +89,9 @@ def users_code() -> Iterator[None]:
     try:
         yield
     except Exception as error:
-        if (place := _users_line(error)) and (note := f"at {place[0]}:{place[1]}") not in getattr(error, "__notes__", ()):
+        if (place := _users_line(error)) and (note := f"at {place[0]}:{place[1]}") not in getattr(
+            error, "__notes__", ()
+        ):
             error.add_note(note)
         raise
 

@@ -1,23 +1,25 @@
-"""The package's only use of Numba's decorators, and the disk cache behind them.
+"""The decorators for kernels, and the types of what they work on.
 
 Kernels release the GIL, check no bounds and cannot allocate: reference counting is off, because its atomic
-updates cost more than the work in a small kernel. Their state lives in NamedTuples of arrays, and their
-mutable scalars in one `record`.
+updates cost more than the work in a small kernel. Their state lives in NamedTuples of arrays, which Python
+hands over through `structs.pin`, and their mutable scalars in one `record`.
 """
 
-import contextlib
-import hashlib
+import gc
 import logging
-import shutil
+import sys
+import time
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any, TypeVar
 
 import numba
 import numpy as np
-from numba.core.caching import FunctionCache, IndexDataCacheFile
+from numba.core import event
 from numba.extending import overload, register_jitable
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, DTypeLike, NDArray
+from tqdm import tqdm
+
+from . import cache, pipeline
 
 Array = NDArray[Any]
 Record = Any
@@ -27,72 +29,58 @@ QUOTA = 2e7
 """Work, in rough nanoseconds, after which a kernel returns to Python so that Ctrl-C is answered."""
 
 _OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
-# A kernel may read constants of these folders alone, so an edit elsewhere cannot make it stale.
-_COMPILED_LAYERS = ("core", "exact", "planning", "engines", "learners")
+_HELPER = _OPTIONS | pipeline.OPTIONS
+_ONE_WAIT = 5.0  # seconds between two compilations, within which one message covers both
 _log = logging.getLogger("fastpmdp.compile")
+_kernels: set[object] = set()
 
 
-def _source_digest() -> str:
-    digest = hashlib.sha256()
-    for layer in _COMPILED_LAYERS:
-        for path in sorted((Path(__file__).parent.parent / layer).rglob("*.py")):
-            if path.is_file():  # editors leave dangling links as lock files
-                digest.update(path.read_bytes())
-    return digest.hexdigest()[:16]
+def announce(message: str) -> None:
+    """Tell the user of a wait for the compiler. A worker replaces this function."""
+    tqdm.write(message, file=sys.stderr)
+    sys.stderr.flush()
 
 
-_FOLDER = f"kernels-{_source_digest()}"
+class _Compilations(event.Listener):
+    """Announces compilations, and spares them the garbage collector, which would walk Numba's objects in vain."""
+
+    last, collecting = -np.inf, False
+
+    def on_start(self, event: Any) -> None:
+        if (dispatcher := event.data["dispatcher"]) in _kernels:
+            _log.info("compiling %s", dispatcher.__name__)
+            if time.monotonic() > self.last + _ONE_WAIT:
+                announce("Compiling kernels, which takes some seconds each. They are cached for next time.")
+            self.collecting = gc.isenabled()
+            gc.disable()
+
+    def on_end(self, event: Any) -> None:
+        if event.data["dispatcher"] in _kernels:
+            self.last = time.monotonic()
+            if self.collecting:
+                gc.enable()
 
 
-class _CacheFiles:
-    """One index and one data file per signature, in a folder named after the package's whole source.
-
-    Numba's own cache watches only the kernel's file, so it keeps stale callees. It also shares one index
-    between signatures, which two processes that compile at once can leave pointing at the wrong code.
-    """
-
-    def __init__(self, root: str, name: str) -> None:
-        self.folder = Path(root) / _FOLDER
-        self.name = name
-
-    def _file(self, key: Any) -> IndexDataCacheFile:
-        variant = hashlib.sha256(repr((key, numba.config.BOUNDSCHECK)).encode()).hexdigest()[:16]
-        return IndexDataCacheFile(str(self.folder), f"{self.name}-{variant}", _FOLDER)
-
-    def load(self, key: Any) -> Any:
-        data = self._file(key).load(key)
-        if data is None:
-            _log.info("compiling %s", self.name)
-        return data
-
-    def save(self, key: Any, data: Any) -> None:
-        for old in self.folder.parent.glob("kernels-*"):
-            if old != self.folder:
-                shutil.rmtree(old, ignore_errors=True)
-        with contextlib.suppress(OSError):  # a full disk costs only the cache
-            self.folder.mkdir(exist_ok=True)
-            self._file(key).save(key, data)
+event.register("numba:compile", _Compilations())
 
 
-def kernel(function: F) -> F:
+def kernel(function: F, allocates: bool = False) -> F:
     """Compile a function that Python calls, and cache it on disk."""
-    dispatcher = numba.njit(nogil=True, **_OPTIONS)(function)
+    dispatcher = numba.njit(nogil=True, **_OPTIONS | {"_nrt": allocates})(function)
     if not numba.config.DISABLE_JIT:
-        with contextlib.suppress(RuntimeError):  # no writable folder: run without a cache
-            cache = FunctionCache(function)
-            cache._cache_file = _CacheFiles(cache.cache_path, cache._impl.filename_base)
-            dispatcher._cache = cache
+        cache.attach(dispatcher)
+        _kernels.add(dispatcher)
     return dispatcher
 
 
 def helper(function: F) -> F:
     """Compile a function into the kernels that call it. Called from Python, it runs as Python."""
-    return register_jitable(**_OPTIONS)(function)
+    return register_jitable(**_HELPER)(function)
 
 
 def inline(function: F) -> F:
     """A `helper` that is too small to be worth a call. LLVM inlines it: Numba's inline="always" miscompiles ours."""
-    return register_jitable(forceinline=True, **_OPTIONS)(function)
+    return register_jitable(forceinline=True, **_HELPER)(function)
 
 
 def method(name: str) -> Callable[..., Any]:
@@ -104,7 +92,7 @@ def method(name: str) -> Callable[..., Any]:
     def call(self: Any, *args: Any) -> Any:
         return getattr(self, name)(*args)
 
-    @overload(call, strict=False, jit_options=_OPTIONS)
+    @overload(call, strict=False, jit_options=_HELPER | {"forceinline": True})
     def choose(self: Any, *args: Any) -> Any:
         return getattr(self.instance_class, name)
 
@@ -124,7 +112,7 @@ def record(dtype: np.dtype, **values: float) -> Record:
     return item
 
 
-def frozen(array: Any, dtype: Any = None) -> Array:
+def frozen(array: ArrayLike, dtype: DTypeLike | None = None) -> Array:
     """A read-only C-ordered array. joblib makes large arguments read-only, which must not change their type."""
     array = np.ascontiguousarray(array, dtype)
     array.flags.writeable = False

@@ -54,7 +54,7 @@ def below(rng: Array, n: int) -> int:
 
 
 @inline
-def _stirling_tail(k: float) -> float:
+def stirling_tail(k: float) -> float:
     """ln k! minus Stirling's formula (k + 1/2) ln(k + 1) - (k + 1) + ln sqrt(2 pi)."""
     if k < 30:
         return math.lgamma(k + 1) - (k + 0.5) * math.log(k + 1) + (k + 1) - 0.5 * math.log(2 * math.pi)
@@ -73,7 +73,7 @@ def log_binomial_ratio(n: float, odds: float, mode: float, d: float) -> float:
         d * math.log(odds * (n - k + 1) / (k + 1))
         - (mode + 0.5) * math.log1p(d / (mode + 1))
         - (n - mode + 0.5) * math.log1p(-d / (n - mode + 1))
-        + (_stirling_tail(mode) + _stirling_tail(n - mode) - _stirling_tail(k) - _stirling_tail(n - k))
+        + (stirling_tail(mode) + stirling_tail(n - mode) - stirling_tail(k) - stirling_tail(n - k))
     )
 
 
@@ -116,6 +116,14 @@ def binomial(rng: Array, n: int, yes: float, no: float) -> int:
     rare = min(yes, no)
     count = _rare_binomial(rng, float(n), rare / (yes + no)) if rare > 0 and n > 0 else 0
     return count if yes <= no else n - count
+
+
+@inline
+def coin(rng: Array, yes: float, no: float) -> int:
+    """`binomial` for one trial, from the same draw."""
+    rare = min(yes, no)
+    count = int(uniform(rng) > 1 - rare / (yes + no)) if rare > 0 else 0
+    return count if yes <= no else 1 - count
 
 
 @helper

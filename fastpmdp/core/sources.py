@@ -26,11 +26,17 @@ def is_users(module: str) -> bool:
     return not _INSTALLED & set(Path(getattr(sys.modules.get(module), "__file__", None) or ".").parts)
 
 
-def _codes(code: CodeType) -> Iterator[CodeType]:
+def codes(code: CodeType) -> Iterator[CodeType]:
+    """A function's code, and that of the functions and comprehensions inside it."""
     yield code
     for constant in code.co_consts:
         if isinstance(constant, CodeType):
-            yield from _codes(constant)
+            yield from codes(constant)
+
+
+def names_in(function: FunctionType) -> set[str]:
+    """The global names and the attributes that a function mentions."""
+    return {name for code in codes(function.__code__) for name in code.co_names}
 
 
 class _Reader:
@@ -101,8 +107,8 @@ class _Reader:
         return own, [self.spell(base, depth=depth) for base in cls.__bases__]
 
     def function(self, function: FunctionType, depth: int) -> object:
-        steps = [step for code in _codes(function.__code__) for step in dis.get_instructions(code)]
-        names = tuple(sorted({name for code in _codes(function.__code__) for name in code.co_names}))
+        steps = [step for code in codes(function.__code__) for step in dis.get_instructions(code)]
+        names = tuple(sorted(names_in(function)))
         onward = functools.partial(self.spell, names=names, depth=depth)
         written = {step.argval for step in steps if step.opname == "STORE_GLOBAL"}
         spelled: list[object] = [onward(function.__defaults__), onward(tuple((function.__kwdefaults__ or {}).items()))]

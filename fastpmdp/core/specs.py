@@ -81,7 +81,9 @@ def resolve(
             module = importlib.import_module(imported[1])
     except (Exception, SystemExit) as error:  # the user's module can fail in any way
         if built_in and isinstance(error, ModuleNotFoundError) and error.name == name:
-            raise InputError(f"the option {shown(imported[2])} must be written name=value, or else the module {name} is missing") from error
+            raise InputError(
+                f"the option {shown(imported[2])} must be written name=value, or else the module {name} is missing"
+            ) from error
         raise InputError(f"cannot import the {kind} {shown(spec)}: {explain(error)}") from error
     if not callable(target := getattr(module, imported[2], None)):
         public = [key for key, value in vars(module).items() if callable(value) and not key.startswith("_")]

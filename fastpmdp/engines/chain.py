@@ -5,92 +5,69 @@ from typing import NamedTuple
 import numpy as np
 
 from ..core.jit import Array, Record, fields, helper, inline, record
-from ..core.rng import bits62
 from .layout import Layout, pair_index
 
 NEVER = 2**62
 SMALL = 64  # nodes whose guide fits in the processor's first cache
 STEP_COST = 5.0  # rough nanoseconds, the unit of `clock.work`
 
-_CLOCK = fields("t node deadline episode_end episodes playing checkpoint leap_from leaping", "work")
+# t: steps made. episode_end: the learner's deadline, as a value of t. deadline: that or the next checkpoint.
+# overtime: a spent budget ends the episode after one more play, and not before it.
+# pause_at, pausing: return to Python at this t, and after every episode.
+# leap_from: step until this t. leaping: only the leap engine may go on. direct: see `step.stepping`.
+_CLOCK = fields(
+    "t node episodes playing checkpoint episode_end deadline overtime pause_at pausing leap_from leaping direct", "work"
+)
 
 
 class Chain(NamedTuple):
-    clock: Record  # t counts the steps made, and no engine passes `deadline`
+    clock: Record
     rng: Array  # uint64[4]
     row: Array  # int64[L·S] the row that each node draws from
     left: Array  # int64[M·S] the budgets: plays left in this episode
-    visits: Array  # int64[L·S] plays in this episode
-    cells: Array  # int64[3, cells] each node's alias table: threshold, its own link, and that xor the alias's link
-    hits: Array  # int64[cells, 2] how often each cell gave its own entry, and its alias
-    guide: Array  # uint8[256, SMALL] for a small chain, see `stepping`; else empty
+    visits: Array  # int64[L·S] plays that are not booked yet
+    counts: Array  # int64[entries by `region`] the same by entry, apart from those in `hits`
+    cells: Array  # uint32 or uint64[L·S·2**bits] each node's packed alias table, see `step.packed`
+    packed: Array  # int64[L·S] the row that each node's cells were made from
+    hits: Array  # uint8[2·cells] how often each cell gave its own entry, and its alias
+    guide: Array  # uint8[256, SMALL] for a small chain, see `step.small`; else empty
     tally: Array  # uint32[256, SMALL] how often each place of the guide was used
+    path: Array  # int64[T] the entry that each step took, if that is wanted; else empty
+    paid: Array  # [T] and its reward in [0, 1], where that is drawn step by step
 
 
-def new_chain(layout: Layout, budgets: int, start: int, rng: Array, leap_from: int = NEVER) -> Chain:
-    nodes, cells = layout.link.size, layout.region[-1]
-    clock = record(_CLOCK, node=start, episode_end=NEVER, leap_from=leap_from)
-    left, visits, tables, hits = (np.zeros(size, np.int64) for size in (budgets, nodes, (3, cells), (cells, 2)))
-    shape = (256 if nodes <= SMALL and cells <= 16 * nodes else 0, SMALL)
-    guide, tally = np.empty(shape, np.uint8), np.empty(shape, np.uint32)
-    return Chain(clock, rng, np.full(nodes, -1, np.int64), left, visits, tables, hits, guide, tally)
+def new_clock(start: int, leap_from: int = NEVER) -> Record:
+    return record(_CLOCK, node=start, episode_end=NEVER, pause_at=NEVER, leap_from=leap_from)
 
 
-@inline
-def next_phase(layout: Layout, node: int) -> int:
-    """The first node of the phase after this node's."""
-    first = node - node % layout.states + layout.states
-    return first if first < layout.link.size else 0
+def new_chain(layout: Layout, left: Array, clock: Record, rng: Array, path: Array, paid: Array) -> Chain:
+    nodes = layout.site.size
+    row, packed = np.full((2, nodes), -1, np.int64)
+    visits, counts = np.zeros(nodes, np.int64), np.zeros(layout.region[-1], np.int64)
+    cells = np.zeros(nodes << layout.bits, np.uint32 if layout.states < 2**12 else np.uint64)
+    small = nodes <= SMALL and int((1 << 62 - layout.shift).sum()) <= 16 * nodes
+    guide, tally = (np.empty((256 * small, SMALL), kind) for kind in (np.uint8, np.uint32))
+    hits = np.zeros(2 * cells.size, np.uint8)
+    return Chain(clock, rng, row, left, visits, counts, cells, packed, hits, guide, tally, path, paid)
 
 
 @helper
 def adopt(chain: Chain, layout: Layout, policy: Array) -> None:
-    """Switch to a policy [M·S]. A node's table is rewritten only if its action has changed."""
+    """Switch to a policy [M·S]. Its tables are packed after as many steps as would have paid for that."""
+    stale = 0
     for node in range(chain.row.size):
-        site = layout.site[node]
-        row = site if layout.mixed else pair_index(layout, site, policy[layout.budget[node]])
-        if row != chain.row[node]:
-            chain.row[node] = row
-            links = layout.link[next_phase(layout, node) :]
-            successor = layout.successor[layout.first[row] : layout.first[row + 1]]
-            source, target = slice(layout.table[row], layout.table[row + 1]), layout.region[node]
-            threshold, alias = layout.threshold[source], layout.alias[source]
-            limit, own, flip = chain.cells[0][target:], chain.cells[1][target:], chain.cells[2][target:]
-            for j in range(successor.size):  # the cells past these always yield their alias
-                own[j] = links[np.uint32(successor[j])]
-            for j in range(alias.size):
-                limit[j], flip[j] = threshold[j], own[j] ^ own[np.uint32(alias[j])]
+        chain.row[node] = row = pair_index(layout, layout.site[node], policy[np.uint64(layout.budget[node])])
+        stale += row != chain.packed[node]
+    chain.clock.direct = stale + ((stale << layout.bits) >> 3)
 
 
 @inline
 def can_play(chain: Chain, layout: Layout) -> bool:
-    return chain.left[layout.budget[chain.clock.node]] > 0
-
-
-@inline
-def entry_for(layout: Layout, node: int, row: int, random: int) -> int:
-    """The entry of a node's row, counted from the row's first, that 62 random bits choose."""
-    j = random >> (layout.link[node] & 63)
-    cell = np.uint64(layout.table[row] + j)
-    return j ^ ((j ^ layout.alias[cell]) & ((layout.threshold[cell] - (random + 1)) >> 63))
-
-
-@inline
-def draw(rng: Array, layout: Layout, node: int, row: int) -> int:
-    return entry_for(layout, node, row, bits62(rng))
+    return chain.left[np.uint64(layout.budget[np.uint64(chain.clock.node)])] > 0
 
 
 @inline
 def spend(chain: Chain, layout: Layout, node: int, count: int) -> None:
     """Count plays of a node, or with a negative count take them back."""
-    chain.visits[node] += count
-    chain.left[layout.budget[node]] -= count
-
-
-@inline
-def gather_hits(chain: Chain, layout: Layout, node: int) -> None:
-    """Move a node's alias hits to their entries, after which hits[region + j, 0] counts entry j."""
-    region, table = layout.region[node], layout.table[chain.row[node]]
-    for j in range(layout.region[node + 1] - region):
-        chain.hits[region + layout.alias[table + j], 0] += chain.hits[region + j, 1]
-        chain.hits[region + j, 1] = 0
+    chain.visits[np.uint64(node)] += count
+    chain.left[np.uint64(layout.budget[np.uint64(node)])] -= count

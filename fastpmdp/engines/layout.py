@@ -9,7 +9,6 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse
 
 from ..core import memory
 from ..core.checks import InputError
@@ -23,16 +22,17 @@ MAX_CELLS = 2**31 - 1
 
 class Layout(NamedTuple):
     states: int
-    actions: int
-    mixed: bool  # the rows are the mixtures over all actions, one per (n, s), and not the pairs' own
-    first: Array  # int64[rows + 1] each row's entries
+    actions: int  # rows per site
+    bits: int  # each node has 2**bits cells in a run's packed table
+    first: Array  # int64[rows + 1] each row's entries; a forbidden pair has none
     successor: Array  # int32[entries]
-    weight: Array  # int64[entries]
-    table: Array  # int64[rows + 1] each row's alias cells: a power of two, the same for all actions of an (n, s)
+    chance: Array  # [entries]
+    weight: Array  # int64[entries] the same in multiples of 1/ONE
+    table: Array  # int64[rows + 1] each row's alias cells: a power of two, the same for all rows of a site
     threshold: Array  # int64[cells] below it a cell yields its own entry, and from it on its alias
     alias: Array  # int32[cells] counted from the row's first entry
-    link: Array  # int64[L·S] all that a step needs to know of a node: x << 38 | region << 6 | shift
-    region: Array  # int64[L·S + 1] where each node's cells lie in a run's own tables
+    shift: Array  # int64[L·S] 62 random bits, shifted by this, choose one of the node's alias cells
+    region: Array  # int64[L·S + 1] where a run counts each node's entries
     site: Array  # int64[L·S] the model's (n, s)
     budget: Array  # int64[L·S] the learner's (m, s)
 
@@ -64,6 +64,8 @@ def _build_aliases(
     mass, small, large = work[0], work[1], work[2]
     for row in range(rows[0], rows[1]):
         start, length, width = first[row], first[row + 1] - first[row], table[row + 1] - table[row]
+        if length == 0:
+            continue
         total, spare, heaviest = 0.0, ONE, start
         for k in range(start, start + length):
             total += chance[k]
@@ -92,21 +94,21 @@ def _build_aliases(
             threshold[table[row] + j] = j * full + mass[j]
 
 
-def _offsets(sizes: Array) -> Array:
+def offsets(sizes: Array) -> Array:
+    """int64[n + 1]: where each of n parts of these sizes begins, and where the last ends."""
     return np.append(0, np.cumsum(sizes, dtype=np.int64))
 
 
-def _cell_bits(matrix: sparse.csr_array, actions: int, mixed: bool) -> Array:
-    """[N·S]: log2 of the number of alias cells for each (n, s)."""
-    lengths = np.diff(matrix.indptr).reshape(-1, actions)
-    return np.ceil(np.log2(lengths.sum(axis=1) if mixed else lengths.max(axis=1))).astype(np.int64)
+def _bits(longest: Array) -> Array:
+    """log2 of the number of alias cells for rows of up to this many entries."""
+    return np.ceil(np.log2(np.maximum(longest, 1))).astype(np.int64)
 
 
-def measure(mdp: PeriodicMDP, period: int, mixed: bool) -> tuple[int, int]:
-    """The nodes and cells of the chain for a learner's period. A chain past the limits is refused."""
+def measure(mdp: PeriodicMDP, period: int) -> tuple[int, int]:
+    """The nodes and alias cells of the chain for a learner's period. A chain past the limits is refused."""
     repeats = math.lcm(period, mdp.period) // mdp.period
     nodes = repeats * mdp.period * mdp.n_states
-    cells = repeats * int((1 << _cell_bits(mdp.matrix, mdp.n_actions, mixed)).sum())
+    cells = repeats * int((1 << _bits(np.diff(mdp.matrix.indptr).reshape(-1, mdp.n_actions).max(axis=1))).sum())
     if nodes > MAX_NODES or cells > MAX_CELLS:
         raise InputError(
             f"a learner with period {period} on {mdp} makes a chain that is too large: {nodes:,} (phase, state) "
@@ -115,30 +117,54 @@ def measure(mdp: PeriodicMDP, period: int, mixed: bool) -> tuple[int, int]:
     return nodes, cells
 
 
-def new_layout(mdp: PeriodicMDP, period: int, mixed: bool = False) -> Layout:
-    """The tables for a learner with this period or, if `mixed`, for playing every action with equal chance."""
-    matrix, states, actions = mdp.matrix, mdp.n_states, mdp.n_actions
-    nodes, _ = measure(mdp, period, mixed)
-    bits = _cell_bits(matrix, actions, mixed)
-    first = frozen(matrix.indptr[:: actions if mixed else 1], np.int64)
-    table = _offsets(np.repeat(1 << bits, 1 if mixed else actions))
-    memory.require(12 * table[-1] + 8 * matrix.nnz + 64 * nodes, f"simulating {mdp}")
+def tabulate(rows: tuple[Array, Array, Array], states: int, actions: int, site: Array, budget: Array) -> Layout:
+    """The layout of CSR `rows` (first, successor, chance), of which each site has `actions`."""
+    first, successor, chance = frozen(rows[0], np.int64), frozen(rows[1], np.int32), frozen(rows[2])
+    longest = np.diff(first).reshape(-1, actions).max(axis=1)
+    bits = _bits(longest)
+    table = offsets(np.repeat(1 << bits, actions))
+    memory.require(12 * table[-1] + 8 * chance.size + 64 * site.size, "simulating this model")
 
-    out = (np.empty(matrix.nnz, np.int64), np.empty(table[-1], np.int64), np.empty(table[-1], np.int32))
+    out = (np.empty(chance.size, np.int64), np.zeros(table[-1], np.int64), np.zeros(table[-1], np.int32))
     work = np.empty((3, 1 << bits.max()), np.int64)
     batch = max(1, 2**20 >> int(bits.max()))
     for row in range(0, first.size - 1, batch):
-        _build_aliases(first, frozen(matrix.data), table, (row, min(row + batch, first.size - 1)), out, work)
+        _build_aliases(first, chance, table, (row, min(row + batch, first.size - 1)), out, work)
 
-    node = np.arange(nodes)
-    site, budget = node % (mdp.period * states), node % (period * states)
-    region = _offsets(1 << bits[site])
-    link = node << 38 | region[:-1] << 6 | (62 - bits[site])
-    tables = (matrix.indices.astype(np.int32, copy=False), out[0], table, out[1], out[2], link, region, site, budget)
-    return Layout(states, actions, mixed, first, *map(frozen, tables))
+    # A few long rows are left to the slow path, rather than make every node's cells as many as theirs.
+    packed = max(2, min(int(bits.max()), int(np.log2((1 << bits).mean())) + 2))
+    tables = (out[0], table, out[1], out[2], 62 - bits[site], offsets(longest[site]), site, budget)
+    return Layout(states, actions, packed, first, successor, chance, *map(frozen, tables))
+
+
+def new_layout(mdp: PeriodicMDP, period: int) -> Layout:
+    """The tables for a learner with this period."""
+    matrix, states, node = mdp.matrix, mdp.n_states, np.arange(measure(mdp, period)[0])
+    rows = (matrix.indptr, matrix.indices, matrix.data)
+    return tabulate(rows, states, mdp.n_actions, node % (mdp.period * states), node % (period * states))
 
 
 def new_scores(mdp: PeriodicMDP, gain: float, gaps: Array) -> Scores:
-    per_pair = (mdp.rewards, mdp.unit_rewards, gain - mdp.rewards, np.nan_to_num(gaps))
-    reward, unit, regret, gap = (frozen(values.ravel()) for values in per_pair)
+    per_pair = (mdp.rewards, mdp.unit_rewards, gain - mdp.rewards, gaps)
+    reward, unit, regret, gap = (frozen(np.where(np.isfinite(values), values, 0).ravel()) for values in per_pair)
     return Scores(reward, unit, regret, gap, mdp.reward_range[0], mdp.reward_range[1], mdp.noise == "bernoulli")
+
+
+@inline
+def entry_for(layout: Layout, node: int, row: int, random: int) -> int:
+    """The entry of a node's row, counted from the row's first, that 62 random bits choose."""
+    j = random >> layout.shift[np.uint64(node)]
+    cell = np.uint64(layout.table[np.uint64(row)] + j)
+    return j ^ ((j ^ layout.alias[cell]) & ((layout.threshold[cell] - (random + 1)) >> 63))
+
+
+@inline
+def next_phase(layout: Layout, first: int) -> int:
+    """The first node of the phase after the one that begins with node `first`."""
+    return first + layout.states if first + layout.states < layout.site.size else 0
+
+
+@inline
+def phase_of(layout: Layout, node: int) -> int:
+    """The first node of this node's phase."""
+    return node - np.int64(np.uint32(node) % np.uint32(layout.states))

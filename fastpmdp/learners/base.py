@@ -1,129 +1,163 @@
-"""What every learner shares: validated options, a spec, and the loop of episodes."""
+"""Compiled learners that plan once per episode. `learn` is the paper's Algorithm 1."""
 
-import dataclasses
 import math
-from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, ClassVar, NamedTuple
+from typing import ClassVar, NamedTuple, Protocol
 
-from ..core import checks, specs
-from ..core.jit import QUOTA, Array, Record, fields, kernel, method
+import numpy as np
+
+from ..core import checks
+from ..core.checks import InputError
+from ..core.jit import QUOTA, Array, Record, kernel, method
+from ..core.structs import pin
+from ..engines.engine import Engine
 from ..engines.episode import ENDED, PAUSED, Run, play
 from ..engines.statistics import Statistics
 from ..planning import iteration
+from .learner import MAX_CANDIDATES, Learner, check_period
+from .protocols import Task
+from .rules import RULES, apply_rule, new_rule
 
-MAX_PERIOD = 10**7
-DIAGNOSIS = fields("capped", "informed sweep_cost")
-"""capped: plans that reached the cap. informed: the largest share of pairs whose transition data a plan used."""
+__all__ = ["Episodic", "Learner", "Optimistic", "Planning", "Task"]
 
+_LATE = -1  # a status of `learn`: the agent's deadline has passed already
 _prepare = method("prepare")
 
 
-class Task(NamedTuple):
-    """All that a learner is told."""
+class PlanningAgent(Protocol):
+    """A NamedTuple that turns statistics into confidence sets.
 
-    shape: tuple[int, int, int]  # (M, S, A), with M the period that it models
-    horizon: int
-    rng: Array  # uint64[4], its own stream
-
-
-@dataclass(frozen=True, kw_only=True)
-class Learner:
-    """A learner's options. It holds no state, so one object serves any number of runs."""
-
-    name: ClassVar[str]
-    blind: ClassVar[bool] = False  # models a period of 1 unless told otherwise
-    doubling: ClassVar[bool] = True
-    mixed: ClassVar[bool] = False  # plays a uniformly random action at every step
-    tabled: ClassVar[bool] = False  # wants `Statistics.table` when the counts are dense
-
-    def __post_init__(self) -> None:
-        """Subclasses validate their options here, through `_set`."""
-
-    def _set(self, option: str, check: Callable[..., Any], *limits: Any, optional: bool = False) -> None:
-        value = getattr(self, option)
-        if value is not None or not optional:
-            object.__setattr__(self, option, check(option, value, *limits))
-
-    def options(self) -> dict[str, Any]:
-        return {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
+    It may have a field `unseen`, bool[M·S], for nodes whose entry ends an episode, and a field `void`, likewise,
+    for nodes to leave out of the plan.
+    """
 
     @property
-    def spec(self) -> str:
-        """The shortest spec for this learner."""
-        defaults = specs.parameters(type(self))
-        changed = [f"{key}={specs.spell(value)}" for key, value in self.options().items() if value != defaults[key]]
-        return f"{self.name}:{','.join(changed)}" if changed else self.name
+    def sets(self) -> iteration.ConfidenceSet: ...
 
-    def identity(self) -> Any:
-        """What names its runs in a study, as JSON. The same identity and the same `code` give the same runs."""
-        return [f"{type(self).__module__}:{type(self).__qualname__}", self.options()] if self.code() else self.spec
+    def prepare(self, stats: Statistics, t: int) -> tuple[float, int, int]:
+        """Update the sets for an episode that starts at step t. Return the planner's precision, the last step that
+        the episode may play, and the number of pairs whose transition data counts."""
 
-    def former_identity(self) -> Any:
-        """What release 0.1.0 called this spec's runs, if their numbers have changed since; else None."""
-        return None
 
-    def code(self) -> tuple[object, ...]:
-        """The user's own classes and objects behind it, for `sources.fingerprint`. A built-in learner has none."""
-        return () if type(self).__module__.startswith(f"{__package__}.") else (type(self),)
+class _Learning(NamedTuple):
+    run: Run
+    agent: PlanningAgent
+    planner: iteration.Planner
+    rule: Record
+    unseen: Array
+    diagnosis: Record
+    pairs: int  # that are allowed
+    sweep_cost: float
 
-    def modelled_period(self, true_period: int) -> int:
-        return getattr(self, "period", None) or (1 if self.blind else true_period)
 
-    def history(self, shape: tuple[int, int, int], horizon: int) -> int:
-        """How many past steps it needs in order. A learner that needs any cannot leap."""
-        return 0
+@kernel
+def learn(learning: _Learning) -> int:
+    """The paper's Algorithm 1: update the confidence sets, plan, and play until a count doubles.
 
-    def memory(self, shape: tuple[int, int, int]) -> int:
-        """Bytes per run, beyond what follows the number of pairs and of observed transitions."""
-        return 0
+    It can be left and re-entered between any two sweeps or stretches of steps.
+    """
+    run, agent, planner, diagnosis = learning.run, learning.agent, learning.planner, learning.diagnosis
+    clock, state = run.chain.clock, planner.state
+    while clock.work < QUOTA:
+        if not clock.playing:
+            if state.status != iteration.RUNNING:
+                epsilon, clock.episode_end, informed = _prepare(agent, run.stats, clock.t + 1)
+                if clock.episode_end <= clock.t:
+                    return _LATE
+                diagnosis.informed = max(diagnosis.informed, informed / learning.pairs)
+                iteration.restart(planner, epsilon, iteration.rounding_floor(planner.shift.size))
+            iteration.sweep(planner, agent.sets)
+            clock.work += learning.sweep_cost
+            if state.status == iteration.RUNNING:
+                continue
+            diagnosis.capped += state.status == iteration.CAPPED
+            apply_rule(learning.rule, run.stats.visits, run.policy, run.chain.left, clock)
+            for x in range(learning.unseen.size):
+                run.chain.left[x] *= not learning.unseen[x]
+        status = play(run)
+        if status != ENDED or clock.pausing:
+            return status
+    return PAUSED
 
-    def start(self, run: Run, task: Task, diagnosis: Record) -> Callable[[], int]:
-        """A function that advances the run by a bounded amount of work and returns a status of `play`."""
-        raise NotImplementedError
+
+class _PlanningActor:
+    def __init__(self, learner: "Planning") -> None:
+        self.learner = learner
+
+    def attach(self, engine: Engine, task: Task, diagnosis: Record) -> None:
+        learner, stats, nowhere = self.learner, engine.stats, np.empty(0, bool)
+        agent = learner.build(stats, task)
+        void = getattr(agent, "void", task.closed.flatten() if task.closed.any() else nowhere)
+        cap = learner.max_sweeps or iteration.default_cap(task.period)
+        self.planner = iteration.new_planner(
+            task.allowed, void, stats.visits, engine.policy, learner.aperiodicity(), cap
+        )
+        self.clock, rule = engine.clock, new_rule(getattr(learner, "rule", "doubling"), engine.t)
+        cost = 30 * stats.visits.size + learner.entry_cost * stats.counts.size + learner.memory(task.shape)
+        rest = (getattr(agent, "unseen", nowhere), diagnosis, int(np.count_nonzero(task.allowed)), float(cost))
+        self.learning = pin(_Learning(engine.kernel_run, agent, self.planner, rule, *rest))
+        diagnosis["informed"] = np.fmax(0.0, diagnosis["informed"]) if task.n_states > 1 else math.nan
+
+    def advance(self) -> int:
+        if (status := learn(self.learning)) == _LATE:
+            t, end = self.clock["t"] + 1, self.clock["episode_end"]
+            raise InputError(
+                f"{self.learner.spec}: prepare set the deadline {end} for an episode that starts at step {t}"
+            )
+        return status
+
+    def promise(self) -> float:
+        return float(self.planner.state["gain"])
 
 
 @dataclass(frozen=True, kw_only=True)
 class Planning(Learner):
-    """A compiled learner that plans once per episode.
-
-    `build` returns a NamedTuple with a field `sets`, a confidence set for `planning.iteration`, and a method
-    `prepare(stats, t)`. That updates the sets for an episode that starts at step t, and returns the planner's
-    precision, the last step that the episode may play, and the number of pairs whose transition data counts.
-    """
+    """A compiled learner that plans once per episode. `build` returns its `PlanningAgent`."""
 
     entry_cost: ClassVar[float] = 20.0  # rough nanoseconds per observed transition and sweep
+    tabled: ClassVar[bool] = False  # its `build` reads `Statistics.table` when there is one
 
     max_sweeps: int | None = None
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         self._set("max_sweeps", checks.whole, optional=True)
 
-    def build(self, stats: Statistics, task: Task) -> Any:
+    def build(self, stats: Statistics, task: Task) -> PlanningAgent:
         raise NotImplementedError
 
     def aperiodicity(self) -> float:
         """τ if it plans with Algorithm 2, or 0 for the cyclic planner."""
         return 0.0
 
-    def start(self, run: Run, task: Task, diagnosis: Record) -> Callable[[], int]:
-        cap = self.max_sweeps or iteration.default_cap(task.shape[0])
-        planner = iteration.new_planner(task.shape, run.stats.visits, run.policy, self.aperiodicity(), cap)
-        agent = self.build(run.stats, task)
-        entries = run.stats.rows.weight.size
-        diagnosis.sweep_cost = 30 * math.prod(task.shape) + self.entry_cost * entries + self.memory(task.shape)
-        return lambda: learn(run, planner, agent, diagnosis)
+    def wants_table(self) -> bool:
+        # A subclass with a `build` of its own may read the rows, which a table leaves empty.
+        return next(vars(cls) for cls in type(self).__mro__ if "build" in vars(cls)).get("tabled", False)
+
+    def actor(self, stream: Array) -> _PlanningActor:
+        return _PlanningActor(self)
 
 
 @dataclass(frozen=True, kw_only=True)
 class Episodic(Planning):
-    """A learner with the doubling rule alone, for any `period` (default: the model's, or 1 if it is blind)."""
+    """A learner that plans from counts alone.
 
-    period: int | None = None
+    period: by default the model's, or 1 if it is blind; "unknown" finds one up to `max_period`.
+    rule: when an episode ends, one of `rules.RULES`.
+    """
+
+    period: int | str | None = None
+    max_period: int = 32
+    rule: str = "doubling"
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self._set("period", checks.whole, 1, MAX_PERIOD, optional=True)
+        self._set("period", check_period, optional=True)
+        self._set("max_period", checks.whole, 1, MAX_CANDIDATES)
+        self._set("rule", checks.choice, RULES)
+
+    def uses_counts(self) -> bool:
+        return True
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -138,27 +172,3 @@ class Optimistic(Planning):
         self._set("delta", checks.real, 0, 1, "()")
         self._set("delta", checks.real, 1e-100)
         self._set("scale", checks.real, 1e-12, 1e12)
-
-
-@kernel
-def learn(run: Run, planner: iteration.Planner, agent: Any, diagnosis: Record) -> int:
-    """The paper's Algorithm 1: update the confidence sets, plan, and play until a count doubles.
-
-    It can be left and re-entered between any two sweeps or stretches of steps.
-    """
-    clock, state = run.chain.clock, planner.state
-    while clock.work < QUOTA:
-        if not clock.playing:
-            if state.status != iteration.RUNNING:
-                epsilon, clock.episode_end, informed = _prepare(agent, run.stats, clock.t + 1)
-                diagnosis.informed = max(diagnosis.informed, informed / run.stats.visits.size)
-                iteration.restart(planner, epsilon)
-            iteration.sweep(planner, agent.sets)
-            clock.work += diagnosis.sweep_cost
-            if state.status == iteration.RUNNING:
-                continue
-            diagnosis.capped += state.status == iteration.CAPPED
-        status = play(run)
-        if status != ENDED:
-            return status
-    return PAUSED

@@ -10,7 +10,8 @@ from ..core.jit import Array, Record, fields, helper, record
 from ..core.rng import uniform
 from ..engines.statistics import Statistics
 from ..planning.confidence.l1 import L1Balls, new_balls
-from .base import Optimistic, Task
+from .base import Optimistic
+from .protocols import Task
 from .swucrl2 import floor, natural_window, new_window, slide
 
 _BANDIT = fields("arm", "alpha beta gamma")
@@ -67,9 +68,9 @@ class BORLAgent(NamedTuple):
     def prepare(self, stats: Statistics, t: int) -> tuple[float, int, int]:
         block, window = self.block, self.window
         for step in range(block.counted, t - 1):
-            block.reward += stats.history[step % len(stats.history), 2]
+            block.reward += stats.tape.reward[np.uint64(step & (stats.tape.reward.size - 1))]
         block.counted = t - 1
-        if (t - 1) % block.length == 0:
+        if t == 1 or t - 1 == window.origin + block.length:
             if t > 1:
                 credit(self.bandit, block.reward / block.length)
             arm = pull(self.bandit)
@@ -100,6 +101,6 @@ class BORL(Optimistic):
 
     def build(self, stats: Statistics, task: Task) -> BORLAgent:
         length, choices = natural_window(task.shape, task.horizon, 3), arms(task.shape, task.horizon)
-        bandit = new_bandit(len(choices), -(-task.horizon // length), task.rng)
+        bandit = new_bandit(len(choices), -(-task.horizon // length), task.stream)
         balls = new_balls(stats.rows, stats.table, task.shape)
         return BORLAgent(balls, new_window(self, task), record(_BLOCK, length=length), bandit, choices)

@@ -1,70 +1,57 @@
-"""Users' own learners: plain Python objects with a method `plan(stats, rng)`, on the compiled engines."""
+"""Users' own learners: objects with `plan`, or with `act` and `observe`."""
 
 import copy
-import math
-from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
-import numpy as np
-
-from ..core import checks, memory
+from ..core import checks, specs
 from ..core.checks import InputError
-from ..core.jit import Array, Record, frozen
-from ..engines.episode import Run, play_from_python
-from ..engines.statistics import Statistics
-from .base import MAX_PERIOD, Learner, Task
+from ..core.jit import Array
+from .base import Episodic
+from .episodic import PlanActor
+from .learner import MAX_CANDIDATES, UNKNOWN, Learner, check_period
+from .stepwise import StepActor
+
+_SIMPLE = bool | int | float | str
 
 
-class Stats:
-    """What was seen before step `t`, by the learner's own phases, with rewards in [0, 1].
+def has(thing: object, method: str) -> bool:
+    return callable(getattr(thing, method, None))
 
-    The arrays are read-only copies, each built when it is first read, which must be during `plan`.
-    """
 
-    def __init__(self, source: Statistics, shape: tuple[int, int, int], t: int) -> None:
-        self._source: Statistics | None = source
-        self.shape = shape
-        self.t = t
-
-    def _live(self) -> Statistics:
-        if self._source is None:
-            raise InputError(f"the statistics of step {self.t} were first read after plan had returned")
-        return self._source
-
-    @cached_property
-    def visits(self) -> Array:
-        """[M, S, A]"""
-        return frozen(self._live().visits.reshape(self.shape).copy())
-
-    @cached_property
-    def reward_sums(self) -> Array:
-        """[M, S, A]"""
-        return frozen(self._live().reward_sums.reshape(self.shape).copy())
-
-    @cached_property
-    def transition_counts(self) -> Array:
-        """[M, S, A, S]"""
-        rows, pairs, states = self._live().rows, math.prod(self.shape), self.shape[1]
-        memory.require(8 * pairs * states, "stats.transition_counts")
-        counts, seen = np.zeros((pairs, states), np.int64), np.flatnonzero(rows.weight)
-        counts[np.searchsorted(rows.first, seen, side="right") - 1, rows.state[seen]] = rows.weight[seen]
-        return frozen(counts.reshape(*self.shape, states))
+def label_of(template: object) -> str:
+    """An object's class, with the simple arguments that it keeps under their own names, unless they are defaults."""
+    if isinstance(template, Learner):
+        return template.spec
+    try:
+        defaults = specs.parameters(type(template))
+    except ValueError:  # a class without a signature
+        defaults = {}
+    kept = {name: getattr(template, name, None) for name in defaults}
+    changed = [
+        f"{k}={specs.spell(v)}" for k, v in kept.items() if isinstance(v, _SIMPLE) and repr(v) != repr(defaults[k])
+    ]
+    return type(template).__name__ + (f":{','.join(changed)}" if changed else "")
 
 
 @dataclass(frozen=True, kw_only=True)
 class Custom(Learner):
-    """A user's object, of which each run gets a deep copy."""
+    """A user's object, of which each run gets a deep copy. If it has `plan`, that is what counts."""
 
     template: Any
     label: str
     overrides: dict[str, Any]  # options beyond those in the label
 
     def __post_init__(self) -> None:
-        if not callable(getattr(self.template, "plan", None)):
-            raise InputError(f"a learner is a spec or an object with a method plan(stats, rng), not {self.template!r}")
-        self.modelled_period(1)
+        if not (has(self.template, "plan") or (has(self.template, "act") and has(self.template, "observe"))):
+            raise InputError(
+                "a learner is a spec, or an object with a method plan(stats, rng), or with both act(phase, state, rng) "
+                f"and observe(phase, state, action, reward, next_state), not {checks.shown(self.template)}"
+            )
+        if self.modelled_period(1) is None:
+            if self.stepwise():
+                raise InputError(f"{self.label} learns at every step, and only a learner with plan can find its period")
+            self.search()
         try:
             copy.deepcopy(self.template)
         except Exception as error:
@@ -74,7 +61,7 @@ class Custom(Learner):
     def spec(self) -> str:
         return self.label
 
-    def identity(self) -> Any:
+    def identity(self) -> object:
         return [self.label, self.overrides]
 
     def code(self) -> tuple[object, ...]:
@@ -82,40 +69,27 @@ class Custom(Learner):
 
     def options(self) -> dict[str, Any]:
         attributes = getattr(self.template, "__dict__", {})
-        return {key: value for key, value in attributes.items() if isinstance(value, bool | int | float | str)}
+        return {key: value for key, value in attributes.items() if isinstance(value, _SIMPLE)}
 
-    def modelled_period(self, true_period: int) -> int:
-        period = getattr(self.template, "period", None)
-        return true_period if period is None else checks.whole(f"the period of {self.label}", period, 1, MAX_PERIOD)
+    def modelled_period(self, true_period: int) -> int | None:
+        if (period := getattr(self.template, "period", None)) is None:
+            return self.template.modelled_period(true_period) if isinstance(self.template, Learner) else true_period
+        period = check_period(f"the period of {self.label}", period)
+        return None if period == UNKNOWN else int(period)
 
-    def start(self, run: Run, task: Task, diagnosis: Record) -> Callable[[], int]:
-        agent, rng, clock = copy.deepcopy(self.template), np.random.default_rng(task.rng), run.chain.clock
+    def search(self) -> tuple[int, float]:
+        longest, delta = getattr(self.template, "max_period", None), getattr(self.template, "delta", None)
+        longest = 32 if longest is None else checks.whole(f"the max_period of {self.label}", longest, 1, MAX_CANDIDATES)
+        return longest, delta if isinstance(delta, float) and 0 < delta < 1 else 0.05
 
-        def advance() -> int:
-            if not clock["playing"]:
-                stats = Stats(run.stats, task.shape, int(clock["t"]) + 1)
-                with checks.users_code():
-                    policy = agent.plan(stats, rng)
-                run.policy[:] = self._checked(policy, stats).ravel()
-                stats._source = None
-            return play_from_python(run)
+    def stepwise(self) -> bool:
+        return not has(self.template, "plan")
 
-        return advance
+    def uses_counts(self) -> bool:
+        return not self.stepwise()
 
-    def _checked(self, policy: Any, stats: Stats) -> Array:
-        where = f"the policy from {self.label}.plan at step {stats.t}"
-        try:
-            array = np.asarray(policy)
-        except ValueError as error:
-            raise InputError(f"{where} is not a rectangular array") from error
-        if array.shape != stats.shape[:2]:
-            found = "None" if policy is None else array.shape
-            raise InputError(f"{where} must have the shape [period, states] = {stats.shape[:2]}, not {found}")
-        if array.dtype.kind not in "biu":
-            raise InputError(f"{where} must hold integers, not {array.dtype}")
-        if array.min() < 0 or array.max() >= stats.shape[2]:
-            n, s = np.argwhere((array < 0) | (array >= stats.shape[2]))[0]
-            raise InputError(
-                f"{where} has action {array[n, s]} at phase {n}, state {s}; the range is 0 to {stats.shape[2] - 1}"
-            )
-        return array
+    def actor(self, stream: Array) -> PlanActor | StepActor:
+        agent = copy.deepcopy(self.template)
+        if self.stepwise():
+            return StepActor(agent, self.label, stream)
+        return PlanActor(agent, self.label, stream, agent.rule if isinstance(agent, Episodic) else "doubling")

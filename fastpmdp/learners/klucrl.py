@@ -7,7 +7,8 @@ from typing import NamedTuple
 from ..engines.chain import NEVER
 from ..engines.statistics import Statistics
 from ..planning.confidence.kl import KLBalls, new_kl_balls
-from .base import Episodic, Optimistic, Task
+from .base import Episodic, Optimistic
+from .protocols import Task
 
 
 class KLUCRLAgent(NamedTuple):

@@ -1,18 +1,38 @@
-"""Posterior sampling (Osband, Russo and Van Roy 2013), with episodes by the doubling rule."""
+"""Posterior sampling (Osband, Russo and Van Roy 2013), and TSDE (Ouyang, Gagrani, Nayyar and Jain 2017)."""
 
 import math
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from ..core import checks
-from ..core.jit import Array
-from ..core.rng import gamma
+from ..core.jit import Array, helper
+from ..core.rng import gamma, uniform
 from ..engines.chain import NEVER
 from ..engines.statistics import Statistics
 from ..planning.confidence.rows import Rows
-from .base import Episodic, Task
+from .base import Episodic
+from .protocols import Task
+
+EXACT = 1e-6  # the precision of an exact plan, until 1/t is finer
+
+
+@helper
+def dirichlet(rng: Array, p: Array, small: bool) -> None:
+    """Replace the weights p [S] by a draw from Dirichlet(p). `small` allows weights below 1.
+
+    For those Gamma(a) = Gamma(a + 1)·U^(1/a), in logarithms, since all of a row's draws could underflow.
+    """
+    top, total = -np.inf, 0.0
+    for s in range(p.size if small else 0):
+        p[s] = math.log(gamma(rng, p[s] + 1)) + math.log(uniform(rng)) / p[s]
+        top = max(top, p[s])
+    for s in range(p.size):
+        p[s] = math.exp(max(p[s] - top, -300.0)) if small else gamma(rng, p[s])
+        total += p[s]
+    for s in range(p.size):
+        p[s] /= total
 
 
 class Sample(NamedTuple):
@@ -22,23 +42,19 @@ class Sample(NamedTuple):
     rng: Array
     transitions: Array  # [pairs, S]
     reward: Array  # [pairs]
+    prior: float
 
     def backup(self, phase: int, u: Array, q: Array, sweep: int) -> None:
         rows = self.rows
         for j in range(q.size):
             pair = phase * q.size + j
             p = self.transitions[pair]
-            if sweep == 0:  # draw Dirichlet(1 + counts) on first use, while the row is in the cache anyway
-                total = 0.0
+            if sweep == 0:  # drawn on first use, while the row is in the cache anyway
                 for s in range(p.size):
-                    p[s] = 1.0
+                    p[s] = self.prior
                 for k in range(rows.first[pair], rows.first[pair] + rows.length[pair]):
                     p[rows.state[k]] += rows.weight[k]
-                for s in range(p.size):
-                    p[s] = gamma(self.rng, p[s])
-                    total += p[s]
-                for s in range(p.size):
-                    p[s] /= total
+                dirichlet(self.rng, p, self.prior < 1)
             value = 0.0
             for s in range(p.size):
                 value += p[s] * u[s]
@@ -47,7 +63,7 @@ class Sample(NamedTuple):
 
 class PSRLAgent(NamedTuple):
     sets: Sample
-    power: float  # it plans to precision t^-power
+    exact: bool
 
     def prepare(self, stats: Statistics, t: int) -> tuple[float, int, int]:
         """Draw the mean rewards from Beta(1 + Σr, 1 + visits - Σr)."""
@@ -57,12 +73,15 @@ class PSRLAgent(NamedTuple):
             losses = gamma(self.sets.rng, 1 + max(0.0, stats.visits[pair] - stats.reward_sums[pair]))
             self.sets.reward[pair] = wins / (wins + losses)
             visited += stats.visits[pair] > 0
-        return (1 / math.sqrt(t) if self.power < 1 else 1 / t), NEVER, visited
+        return (min(EXACT, 1 / t) if self.exact else 1 / math.sqrt(t)), NEVER, visited
 
 
 @dataclass(frozen=True, kw_only=True)
 class PPSRL(Episodic):
-    """Each episode, play the best policy of one model drawn from the posterior. That model is dense."""
+    """Each episode, play the best policy of one model drawn from the posterior. That model is dense.
+
+    precision: "exact" plans to min(1e-6, 1/t), and "coarse" to 1/√t. prior: the Dirichlet weight of each next state.
+    """
 
     name = "ppsrl"
 
@@ -72,12 +91,13 @@ class PPSRL(Episodic):
     def __post_init__(self) -> None:
         super().__post_init__()
         self._set("precision", checks.choice, ("exact", "coarse"))
-        self._set("prior", checks.real, 1, 1)
+        self._set("prior", checks.real, 1e-6, 1e12)
 
-    def identity(self) -> Any:
+    def identity(self) -> object:
+        """Release 0.1.0 planned coarsely under the same spec, and its runs must not be mixed with these."""
         return [super().identity(), "revised"]
 
-    def former_identity(self) -> Any:
+    def former_identity(self) -> object:
         return None if self.code() else self.spec
 
     def memory(self, shape: tuple[int, int, int]) -> int:
@@ -85,14 +105,28 @@ class PPSRL(Episodic):
 
     def build(self, stats: Statistics, task: Task) -> PSRLAgent:
         pairs = stats.visits.size
-        return PSRLAgent(
-            Sample(stats.rows, task.rng, np.empty((pairs, task.shape[1])), np.empty(pairs)),
-            1.0 if self.precision == "exact" else 0.5,
-        )
+        sample = Sample(stats.rows, task.stream, np.empty((pairs, task.n_states)), np.empty(pairs), self.prior)
+        return PSRLAgent(sample, self.precision == "exact")
 
 
 class PSRL(PPSRL):
     """PPSRL blind to the period."""
 
     name = "psrl"
+    blind = True
+
+
+@dataclass(frozen=True, kw_only=True)
+class PTSDE(PPSRL):
+    """Thompson sampling with dynamic episodes: PPSRL with rule=dynamic."""
+
+    name = "ptsde"
+
+    rule: str = "dynamic"
+
+
+class TSDE(PTSDE):
+    """PTSDE blind to the period."""
+
+    name = "tsde"
     blind = True

@@ -4,11 +4,14 @@ import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
+import numpy as np
+
 from ..core import checks
-from ..core.jit import Record, fields, helper, record
-from ..engines.statistics import Statistics, forget
+from ..core.jit import Record, fields, inline, record
+from ..engines.statistics import Statistics
 from ..planning.confidence.l1 import L1Balls, count_informed, new_balls
-from .base import Optimistic, Task
+from .base import Optimistic
+from .protocols import Task
 
 _WINDOW = fields("length origin oldest", "widening bonus l1")
 
@@ -23,7 +26,20 @@ def new_window(options: Optimistic, task: Task, length: int = 1, widening: float
     return record(_WINDOW, length=length, widening=widening, bonus=bonus, l1=bonus * math.sqrt(states))
 
 
-@helper
+@inline
+def forget(stats: Statistics, start: int, stop: int) -> None:
+    """Take the steps start … stop - 1, counted from 0, out of the statistics."""
+    tape = stats.tape
+    for t in range(start, stop):
+        at = np.uint64(t & (tape.pair.size - 1))
+        pair = np.uint64(tape.pair[at])
+        stats.counts[np.uint64(tape.place[at])] -= 1
+        stats.rows.total[pair] -= 1
+        stats.visits[pair] -= 1
+        stats.reward_sums[pair] = stats.reward_sums[pair] - tape.reward[at] if stats.visits[pair] else 0.0
+
+
+@inline
 def slide(window: Record, balls: L1Balls, stats: Statistics, t: int) -> tuple[float, int, int]:
     """Keep only the last W steps before t, and set the balls. The episode ends when the clock is a multiple of W."""
     oldest = max(window.origin, t - 1 - window.length)

@@ -5,10 +5,24 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from ..core import checks
+from ..core.jit import inline
 from ..engines.chain import NEVER
 from ..engines.statistics import Statistics
 from ..planning.confidence.l1 import L1Balls, count_informed, new_balls
-from .base import Episodic, Optimistic, Task
+from .base import Episodic, Optimistic
+from .protocols import Task
+
+
+@inline
+def transition_radius(t: int, n: float, dimension: int, actions: int, delta: float) -> float:
+    """The paper's Eq. 1: ‖p - p̂‖₁ <= √(14 d ln(2At/δ)/n), with d = S·N."""
+    return math.sqrt(14 * dimension * math.log(2.0 * actions * t / delta) / n)
+
+
+@inline
+def reward_radius(t: int, n: float, states: int, actions: int, delta: float) -> float:
+    """The paper's Eq. 2: |r - r̂| <= √(7 ln(2SAt/δ)/(2n))."""
+    return math.sqrt(3.5 * math.log(2.0 * states * actions * t / delta) / n)
 
 
 class UCRL2Agent(NamedTuple):
@@ -20,16 +34,18 @@ class UCRL2Agent(NamedTuple):
     ceiling: float  # of the optimistic reward
 
     def prepare(self, stats: Statistics, t: int) -> tuple[float, int, int]:
-        """The paper's Eq. 1 and 2: radii √(14 d ln(2At/δ)/n) in L1, and √(3.5 ln(2SAt/δ)/n) for the reward."""
+        """Both radii fall as 1/√n, so they are found once, for n = 1."""
         period, states, actions = self.shape
         balls, total = self.sets, stats.rows.total
         if self.dimension:
-            l1 = self.scale * math.sqrt(14 * self.dimension * math.log(2.0 * actions * t / self.delta))
-            bonus = self.scale * math.sqrt(3.5 * math.log(2.0 * states * actions * t / self.delta))
+            l1 = self.scale * transition_radius(t, 1.0, self.dimension, actions, self.delta)
+            bonus = self.scale * reward_radius(t, 1.0, states, actions, self.delta)
+            sums, rewards, slack, ceiling = stats.reward_sums, balls.reward, balls.slack, self.ceiling
             for pair in range(total.size):
-                root = math.sqrt(max(1.0, total[pair]))
-                reward = (stats.reward_sums[pair] + bonus * root) / max(1.0, total[pair])
-                balls.reward[pair], balls.slack[pair] = min(self.ceiling, reward), l1 * root / 2
+                n = total[pair] if total[pair] > 1 else 1.0
+                root = math.sqrt(n)
+                reward = (sums[pair] + bonus * root) / n
+                rewards[pair], slack[pair] = (reward if reward < ceiling else ceiling), l1 * root / 2
         else:
             level = math.log(2 * period * states * actions / self.delta)
             subsets = states * math.log(2) + math.log1p(-(2.0 ** (1 - states))) if states > 1 else 0.0  # ln(2^S - 2)

@@ -9,8 +9,9 @@ import numpy as np
 from ..core.jit import Array, inline
 from ..engines.chain import NEVER
 from ..engines.statistics import Statistics
-from ..planning.confidence.box import Boxes, count_informed, new_boxes
-from .base import Episodic, Optimistic, Task
+from ..planning.confidence.box import EVERY, Boxes, count_informed, new_boxes
+from .base import Episodic, Optimistic
+from .protocols import Task
 
 
 @inline
@@ -50,7 +51,7 @@ class PUCRLB(Episodic, Optimistic):
     name = "pucrlb"
 
     def build(self, stats: Statistics, task: Task) -> UCRL2BAgent:
-        boxes = new_boxes(stats.rows, task.shape, select=False)
+        boxes = new_boxes(stats.rows, task.shape, EVERY)
         return UCRL2BAgent(boxes, np.full(stats.visits.size, -1, np.int64), self.delta, self.scale)
 
 

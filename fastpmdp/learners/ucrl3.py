@@ -10,8 +10,9 @@ from ..core import checks
 from ..core.jit import Array, helper, inline
 from ..engines.chain import NEVER
 from ..engines.statistics import Statistics
-from ..planning.confidence.box import Boxes, count_informed, new_boxes
-from .base import Episodic, Optimistic, Task
+from ..planning.confidence.box import OBSERVED, SELECTED, Boxes, count_informed, new_boxes
+from .base import Episodic, Optimistic
+from .protocols import Task
 
 ETA = 1.12
 MAX_STEPS = 200
@@ -99,20 +100,23 @@ class PUCRL3(Episodic, Optimistic):
 
     trust_repeats: if all of a pair's n samples went to one state, raise its lower end to (1/2)^(1/n), as the
     UCRL3 authors' experiments do. That voids the guarantee.
+    support: "select", or "observed" for the observed successors and the best other state, which voids it too.
     """
 
     name = "pucrl3"
     entry_cost = 200.0
 
     trust_repeats: bool = False
+    support: str = "select"
 
     def __post_init__(self) -> None:
         super().__post_init__()
         self._set("trust_repeats", checks.flag)
+        self._set("support", checks.choice, ("select", "observed"))
 
     def build(self, stats: Statistics, task: Task) -> UCRL3Agent:
         pairs, states = stats.visits.size, task.shape[1]
-        boxes = new_boxes(stats.rows, task.shape, select=True)
+        boxes = new_boxes(stats.rows, task.shape, SELECTED if self.support == "select" else OBSERVED)
         delta = self.delta / (pairs * (3 + 3 * states))
         return UCRL3Agent(boxes, np.zeros(pairs, np.int64), delta, self.scale, self.trust_repeats)
 

@@ -10,6 +10,7 @@ from scipy import sparse
 from ..core import checks
 from ..core.checks import InputError
 from ..core.jit import QUOTA, Array, frozen, kernel
+from ..core.structs import pin
 from ..models import arrays
 from . import iteration
 from .confidence.l1 import L1Balls, new_balls
@@ -68,14 +69,14 @@ def _balls(transitions: Any, rewards: Array, radius: Array) -> L1Balls:
     if sparse.issparse(transitions):
         transitions = arrays.clean_transitions(transitions, shape, empty=True)
         total = transitions.sum(axis=1)
-        first = transitions.indptr.astype(np.int64)
+        first = frozen(transitions.indptr, np.int64)
         rows = Rows(first, np.diff(first), transitions.indices.astype(np.int32), transitions.data, total)
         table = np.empty((0, 0, 0))
     else:
         table, total, good = _table(transitions)
         if not good:  # the full check mends rounding, or names the fault
             table, total, _ = _table(arrays.clean_transitions(transitions, shape, empty=True))
-        rows = Rows(np.empty(0, np.int64), np.empty(0, np.int64), np.empty(0, np.int32), np.empty(0), total)
+        rows = Rows(frozen([], np.int64), np.empty(0, np.int64), np.empty(0, np.int32), np.empty(0), total)
     balls = new_balls(rows, table, shape)
     balls.reward[:], balls.slack[:] = rewards.ravel(), total * np.minimum(radius.ravel(), 2) / 2
     balls.informed[:] = (balls.slack < total).reshape(period, -1).sum(axis=1)
@@ -104,10 +105,30 @@ def extended_value_iteration(
 ) -> Plan:
     """The best policy in the best model within L1 distance `radius` [N, S, A] of `transitions`.
 
-    transitions: [N, S, A, S] or sparse (N·S·A, S). A row of zeros is an unvisited pair, which may go anywhere.
-    rewards: the optimistic rewards [N, S, A].
-    method: "cyclic" sweeps the phases backwards; "modified" is the paper's Algorithm 2, which alone uses `tau`.
-    max_sweeps: the cap, by default 1e6 + 100 N². Reaching it warns, and sets `converged` to False.
+    Parameters
+    ----------
+    transitions : [N, S, A, S], or sparse (N·S·A, S)
+        A row of zeros is an unvisited pair, which may go anywhere.
+    rewards : [N, S, A]
+        The optimistic rewards. A pair with -inf is never chosen.
+    radius : [N, S, A], or one number
+    epsilon : float
+        It stops at a bias h with span(L h - h) <= epsilon.
+    method : "cyclic" or "modified"
+        The first sweeps the phases backwards. The second is the paper's Algorithm 2, which alone uses `tau`.
+    max_sweeps : int, optional
+        The cap, by default 1e6 + 100 N². Reaching it warns, and sets `converged` to False.
+
+    Returns
+    -------
+    Plan
+
+    Examples
+    --------
+    >>> mdp = fp.models.riverswim()
+    >>> plan = fp.extended_value_iteration(mdp.transitions, mdp.rewards, radius=0.1)
+    >>> plan.policy.tolist(), plan.gain > fp.solve(mdp).gain
+    ([[1, 1, 1, 1, 1, 1]], True)
     """
     epsilon = checks.real("epsilon", epsilon, 0, ends="()")
     method = checks.choice("method", method, ("cyclic", "modified"))
@@ -118,18 +139,22 @@ def extended_value_iteration(
     radius = _radii(radius, shape)
     # Centred, so that a large common part of the rewards costs no digits of the stopping rule.
     rewards = arrays.clean_rewards(rewards)
-    centre = rewards.max()
-    balls = _balls(transitions, rewards - centre, radius)
+    centre, allowed = rewards.max(), rewards > -np.inf
+    void = ~allowed.any(axis=2)
+    if void.all(axis=1).any():
+        raise InputError(f"every reward in phase {void.all(axis=1).argmax()} is -inf, so no action is allowed there")
+    balls = _balls(transitions, np.where(allowed, rewards - centre, 0), radius)
 
-    policy = np.zeros(shape[:2], np.int64)
-    planner = iteration.new_planner(shape, np.zeros(rewards.size, np.int64), policy.ravel(), tau, cap)
+    policy, void = np.zeros(shape[:2], np.int64), void.ravel() if void.any() else np.empty(0, bool)
+    planner = iteration.new_planner(allowed, void, np.zeros(rewards.size, np.int64), policy.ravel(), tau, cap)
+    pinned = (pin(planner), pin(balls))
     state = planner.state  # read by key: in Python, a record's attributes cost a tenth of a small plan
     state["status"], state["epsilon"], state["span"] = iteration.RUNNING, epsilon, np.inf
     batch = 1 + int(QUOTA / (balls.table.size + 20 * balls.rows.weight.size + 20 * rewards.size))
     while state["status"] == iteration.RUNNING:  # until the planner's own cap
-        _iterate(planner, balls, batch)
+        _iterate(*pinned, batch)
     converged = bool(state["status"] == iteration.CONVERGED)
     if not converged:
-        message = f"the planner reached its cap of {cap} sweeps without converging: span {state.span:.3g} > {epsilon:g}"
+        message = f"the planner reached its cap of {state.sweeps} sweeps: span {state.span:.3g} > {epsilon:g}"
         warnings.warn(message, RuntimeWarning, stacklevel=2)
     return Plan(float(centre + state["gain"]), iteration.bias(planner), policy, int(state["sweeps"]), converged)

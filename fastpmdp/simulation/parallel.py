@@ -2,8 +2,8 @@
 
 import threading
 import warnings
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Iterable
+from typing import Any, TypeAlias
 
 import joblib
 import numpy as np
@@ -12,25 +12,46 @@ from tqdm import tqdm
 from .. import learners, models
 from ..core import checks, memory
 from ..core.checks import InputError
+from ..core.files import PathLike
 from ..core.jit import Array
 from ..core.version import __version__
+from ..models.history import read_history
+from ..models.logs.reading import Source
+from ..models.mdp import PeriodicMDP
+from ..models.notes import model_notes
 from .result import Result, join
 from .runs import MAX_RUNS, MAX_SEED, Player, Setup, Stopped, checkpoint_times
 
 _BLOCKS_PER_JOB = 16
 
 
+ModelLike: TypeAlias = PeriodicMDP | PathLike
+Checkpoints: TypeAlias = float | Iterable[float]
+
+
+def _backend() -> tuple[Any, int]:
+    """The joblib backend and number of jobs that the user has configured. Unless they say otherwise, threads."""
+    with joblib.parallel_config() as config:
+        prefer, jobs = "processes" if config["prefer"] == "processes" else "threads", config["n_jobs"]
+    return joblib.parallel.get_active_backend(prefer=prefer)[0], jobs if isinstance(jobs, int) else 1
+
+
 def count_jobs(n_jobs: Any) -> int:
     """joblib's reading of `n_jobs`: -1 is every core, and None is what `joblib.parallel_config` says."""
     if n_jobs is not None and (n_jobs := checks.whole("jobs", n_jobs, -4096, 4096)) == 0:
         raise InputError("jobs must not be 0; use 1 for one core, or -1 for all")
-    return joblib.effective_n_jobs(n_jobs)
+    backend, configured = _backend()
+    return backend.effective_n_jobs(n_jobs or configured)
 
 
 def describe(setup: Setup, label: str, seed: int) -> dict[str, Any]:
     """The `settings` of a result."""
     mdp, solution = setup.mdp, setup.solution
-    return {
+    further = {
+        "notes": model_notes(mdp),
+        "history": 0 if setup.past is None else int((setup.past.next_state >= 0).sum()),
+    }
+    return {name: value for name, value in further.items() if value} | {
         "learner": label,
         "options": setup.learner.options(),
         "horizon": setup.horizon,
@@ -48,11 +69,22 @@ def describe(setup: Setup, label: str, seed: int) -> dict[str, Any]:
     }
 
 
-def prepare(mdp: Any, learner: Any, horizon: Any, runs: Any, checkpoints: Any, engine: str) -> Setup:
+def prepare(
+    mdp: ModelLike,
+    learner: object,
+    horizon: float,
+    runs: float,
+    checkpoints: Checkpoints,
+    engine: str,
+    history: Source | None = None,
+) -> Setup:
     """Check the arguments of `simulate`, and that one job fits in memory."""
     runs = checks.whole("runs", runs, 1, MAX_RUNS)
     times = checkpoint_times(checkpoints, checks.whole("horizon", horizon))
-    setup = Setup(models.make(mdp), learners.make(learner), times, engine)
+    model = models.make(mdp)
+    setup = Setup(
+        model, learners.make(learner), times, engine, None if history is None else read_history(history, model)
+    )
     _jobs_that_fit(setup, runs, 1)
     return setup
 
@@ -63,25 +95,48 @@ def _jobs_that_fit(setup: Setup, runs: int, jobs: int) -> int:
 
 
 def simulate(
-    mdp: Any,
-    learner: Any,
+    mdp: ModelLike,
+    learner: object,
     horizon: float = 6000,
     runs: int = 30,
     seed: int = 0,
     n_jobs: int | None = -1,
-    checkpoints: Any = 200,
+    checkpoints: Checkpoints = 200,
     engine: str = "auto",
     progress: bool | None = None,
+    history: Source | None = None,
 ) -> Result:
     """Run a learner on a model. Run i depends on the arguments and i alone, not on `runs`, `n_jobs` or the backend.
 
-    mdp: a model, a spec or a path. learner: an object or a spec.
-    checkpoints: a list of times, or a count, half spaced evenly and half geometrically. The last is the horizon.
-    engine: "step", "leap" or "auto". All three give the same distribution, by different random draws.
-    progress: show a bar once the work has lasted two seconds. Default: on a terminal.
+    Parameters
+    ----------
+    mdp : PeriodicMDP, spec or path
+    learner : spec or object
+    horizon, runs, seed : int
+        The horizon may be written like 1e9.
+    n_jobs : int or None
+        As in joblib, which uses threads unless `joblib.parallel_config` says otherwise.
+    checkpoints : list of times, or a count
+        Half of a count are spaced evenly and half geometrically. The last is always the horizon.
+    engine : "auto", "step" or "leap"
+        All three give the same distribution, by different random draws.
+    progress : bool, optional
+        Show a bar once the work has lasted two seconds. Default: on a terminal.
+    history : log, optional
+        The learner starts from its counts. The clock, the start, `visits` and regret are as without it.
+
+    Returns
+    -------
+    Result
+
+    Examples
+    --------
+    >>> result = fp.simulate("cosine:period=15", "pucrl2", horizon=1e9, runs=3, checkpoints=10)
+    >>> result.regret.shape, result.periods.tolist()
+    ((3, 10), [15, 15, 15])
     """
     seed, jobs = checks.whole("seed", seed, 0, MAX_SEED), count_jobs(n_jobs)
-    setup = prepare(mdp, learner, horizon, runs, checkpoints, engine)
+    setup = prepare(mdp, learner, horizon, runs, checkpoints, engine, history)
     runs = int(runs)
     jobs = _jobs_that_fit(setup, runs, min(jobs, runs))
     settings = describe(setup, learner if isinstance(learner, str) else setup.learner.spec, seed)
@@ -90,16 +145,20 @@ def simulate(
     options: dict[str, Any] = {"unit": " steps", "unit_scale": True, "delay": 2, "leave": False, "disable": hidden}
     with tqdm(desc=settings["learner"], total=float(runs * setup.horizon), **options) as bar:
         result = join(setup.times, _play_blocks(Player(setup), seed, runs, jobs, bar), settings)
-    if result.capped.any():
-        warnings.warn(next(note for note in result.notes() if "its cap" in note), RuntimeWarning, stacklevel=2)
+    warn_of_caps(result)
     return result
+
+
+def warn_of_caps(result: Result) -> None:
+    if result.capped.any():
+        warnings.warn(next(note for note in result.notes() if "its cap" in note), RuntimeWarning, stacklevel=3)
 
 
 def _play_blocks(player: Player, seed: int, runs: int, jobs: int, bar: tqdm) -> list[dict[str, Array]]:
     if jobs == 1:
         return [player.play(seed, range(runs), None if bar.disable else bar.update)]
 
-    backend = joblib.parallel.get_active_backend(prefer="threads")[0]
+    backend = _backend()[0]
     abandoned, counting = threading.Event(), threading.Lock()
 
     def watch(steps: int) -> None:
@@ -114,8 +173,8 @@ def _play_blocks(player: Player, seed: int, runs: int, jobs: int, bar: tqdm) -> 
     parts = np.array_split(np.arange(runs), min(runs, jobs * _BLOCKS_PER_JOB))
     blocks = []
     try:
-        tasks = (joblib.delayed(player.play)(seed, part, shared) for part in parts)
-        for block in joblib.Parallel(jobs, prefer="threads", return_as=mode)(tasks):
+        tasks = (joblib.delayed(player.play)(seed, part.tolist(), shared) for part in parts)
+        for block in joblib.Parallel(jobs, prefer="threads" if shared else None, return_as=mode)(tasks):
             blocks.append(block)
             if not shared:
                 bar.update(len(block["episodes"]) * player.setup.horizon)

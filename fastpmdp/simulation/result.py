@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -11,10 +11,13 @@ import numpy as np
 from ..core.checks import InputError
 from ..core.files import PathLike, read_npz, write_npz
 from ..core.jit import Array
+from ..learners import REGISTRY
 
 FORMAT = 1
 CURVES = ("reward", "regret", "gap_regret")
-PER_RUN = (*CURVES, "episodes", "visits", "informed", "capped")
+PER_RUN = (*CURVES, "episodes", "visits", "informed", "capped", "periods", "misfit")
+_LATER = ("periods", "misfit")  # which release 0.1.0 did not store
+LINEAR = 0.9  # an exponent in T above this counts as still linear
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -28,6 +31,8 @@ class Result:
     episodes [run], visits [run, n, s, a]: counts at the horizon.
     informed [run]: the largest share of pairs whose transition data a plan used; NaN where that does not apply.
     capped [run]: plans that reached the planner's cap.
+    periods [run]: the period that the learner modelled at the horizon.
+    misfit [run]: it sought the period, and the evidence refuted every one that it could try.
     settings: the arguments, facts about the model, its hash and the package version.
     """
 
@@ -40,13 +45,38 @@ class Result:
     informed: Array
     capped: Array
     settings: dict[str, Any]
+    periods: Array = field(default_factory=lambda: np.empty(0, np.int64))
+    misfit: Array = field(default_factory=lambda: np.empty(0, bool))
 
-    learner = property(lambda self: self.settings["learner"], doc="The spec as given")
-    gain = property(lambda self: self.settings["gain"])
-    model_hash = property(lambda self: self.settings["model_hash"])
-    version = property(lambda self: self.settings["version"])
-    horizon = property(lambda self: int(self.times[-1]))
-    runs = property(lambda self: len(self.episodes))
+    def __post_init__(self) -> None:
+        if self.periods.size == 0:
+            vars(self).update(_earlier(self.runs, self.settings))
+
+    @property
+    def learner(self) -> str:
+        """The spec as given."""
+        return self.settings["learner"]
+
+    @property
+    def gain(self) -> float:
+        return self.settings["gain"]
+
+    @property
+    def model_hash(self) -> str:
+        return self.settings["model_hash"]
+
+    @property
+    def version(self) -> str:
+        """The release that made the runs."""
+        return self.settings["version"]
+
+    @property
+    def horizon(self) -> int:
+        return int(self.times[-1])
+
+    @property
+    def runs(self) -> int:
+        return len(self.episodes)
 
     @property
     def vacuous(self) -> Array:
@@ -66,7 +96,27 @@ class Result:
                 f"The planner of {self.learner} reached its cap in {self.capped.sum()} episodes, which played "
                 "the policy of its last sweep. Raise max_sweeps."
             )
-        return notes + model_notes(self.settings["unreachable"], self.settings["transient"])
+        if misfit := int(self.misfit.sum()):
+            notes.append(
+                f"No period up to max_period fits the data in {misfit} of {self.runs} runs, so {self.learner} "
+                "planned with a wrong one. Raise max_period."
+            )
+        if (exponent := self._late_exponent()) > LINEAR:
+            notes.append(
+                f"The regret of {self.learner} is still linear at the horizon: it grows as t^{exponent:.2f}. "
+                "It has not learnt the best policy yet, or never will."
+            )
+        stranded = model_notes(self.settings["unreachable"], self.settings["transient"], self.learner)
+        return notes + stranded + self.settings.get("notes", [])
+
+    def _late_exponent(self) -> float:
+        """The exponent of mean gap regret in t over about the last decade, or NaN if there is none to speak of."""
+        mean, early = self.gap_regret.mean(axis=0), np.abs(np.log(10 * self.times / self.horizon)).argmin()
+        if not (self.horizon / 100 <= self.times[early] <= self.horizon / 2 and self.times[early] >= 10):
+            return np.nan
+        if not (mean[early] > 0 and mean[-1] > 1e-11 * self.horizon * self.settings.get("bias_span", 0)):
+            return np.nan
+        return float(np.log(mean[-1] / mean[early]) / np.log(self.horizon / self.times[early]))
 
     def __repr__(self) -> str:
         mean = self.regret[:, -1].mean()
@@ -78,34 +128,67 @@ class Result:
         write_npz(Path(path), FORMAT, arrays | {"settings": json.dumps(self.settings)})
 
 
-def model_notes(unreachable: int, transient: int) -> list[str]:
+def model_notes(unreachable: int, transient: int, learner: str = "") -> list[str]:
     """A warning for a model in which not every (phase, state) can be reached from every other."""
     kinds = [f"{unreachable} unreachable (phase, state)"] * bool(unreachable)
     kinds += [f"{transient} (phase, state) that can be left with no way back"] * bool(transient)
-    chased = "Optimistic learners may chase them for ever, and then have linear regret and slow plans."
+    chased = "Optimistic learners may chase them for ever, and then have linear regret."
+    if unreachable and "tucrl" not in learner.lower():
+        chased += " TUCRL (ptucrl) does not chase unreachable ones."
     return [f"The model has {', and '.join(kinds)}. {chased}"] if kinds else []
+
+
+def _earlier(runs: int, settings: dict[str, Any]) -> dict[str, Array]:
+    """The arrays that release 0.1.0 did not store. Its learners were all told their period."""
+    name, _, rest = settings.get("learner", "").partition(":")
+    built_in = REGISTRY.get(name.strip().lower()) if "=" in rest.partition(":")[0] or not rest else None
+    period = settings.get("options", {}).get("period") or (
+        1 if built_in and built_in.blind else settings.get("period", 0)
+    )
+    return {"periods": np.full(runs, period if isinstance(period, int) else 0), "misfit": np.zeros(runs, bool)}
+
+
+def _complete(block: Any, settings: dict[str, Any]) -> dict[str, Array]:
+    names = block.keys() if isinstance(block, dict) else block.dtype.names
+    return _earlier(len(block["episodes"]), settings) | {name: block[name] for name in PER_RUN if name in names}
 
 
 def join(times: Array, blocks: Iterable[Any], settings: dict[str, Any]) -> Result:
     """One result from blocks of runs, each of which gives its per-run arrays by name."""
-    blocks = list(blocks)
+    blocks = [_complete(block, settings) for block in blocks]
     arrays = {name: np.concatenate([block[name] for block in blocks]) for name in PER_RUN}
     return Result(times=np.array(times), settings=settings | {"runs": len(arrays["episodes"])}, **arrays)
 
 
 def load(path: PathLike) -> Result:
-    """Read what `Result.save` wrote."""
+    """Read what `Result.save` wrote, in this release or an earlier one.
+
+    Parameters
+    ----------
+    path : path of an .npz
+
+    Returns
+    -------
+    Result
+
+    Examples
+    --------
+    >>> fp.simulate("cosine", "pucrl2", horizon=100, runs=2).save("result.npz")
+    >>> fp.load("result.npz").runs
+    2
+    """
     if not Path(path).is_file():
         raise InputError(f"no such result file: {path}")
     try:
         arrays = read_npz(Path(path), FORMAT)
-        if missing := [name for name in ("times", *PER_RUN, "settings") if name not in arrays]:
+        if missing := [name for name in ("times", *PER_RUN, "settings") if name not in (*arrays, *_LATER)]:
             raise InputError(f"not a result: it has no array {missing[0]!r} (for a model, use load_model)")
-        result = Result(settings=json.loads(str(arrays["settings"])), **{k: arrays[k] for k in ("times", *PER_RUN)})
+        stored = {name: arrays[name] for name in ("times", *PER_RUN) if name in arrays}
+        result = Result(settings=json.loads(str(arrays["settings"])), **stored)
         if any(arrays[name].shape != (result.runs, result.times.size) for name in CURVES):
             raise InputError("its curves do not match its runs and times")
     except InputError as error:
         raise type(error)(f"{path}: {error}") from error
-    except (ValueError, TypeError) as error:
+    except (ValueError, TypeError, AttributeError) as error:
         raise InputError(f"{path}: not a readable result ({error})") from error
     return result

@@ -3,7 +3,7 @@
 import math
 import threading
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,21 +11,28 @@ import numpy as np
 from ..core import checks, rng
 from ..core.checks import InputError
 from ..core.jit import Array, frozen, record
-from ..engines.chain import NEVER, STEP_COST, new_chain
-from ..engines.episode import FINISHED, LEAP, Run, new_ledger
-from ..engines.layout import measure, new_layout, new_scores
+from ..engines.chain import NEVER, STEP_COST
+from ..engines.engine import Engine, Needs, Pace, World
+from ..engines.episode import ENDED, FINISHED, LEAP
+from ..engines.layout import measure, new_scores
 from ..engines.leap import leaping
-from ..engines.statistics import new_slots, new_statistics
+from ..engines.leap.loans import Tuning
+from ..engines.statistics import Tally
 from ..exact.optimum import Solution, solve
-from ..learners import Learner, Optimal
-from ..learners.base import DIAGNOSIS, Planning, Task
+from ..learners import Fixed, Learner, Optimal
+from ..learners.learner import DIAGNOSIS
+from ..learners.period import PeriodTest, search_bytes
+from ..models.history import Steps
 from ..models.mdp import PeriodicMDP
-from .result import PER_RUN
+from ..models.policies import as_policy
+from . import tasks
+from .result import CURVES, PER_RUN
 
 ENGINES = ("auto", "step", "leap")
 MAX_CHECKPOINTS = 10**6
 MAX_RUNS = 10**7
 MAX_SEED = 2**128
+_TESTED = 2**15  # steps that are taped at a time for the search for a period
 
 _solutions: "weakref.WeakKeyDictionary[PeriodicMDP, Solution]" = weakref.WeakKeyDictionary()
 _solving = threading.Lock()
@@ -56,36 +63,51 @@ def checkpoint_times(checkpoints: Any, horizon: int) -> Array:
 
 
 class Setup:
-    """A checked combination of model, learner, checkpoints and engine."""
+    """A checked combination of model, learner, checkpoints, engine and past steps."""
 
-    def __init__(self, mdp: PeriodicMDP, learner: Learner, times: Array, engine: str) -> None:
-        self.mdp, self.learner, self.times = mdp, learner, times
+    def __init__(
+        self, mdp: PeriodicMDP, learner: Learner, times: Array, engine: str, past: Steps | None = None
+    ) -> None:
+        self.mdp, self.learner, self.times, self.past = mdp, learner, times, past
         self.engine = checks.choice("engine", engine, ENGINES)
         self.horizon = int(times[-1])
-        self.shape = (learner.modelled_period(mdp.period), mdp.n_states, mdp.n_actions)
+        period = learner.modelled_period(mdp.period)
+        self.seeks = period is None
+        self.shape = (period or learner.search()[0], mdp.n_states, mdp.n_actions)  # the largest that it may use
         self.history = learner.history(self.shape, self.horizon)
-        if self.history and engine == "leap":
-            raise InputError(
-                f"{learner.spec} cannot leap: its sliding window needs the order of events; use engine step or auto"
-            )
-        self.nodes, self.cells = measure(mdp, self.shape[0], learner.mixed)
+        self.steps_only = bool(self.history or learner.stepwise())
+        if self.steps_only and engine == "leap":
+            why = "its sliding window needs the order of events" if self.history else "it learns at every step"
+            raise InputError(f"{learner.spec} cannot leap: {why}; use engine step or auto")
+        periods = [period] if period else range(1, self.shape[0] + 1)
+        longest = mdp.period if learner.stepwise() else max(periods, key=lambda m: math.lcm(m, mdp.period))
+        self.nodes, self.cells = measure(mdp, longest)
         self.solution = solution_of(mdp)  # travels to a worker, whose own could differ in the last digit
+        self.periods = tasks.possible_periods(mdp, self.solution.reachable, periods, learner.spec)
+        if past is not None:
+            tasks.check_past(past, learner, periods)
+        # Only here does a learner get anything from the model: the policy that it is to follow.
+        self.acting = Fixed(self.solution.policy) if isinstance(learner, Optimal) else learner
+        if isinstance(learner, Fixed):
+            self.acting = Fixed(as_policy(mdp, learner.policy))
         # Auto steps at first, for long enough that setting up the leap engine is a small loss at worst.
         self.leap_from = 0 if engine == "leap" else int(25 * leaping.RETURN_COST) + 50 * self.cells
-        if engine == "step" or self.history or self.horizon <= self.leap_from:
+        if engine == "step" or self.steps_only or self.horizon <= self.leap_from:
             self.leap_from = NEVER
 
     def run_bytes(self) -> int:
         """The working memory of one run, at most."""
         mdp, pairs = self.mdp, math.prod(self.shape)
         entries = min(pairs * mdp.n_states, mdp.matrix.nnz * self.nodes // (mdp.period * mdp.n_states))
-        leaps = 64 * leaping.capacity(self.cells) if self.leap_from < NEVER else 0
-        tables = 40 * self.cells + 64 * self.nodes + 100 * pairs + 64 * entries + 24 * self.history
-        return tables + leaps + self.learner.memory(self.shape) + self.result_bytes()
+        leaps = 40 * leaping.capacity(self.cells) if self.leap_from < NEVER else 0
+        tables = 40 * self.cells + 64 * self.nodes + 100 * pairs + 64 * entries + 64 * self.history
+        kinds = min(mdp.matrix.nnz, mdp.n_states**2 * mdp.n_actions, self.horizon)
+        search = search_bytes(*self.shape[1:], self.shape[0], kinds) if self.seeks else 0
+        return tables + leaps + search + self.learner.memory(self.shape) + self.result_bytes()
 
     def result_bytes(self) -> int:
         """The size of one run's results."""
-        return 8 * (3 * self.times.size + self.mdp.rewards.size + 3)
+        return 8 * (3 * self.times.size + self.mdp.rewards.size + 5)
 
 
 class Stopped(Exception):
@@ -95,67 +117,107 @@ class Stopped(Exception):
 class Player:
     """The read-only tables of a `Setup`, from which any number of threads can play runs."""
 
-    def __init__(self, setup: Setup, tuning: leaping.Tuning | None = None) -> None:
-        mdp, learner, solution = setup.mdp, setup.learner, setup.solution
-        self.setup = setup
-        self.layout = new_layout(mdp, setup.shape[0], learner.mixed)
-        self.scores = new_scores(mdp, solution.gain, solution.gaps)
-        self.slots = new_slots(mdp, setup.shape[0])
-        self.policy = solution.policy.ravel() if isinstance(learner, Optimal) else np.zeros(math.prod(setup.shape[:2]))
-        self.tabled = learner.tabled and math.prod(setup.shape) * mdp.n_states <= 4 * self.slots.first[-1]
-        self.tuning = tuning or leaping.Tuning()
-        self.shortest_leap = 1 if setup.engine == "leap" else int(4 * leaping.RETURN_COST / STEP_COST)
+    def __init__(self, setup: Setup, tuning: Tuning | None = None) -> None:
+        self.setup, learner = setup, setup.acting
+        self.scores = new_scores(setup.mdp, setup.solution.gain, setup.solution.gaps)
+        shortest = 1 if setup.engine == "leap" else int(4 * leaping.RETURN_COST / STEP_COST)
+        self.pace = Pace(setup.leap_from, shortest, tuning or Tuning())
+        self.needs = Needs(learner.wants_table(), setup.history or _TESTED * setup.seeks, bool(setup.history))
+        self._worlds: dict[int, tuple[World, tasks.Masks]] = {}
+        self.world(setup.periods[0])
 
-    def new_run(self, seed: int, index: int) -> tuple[Run, Task]:
-        setup, layout = self.setup, self.layout
-        moves, noise, own = rng.streams(seed, index)
-        run = Run(
-            layout,
-            new_chain(layout, self.policy.size, setup.mdp.start, moves, setup.leap_from),
-            new_ledger(layout, self.scores, frozen(setup.times), noise),
-            new_statistics(setup.shape, self.slots.first, self.tabled, setup.history),
-            self.policy.astype(np.int64),
-            setup.learner.doubling,
-            self.slots.slot,
-            np.zeros(self.slots.first[-1], np.int32),
-            self.shortest_leap,
-        )
-        return run, Task(setup.shape, setup.horizon, own)
+    def world(self, period: int) -> tuple[World, tasks.Masks]:
+        """The tables for a period, and what it allows. Two threads may both build them, which only wastes time."""
+        if (found := self._worlds.get(period)) is None:
+            setup, mdp = self.setup, self.setup.mdp
+            past = None if setup.past is None else tasks.tally(setup.past, mdp, period)
+            world = World(mdp, mdp.period if setup.acting.stepwise() else period, past)
+            found = self._worlds[period] = world, tasks.masks(mdp, setup.solution.reachable, period)
+        return found
 
-    def finish(self, run: Run, task: Task, watch: Callable[[int], None] | None = None) -> tuple[float, int]:
-        """Play a run to its horizon. Return the share of informed pairs and the number of capped plans.
+    def play(
+        self,
+        seed: int,
+        indices: Sequence[int],
+        watch: Callable[[int], None] | None = None,
+        enough: Callable[[], bool] = bool,
+    ) -> dict[str, Array]:
+        """The per-run arrays of a `Result`, for the runs with these indices, or for the first ones until `enough`.
 
         `watch` is told of the steps made since its last call, after every bounded stretch of work.
         """
-        diagnosis, clock = record(DIAGNOSIS), run.chain.clock
-        advance = self.setup.learner.start(run, task, diagnosis)
-        leaper, status, reported = None, None, 0
-        while status != FINISHED:  # every pass spends steps of the horizon or sweeps of a capped plan
-            clock["work"] = 0
-            status = advance()
-            if status == LEAP:
-                leaper = leaper or leaping.new_leaper(self.layout, run.policy.size, self.tuning)
-                leaping.leap(leaper, run.chain, self.layout)
-            if watch:
-                watch(int(clock["t"]) - reported)
-                reported = int(clock["t"])
-        judged = isinstance(self.setup.learner, Planning) and task.shape[1] > 1
-        return diagnosis["informed"] if judged else math.nan, diagnosis["capped"]
-
-    def play(
-        self, seed: int, indices: Any, watch: Callable[[int], None] | None = None, enough: Callable[[], bool] = bool
-    ) -> dict[str, Array]:
-        """The per-run arrays of a `Result`, for the runs with these indices, or for the first ones until `enough`."""
-        count, shape = len(indices), self.setup.mdp.rewards.shape
-        curves, visits = np.empty((3, count, self.setup.times.size)), np.empty((count, *shape), np.int64)
-        episodes, informed, capped = np.empty(count, np.int64), np.empty(count), np.empty(count, np.int64)
+        arrays: dict[str, Array] = {}
         for i, index in enumerate(indices):
-            run, task = self.new_run(seed, int(index))
-            informed[i], capped[i] = self.finish(run, task, watch)
-            curves[:, i], visits[i] = run.ledger.curves, run.ledger.visits.reshape(shape)
-            episodes[i] = run.chain.clock["episodes"]
+            game, reported = Game(self, seed, int(index)), 0
+            while game.advance() != FINISHED:  # every pass spends steps of the horizon or sweeps of a capped plan
+                if watch:
+                    watch(game.engine.t - reported)
+                    reported = game.engine.t
+            if watch:
+                watch(game.engine.t - reported)
+            for name, value in game.outcome().items():
+                if i == 0:
+                    arrays[name] = np.empty((len(indices), *value.shape), value.dtype)
+                arrays[name][i] = value
             if enough():
-                count = i + 1
-                break
-        arrays = (*curves, episodes, visits, informed, capped)
-        return {name: array[:count] for name, array in zip(PER_RUN, arrays, strict=True)}
+                return {name: array[: i + 1] for name, array in arrays.items()}
+        return arrays
+
+
+class Game:
+    """One run: an engine, a learner and, if that is not told the period, the search for it."""
+
+    def __init__(self, player: Player, seed: int, index: int, logged: bool = False) -> None:
+        setup, self.player, streams = player.setup, player, rng.streams(seed, index)
+        self.engine = Engine(player.scores, frozen(setup.times), setup.mdp.start, streams, player.pace, logged)
+        self.actor, self.stream = setup.acting.actor(streams[2]), streams[2]
+        self.diagnosis, self.search = record(DIAGNOSIS, informed=math.nan), None
+        self.tests_until = 0
+        if setup.seeks:
+            self.search = PeriodTest(*setup.shape[1:], *setup.acting.search(), setup.periods)
+            self.engine.clock["pausing"] = 1
+        self._turn_to(setup.periods[0], None)
+
+    def _turn_to(self, period: int, tested: Tally | None) -> None:
+        setup, (world, masks), self.period = self.player.setup, self.player.world(period), period
+        self.engine.enter(world, self.player.needs, tasks.merged(tested, world.history))
+        self.actor.attach(self.engine, tasks.new_task(setup.mdp, masks, setup.horizon, self.stream), self.diagnosis)
+        self.between = True
+
+    def advance(self) -> int:
+        """Do a bounded amount of work, and return a status of `engines.episode.play`."""
+        engine = self.engine
+        engine.clock["work"] = 0
+        status = self._seek(self.search) if self.search else self.actor.advance()
+        if status == LEAP:
+            engine.leap()
+        return status
+
+    def _seek(self, search: PeriodTest) -> int:
+        """Play as usual, but judge the candidates before each episode, and tape its first stretch for them."""
+        engine, clock, start = self.engine, self.engine.clock, self.engine.t
+        if self.between:
+            if search.judge() != self.period:
+                self._turn_to(search.period, search.tally())
+            self.tests_until, self.between = search.tests_until(start), False
+        pause = int(clock["pause_at"])
+        if start >= self.tests_until:
+            status = self.actor.advance()
+        elif clock["playing"]:
+            clock["pause_at"] = min(pause, self.tests_until, start + _TESTED)
+            status = engine.play(taped=True)
+            search.add(engine.stats.tape, start, engine.t)
+        else:
+            clock["pause_at"] = start  # plan, and come back before the first step
+            status = self.actor.advance()
+        clock["pause_at"], self.between = pause, status == ENDED
+        return status
+
+    def outcome(self) -> dict[str, Array]:
+        """The run's part of each per-run array of a `Result`."""
+        ledger, diagnosis = self.engine.ledger, self.diagnosis
+        visits = ledger.visits.reshape(self.player.setup.mdp.rewards.shape)
+        counts = (self.engine.clock["episodes"], visits, diagnosis["informed"], diagnosis["capped"])
+        found = (self.period, bool(self.search and self.search.misfit))
+        values = (*(getattr(ledger, name) for name in CURVES), *counts, *found)
+        return {name: np.asarray(value) for name, value in zip(PER_RUN, values, strict=True)}

@@ -24,7 +24,17 @@ from typing import Any
 import numpy as np
 
 from ..core.checks import InputError, shown
-from ..core.files import NewerFormatError, PathLike, atomic, check_version, discard, patiently, read_member, reading_npz, write_npz
+from ..core.files import (
+    NewerFormatError,
+    PathLike,
+    atomic,
+    check_version,
+    discard,
+    patiently,
+    read_member,
+    reading_npz,
+    write_npz,
+)
 from ..core.jit import Array
 
 FORMAT = 2

@@ -9,237 +9,253 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ...core.counts import SCRATCH_ROWS, poissons
 from ...core.jit import Array, Record, fields, helper, inline, record
-from ...core.rng import below, binomial
-from ..chain import STEP_COST, Chain, can_play, draw, next_phase, spend
-from ..layout import ONE, Layout
-from ..step.stepping import step
+from ...core.rng import below, binomial, bits62, sfc64
+from ..chain import STEP_COST, Chain, can_play, spend
+from ..layout import ONE, Layout, entry_for, next_phase, phase_of
 
-BINOMIAL_COST = 12 * STEP_COST
-_DRAWS_PER_BINOMIAL = 10
+# Rough nanoseconds for one kind's share of a batch, and for one card. They decide which way a batch is drawn.
+BINOMIAL_COST, POISSON_COST, CARD_COST = 45.0, 15.0, 2.0
 _MAX_SPLITS = 10_000  # each split leaves about the square root of the mismatch before it
 
+# logged: words in the log. pooled: rows of the pool in use. fresh: its last used row. free: its list of freed rows.
 _STATE = fields("logged pooled fresh free")
-_KIND, _COUNT, _LAST, _NEXT = range(4)
-_NODE = _NEXT
+# A row of the pool is an urn's cards of one kind. `last` marks the urn's last row, and `below` leads down the stack.
+_ROW = fields("kind count last below")
 
 
 class Cards(NamedTuple):
-    """A heap is some cards of one kind: (entry of the row, count, whether it ends its batch, link)."""
+    """The log holds the batches of this leap, oldest first. A batch is its words, and then its `label`."""
 
-    state: Record  # heaps in the log and in urns; the pool's first unused row, and its list of freed ones
-    log: Array  # int64[capacity, 4] what this leap has turned, oldest first; the link is the node
-    pool: Array  # int64[capacity + 1, 4] the urns; the link is the heap below, and row 0 stands for none
-    top: Array  # int64[L·S]
-    tally: Array  # int64[longest row]
+    state: Record
+    log: Array  # int64[capacity]
+    pool: Array  # _ROW[capacity + 1]; row 0 stands for none
+    top: Array  # int64[L·S] each stack's first row
+    scratch: Array
     withheld: Array  # int64[L·S] budgets, while `step_on` hides them
 
 
+class Batch(NamedTuple):
+    cards: int
+    words: int
+    counted: bool  # its words are a count for each kind, and not the kind of each card
+
+
 def new_cards(layout: Layout, capacity: int) -> Cards:
-    log, pool = np.empty((capacity, 4), np.int64), np.empty((capacity + 1, 4), np.int64)
-    tally = np.zeros(np.diff(layout.first).max(), np.int64)
-    top, withheld = np.zeros((2, layout.link.size), np.int64)
-    return Cards(record(_STATE), log, pool, top, tally, withheld)
+    scratch = np.zeros((SCRATCH_ROWS, np.diff(layout.first).max()), np.int64)
+    top, withheld = np.zeros((2, layout.site.size), np.int64)
+    return Cards(record(_STATE), np.empty(capacity, np.int64), np.empty(capacity + 1, _ROW), top, scratch, withheld)
+
+
+@inline
+def label(node: int, batch: Batch) -> int:
+    return node << 33 | batch.words << 1 | batch.counted
+
+
+@inline
+def drop_urns(cards: Cards) -> None:
+    """Forget the unused cards. That is unbiased only at the end of an episode, which they did not decide."""
+    for node in range(cards.top.size if cards.state.pooled else 0):
+        cards.top[node] = 0
+    cards.state.pooled = cards.state.fresh = cards.state.free = 0
+
+
+@inline
+def _has_room(cards: Cards, words: int) -> bool:
+    """Whether these words fit, and with them the whole log if it must be put back."""
+    return cards.state.logged + cards.state.pooled + words < cards.log.size
 
 
 @helper
-def drop_urns(cards: Cards) -> None:
-    """Forget the unused cards. That is unbiased only at the end of an episode, which they did not decide."""
-    cards.state.pooled = cards.state.fresh = cards.state.free = 0
-    for node in range(cards.top.size):
-        cards.top[node] = 0
-
-
-@inline
-def _has_room(cards: Cards, heaps: int) -> bool:
-    """Whether these heaps fit, and with them the whole log if it must be put back."""
-    return cards.state.logged + cards.state.pooled + heaps <= len(cards.log)
-
-
-@inline
-def _push(cards: Cards, node: int, kind: int, count: int, last: int) -> None:
-    state, pool = cards.state, cards.pool
-    heap = state.free
-    if heap:
-        state.free = pool[heap, _NEXT]
+def _push(cards: Cards, node: int, kind: int, count: int, last: bool) -> None:
+    state, at = cards.state, cards.state.free
+    if at:
+        state.free = cards.pool[at].below
     else:
-        heap = state.fresh = state.fresh + 1
-    pool[heap, _KIND], pool[heap, _COUNT], pool[heap, _LAST], pool[heap, _NEXT] = kind, count, last, cards.top[node]
-    cards.top[node] = heap
+        at = state.fresh = state.fresh + 1
+    row = cards.pool[at]
+    row.kind, row.count, row.last, row.below = kind, count, last, cards.top[node]
+    cards.top[node] = at
     state.pooled += 1
 
 
-@inline
-def _size(pool: Array, heap: int) -> int:
-    """The number of cards in the urn that starts at `heap`."""
-    size = pool[heap, _COUNT]
-    while not pool[heap, _LAST]:
-        heap = pool[heap, _NEXT]
-        size += pool[heap, _COUNT]
+@helper
+def _size(pool: Array, at: int) -> int:
+    """The number of cards in the urn that starts at this row."""
+    size = pool[at].count
+    while not pool[at].last:
+        at = pool[at].below
+        size += pool[at].count
     return size
 
 
 @helper
 def _pop(cards: Cards, node: int) -> None:
     """Remove a node's top urn, and those below it that a split has left empty."""
-    state, pool = cards.state, cards.pool
-    done = False
+    state, pool, done = cards.state, cards.pool, False
     while not done:
-        heap = cards.top[node]
-        below_it = cards.top[node] = pool[heap, _NEXT]
-        done = pool[heap, _LAST] != 0 and (below_it == 0 or _size(pool, below_it) > 0)
-        pool[heap, _NEXT], state.free = state.free, heap
+        at = cards.top[node]
+        under = cards.top[node] = pool[at].below
+        done = pool[at].last != 0 and (under == 0 or _size(pool, under) > 0)
+        pool[at].below, state.free = state.free, at
         state.pooled -= 1
 
 
-@inline
+@helper
 def _turn_one(cards: Cards, rng: Array, node: int) -> int:
     """The next card of a node's top urn."""
-    pool, heap = cards.pool, cards.top[node]
-    size = _size(pool, heap)
+    pool, at = cards.pool, cards.top[node]
+    size = _size(pool, at)
     pick = below(rng, size)
-    while pick >= pool[heap, _COUNT]:
-        pick -= pool[heap, _COUNT]
-        heap = pool[heap, _NEXT]
-    pool[heap, _COUNT] -= 1
+    while pick >= pool[at].count:
+        pick -= pool[at].count
+        at = pool[at].below
+    pool[at].count -= 1
     if size == 1:
         _pop(cards, node)
-    return pool[heap, _KIND]
+    return pool[at].kind
 
 
 @helper
-def _split(cards: Cards, rng: Array, node: int, wanted: int, size: int) -> None:
-    """Cut the top urn in two, with about `wanted` cards above.
+def _turn_urn(cards: Cards, rng: Array, node: int, wanted: int, length: int) -> Batch:
+    """Turn some of the `wanted` cards from the top urn: all of it, once splits have made it small enough.
 
-    Give each card a uniform position in [0, 1]: those before wanted/size are a binomial share of each kind.
+    A split gives each card a uniform position in [0, 1]. Those before wanted/size are a binomial share of each kind.
     """
-    pool, heap, moved, last = cards.pool, cards.top[node], 0, 0
-    while not last:
-        share = binomial(rng, pool[heap, _COUNT], float(wanted), float(size - wanted))
-        if share > 0:
-            pool[heap, _COUNT] -= share
-            _push(cards, node, pool[heap, _KIND], share, moved == 0)
-            moved += share
-        last, heap = pool[heap, _LAST], pool[heap, _NEXT]
-
-
-@inline
-def _note(cards: Cards, node: int, kind: int, count: int, last: int) -> None:
-    entry = cards.log[np.uint64(cards.state.logged)]
-    entry[_KIND], entry[_COUNT], entry[_LAST], entry[_NODE] = kind, count, last, node
-    cards.state.logged += 1
-
-
-@helper
-def _turn_urns(cards: Cards, rng: Array, node: int, count: int, length: int) -> int:
-    """Log up to `count` cards from a node's urns. Return how many are still wanted, or -1 if the log is full."""
-    pool = cards.pool
-    for _ in range(_MAX_SPLITS + cards.state.pooled):
-        heap = cards.top[node]
-        if count == 0 or heap == 0:
-            return count
-        if not _has_room(cards, length):
-            return -1
-        size = _size(pool, heap)
-        if size <= count:
-            last = 0
+    pool, words = cards.pool, cards.log[cards.state.logged :]
+    for _ in range(_MAX_SPLITS):
+        if not _has_room(cards, 2 * length):
+            return Batch(-1, 0, False)
+        at, last, moved = cards.top[node], 0, 0
+        size = _size(pool, at)
+        if size <= wanted:
+            for j in range(length):
+                words[j] = 0
             while not last:
-                if pool[heap, _COUNT]:
-                    _note(cards, node, pool[heap, _KIND], pool[heap, _COUNT], 0)
-                last, heap = pool[heap, _LAST], pool[heap, _NEXT]
-            cards.log[cards.state.logged - 1, _LAST] = 1
+                words[pool[at].kind] += pool[at].count
+                last, at = pool[at].last, pool[at].below
             _pop(cards, node)
-            count -= size
-        elif count <= 2:
-            _note(cards, node, _turn_one(cards, rng, node), 1, 1)
-            count -= 1
-        else:
-            _split(cards, rng, node, count, size)
+            return Batch(size, length, True)
+        if wanted <= 2:
+            words[0] = _turn_one(cards, rng, node)
+            return Batch(1, 1, False)
+        while not last:
+            share = binomial(rng, pool[at].count, float(wanted), float(size - wanted))
+            if share > 0:
+                pool[at].count -= share
+                _push(cards, node, pool[at].kind, share, moved == 0)
+                moved += share
+            last, at = pool[at].last, pool[at].below
     raise RuntimeError("splitting an urn reached its cap")
 
 
 @inline
-def turn(cards: Cards, chain: Chain, layout: Layout, node: int, count: int) -> bool:
-    """Turn a node's next `count` cards into the log. Return False, having turned fewer, if the log is full."""
-    row, rng = chain.row[node], chain.rng
-    first = layout.first[row]
-    length = layout.first[row + 1] - first
-    if cards.top[node]:
-        chain.clock.work += BINOMIAL_COST * min(count, 4 * length)
-        count = _turn_urns(cards, rng, node, count, length)
-    if count <= 0 or not _has_room(cards, length):
-        return count == 0
-    if count <= length:
-        for _ in range(count):
-            _note(cards, node, draw(rng, layout, node, row), 1, 1)
-        return True
-    if count < _DRAWS_PER_BINOMIAL * (length - 1):
-        chain.clock.work += STEP_COST * count
-        for _ in range(count):
-            cards.tally[np.uint64(draw(rng, layout, node, row))] += 1
-        for j in range(length):
-            if cards.tally[j]:
-                _note(cards, node, j, cards.tally[j], 0)
-                cards.tally[j] = 0
-    else:
-        chain.clock.work += BINOMIAL_COST * (length - 1)
-        rest = ONE
-        for j in range(length):  # a multinomial, as each kind's binomial share of what the kinds before it left
-            rest -= layout.weight[first + j]
-            share = binomial(rng, count, float(layout.weight[first + j]), float(rest))
-            if share:
-                _note(cards, node, j, share, 0)
-                count -= share
-    cards.log[cards.state.logged - 1, _LAST] = 1
-    return True
+def _tally_cards(rng: Array, layout: Layout, node: int, row: int, count: int, tally: Array) -> None:
+    threshold, alias, shift = (
+        layout.threshold[layout.table[row] :],
+        layout.alias[layout.table[row] :],
+        layout.shift[node],
+    )
+    a, b, c, counter = rng[0], rng[1], rng[2], rng[3]
+    for _ in range(count):
+        word, a, b, c, counter = sfc64(a, b, c, counter)
+        random = np.int64(word >> np.uint64(2))
+        j = random >> (shift & 63)
+        tally[np.uint64(j ^ ((j ^ alias[np.uint64(j)]) & ((threshold[np.uint64(j)] - (random + 1)) >> 63)))] += 1
+    rng[0], rng[1], rng[2], rng[3] = a, b, c, counter
 
 
 @inline
-def logged(cards: Cards, i: int) -> tuple[int, int]:
-    """The kind and count of heap i in the log."""
-    return cards.log[np.uint64(i), _KIND], cards.log[np.uint64(i), _COUNT]
+def turn(cards: Cards, chain: Chain, layout: Layout, node: int, wanted: int, roughly: bool) -> Batch:
+    """Turn a batch of a node's next cards into the log's free end. Its `cards` is -1 if the log is full.
+
+    From an urn it holds at most `wanted` cards. From fresh ones it holds that many or, if `roughly` is allowed and
+    is cheaper, a Poisson number with that mean, whose kinds are then independent Poisson counts.
+    """
+    row, rng, words = chain.row[np.uint64(node)], chain.rng, cards.log[cards.state.logged :]
+    first = layout.first[np.uint64(row)]
+    length = layout.first[np.uint64(row + 1)] - first
+    if cards.top[np.uint64(node)]:
+        chain.clock.work += BINOMIAL_COST * min(wanted, 4 * length)
+        return _turn_urn(cards, rng, node, wanted, length)
+    if not _has_room(cards, length):
+        return Batch(-1, 0, False)
+    if wanted <= length:
+        for i in range(wanted):
+            words[i] = entry_for(layout, node, row, bits62(rng))
+        chain.clock.work += 2 * CARD_COST * wanted
+        return Batch(wanted, wanted, False)
+    singly, exactly, loosely = CARD_COST * wanted, BINOMIAL_COST * (length - 1), POISSON_COST * length + BINOMIAL_COST
+    if roughly and loosely < min(singly, exactly):
+        poissons(rng, float(wanted), layout.chance[first : first + length], words, cards.scratch)
+        wanted = 0
+        for j in range(length):
+            wanted += words[j]
+        chain.clock.work += loosely
+    elif singly < exactly:
+        for j in range(length):
+            words[j] = 0
+        _tally_cards(rng, layout, node, row, wanted, words)
+        chain.clock.work += singly
+    else:
+        rest, left = ONE, wanted
+        for j in range(length):  # a multinomial, as each kind's binomial share of what the kinds before it left
+            weight = layout.weight[np.uint64(first + j)]
+            rest -= weight
+            words[j] = binomial(rng, left, float(weight), float(rest))
+            left -= words[j]
+        chain.clock.work += exactly
+    return Batch(wanted, length, True)
 
 
 @helper
 def put_back(cards: Cards, chain: Chain, layout: Layout) -> None:
     """Undo the plays in the log, and return its batches to their stacks, last first."""
-    for i in range(cards.state.logged - 1, -1, -1):
-        node, (kind, count) = cards.log[i, _NODE], logged(cards, i)
-        spend(chain, layout, node, -count)
-        chain.hits[layout.region[node] + kind, 0] -= count
-        _push(cards, node, kind, count, cards.log[i, _LAST])
     chain.clock.work += 2 * STEP_COST * cards.state.logged
-    cards.state.logged = 0
+    while cards.state.logged:
+        mark = cards.log[cards.state.logged - 1]
+        node, words, counted, returned = mark >> 33, (mark >> 1) & (2**32 - 1), mark & 1, 0
+        cards.state.logged -= words + 1
+        for i in range(words):
+            word = cards.log[cards.state.logged + i]
+            kind, count = (i, word) if counted else (word, 1)
+            if count:
+                chain.counts[layout.region[node] + kind] -= count
+                _push(cards, node, kind, count, returned == 0)
+                returned += count
+        spend(chain, layout, node, -returned)
 
 
 @helper
-def _step_through_urns(cards: Cards, chain: Chain, layout: Layout, until: int) -> None:
+def step_through_urns(cards: Cards, chain: Chain, layout: Layout, until: int) -> None:
     """Single steps that take cards from the urns first, for as long as there are any."""
     clock = chain.clock
-    start, onward = clock.t, next_phase(layout, clock.node)
+    start, phase = clock.t, phase_of(layout, clock.node)
     while clock.t < until and cards.state.pooled and can_play(chain, layout):
         node = clock.node
         row = chain.row[node]
-        kind = _turn_one(cards, chain.rng, node) if cards.top[node] else draw(chain.rng, layout, node, row)
+        kind = _turn_one(cards, chain.rng, node) if cards.top[node] else entry_for(layout, node, row, bits62(chain.rng))
         spend(chain, layout, node, 1)
-        chain.hits[layout.region[node] + kind, 0] += 1
-        clock.node = onward + layout.successor[layout.first[row] + kind]
-        onward = onward + layout.states if onward + layout.states < chain.row.size else 0
+        chain.counts[layout.region[node] + kind] += 1
+        phase = next_phase(layout, phase)
+        clock.node = phase + layout.successor[layout.first[row] + kind]
         clock.t += 1
     clock.work += 4 * STEP_COST * (clock.t - start)
 
 
 @helper
-def step_on(cards: Cards, chain: Chain, layout: Layout, until: int) -> None:
-    """Some single steps towards t = `until`, with the cards of the urns first.
-
-    Urns can linger at rare nodes. Hiding those nodes' budgets makes the fast step engine stop before them.
-    """
-    left, nodes = chain.left, chain.row.size if cards.state.pooled else 0
-    _step_through_urns(cards, chain, layout, min(until, chain.clock.t + 256 + 4 * nodes))
-    for node in range(nodes):
+def hide_urns(cards: Cards, chain: Chain, layout: Layout, until: int) -> None:
+    """Take some steps through the urns. Those that linger at rare nodes then lose their budgets until `show_urns`,
+    which makes the fast step engine stop before them."""
+    left = chain.left
+    step_through_urns(cards, chain, layout, min(until, chain.clock.t + 256 + 4 * chain.row.size))
+    for node in range(chain.row.size):
         cards.withheld[node] = left[layout.budget[node]] if cards.top[node] else 0
         left[layout.budget[node]] -= cards.withheld[node]
-    step(chain, layout.link, layout.budget, until)
-    for node in range(nodes):
-        left[layout.budget[node]] += cards.withheld[node]
+
+
+@helper
+def show_urns(cards: Cards, chain: Chain, layout: Layout) -> None:
+    for node in range(chain.row.size):
+        chain.left[layout.budget[node]] += cards.withheld[node]

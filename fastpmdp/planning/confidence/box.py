@@ -13,6 +13,8 @@ from ...core.jit import Array, helper, inline
 from .rows import Ranking, Rows, new_ranking, rank_entries, rank_states
 
 FREE_SWEEPS = 20  # after these a selected support only grows, since selection can make the iteration cycle
+# The support: every state, the one that UCRL3 selects, or the observed successors and the best unobserved state.
+EVERY, SELECTED, OBSERVED = range(3)
 
 
 class Boxes(NamedTuple):
@@ -21,7 +23,8 @@ class Boxes(NamedTuple):
     upper: Array  # [entries]
     cap: Array  # [pairs] the upper end for an unobserved successor
     reward: Array  # [pairs] optimistic rewards
-    kappa: Array  # [1] κ / (span(u) · observed successors); negative if the support is not selected
+    kappa: Array  # [1] κ / (span(u) · observed successors)
+    select: int  # EVERY, SELECTED or OBSERVED
     added: Array  # int64[pairs] unobserved states in each support
     ranking: Ranking
     scratch: Array  # [5, S + 1], see the row names below
@@ -46,7 +49,9 @@ class Boxes(NamedTuple):
                 scratch[_RANK, i] = last - work[0, rows.state[k]]
                 scratch[_LOWER, i], scratch[_UPPER, i] = self.lower[k], self.upper[k]
             added = u.size - observed
-            if self.kappa[0] >= 0 and added > 0:
+            if self.select == OBSERVED:
+                added = min(added, 1)
+            elif self.select == SELECTED and added > 0:
                 least = max(self.added[pair] if sweep >= FREE_SWEEPS else 0, int(scratch[_RANK, 0] > 0))
                 kappa = self.kappa[0] * -worst * observed
                 added = self.added[pair] = _select(scratch, observed, self.cap[pair], least, kappa)
@@ -58,12 +63,13 @@ class Boxes(NamedTuple):
 _VALUE, _SUM, _RANK, _LOWER, _UPPER = range(5)
 
 
-def new_boxes(rows: Rows, shape: tuple[int, int, int], select: bool) -> Boxes:
+def new_boxes(rows: Rows, shape: tuple[int, int, int], select: int) -> Boxes:
     period, states, _ = shape
     lower, upper = np.zeros((2, rows.weight.size))
     cap, reward = np.ones((2, rows.total.size))
-    kappa, added = np.array([0.0 if select else -1.0]), np.zeros(rows.total.size, np.int64)
-    return Boxes(rows, lower, upper, cap, reward, kappa, added, new_ranking(period, states), np.zeros((5, states + 1)))
+    kappa, added = np.zeros(1), np.zeros(rows.total.size, np.int64)
+    scratch = np.zeros((5, states + 1))
+    return Boxes(rows, lower, upper, cap, reward, kappa, int(select), added, new_ranking(period, states), scratch)
 
 
 @helper

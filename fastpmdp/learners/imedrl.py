@@ -1,0 +1,187 @@
+"""IMED-RL (Pesquerel and Maillard 2022): play the action whose data least rule out that it is the best."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..core import checks
+from ..core.jit import Array, helper
+from .protocols import Task, compiled
+from .stepwise import Capping, Stepwise, choose
+
+VALUES = 8  # rewards that a pair tells apart; a further one is merged with the nearest, which keeps the mean
+PRECISION = 1e-3  # of the bias, as in the authors' code, until 1/√t is finer
+MAX_SWEEPS = 10**6
+_MAX_STEPS = 200  # bisection alone would need fewer than 50
+
+
+@helper
+def divergence(p: Array, z: Array) -> float:
+    """K = max over 0 <= x <= 1 of Σ p ln(1 - x z), for z = (Y - μ)/(B - μ) <= 1, by Newton's method in a bracket."""
+    low, high, x = 0.0, 1 - 1e-12, 0.0
+    for _ in range(_MAX_STEPS):
+        slope = curvature = 0.0
+        for i in range(p.size):
+            ratio = z[i] / (1 - x * z[i])
+            slope -= p[i] * ratio
+            curvature += p[i] * ratio * ratio
+        low, high = (x, high) if slope > 0 else (low, x)
+        if slope * slope <= 1e-10 * x * x * curvature * curvature * (1 - x) ** 2 or high - low < 1e-12:
+            value = 0.0
+            for i in range(p.size):
+                value += p[i] * math.log1p(-x * z[i])
+            return value
+        x += slope / curvature
+        if not low < x < high:
+            x = high - (high - low) / 8
+    raise RuntimeError("the index of IMED-RL reached its cap on steps")
+
+
+@compiled
+class IMEDAgent(Capping):
+    """Every pair starts with one pseudo-sample, with the row 1/S and the reward ½."""
+
+    def __init__(self, authors_index: bool) -> None:
+        self.authors_index = authors_index
+
+    def reset(self, task: Task, rng: np.random.Generator) -> None:
+        self.period, self.states, self.actions = shape = task.shape
+        self.allowed, self.skeleton = task.allowed, task.allowed.copy()
+        self.visits, self.reward_sums = np.zeros(shape), np.full(shape, 0.5)
+        self.counts, self.successors = np.zeros((*shape, self.states)), np.zeros((*shape, self.states), np.int32)
+        self.known = np.zeros(shape, np.int64)  # successors so far
+        self.rewards, self.weights = np.full((*shape, VALUES), 0.5), np.zeros((*shape, VALUES))
+        self.weights[..., 0] = 1
+        # Each phase's bias has the least value 0: h(m, s) + shift(m) = max over the skeleton of r + p·h(m + 1).
+        self.h, self.shift, self.mean_h = np.zeros(shape[:2]), np.zeros(self.period), np.zeros(self.period)
+        self.fresh, self.score = np.zeros(self.states), np.zeros(self.actions)
+        self.p, self.z = np.zeros((2, VALUES * self.states))
+        self.t, self.stale, self.capped = 1, True, np.zeros(1, np.int64)
+
+    def mean(self, phase: int, state: int, action: int) -> float:
+        """E[r + h(s')] under the estimates."""
+        later = phase + 1 if phase + 1 < self.period else 0
+        total = self.reward_sums[phase, state, action] + self.mean_h[later]
+        for k in range(self.known[phase, state, action]):
+            successor = self.successors[phase, state, action, k]
+            total += self.counts[phase, state, action, successor] * self.h[later, successor]
+        return total / (self.visits[phase, state, action] + 1)
+
+    def backup(self, phase: int, state: int) -> float:
+        best = -np.inf
+        for action in range(self.actions):
+            if self.skeleton[phase, state, action]:
+                best = max(best, self.mean(phase, state, action))
+        return best
+
+    def sweep(self, phase: int) -> float:
+        """Back up one phase into `fresh`. Return the largest change to its bias."""
+        for state in range(self.states):
+            self.fresh[state] = self.backup(phase, state)
+        self.shift[phase], change = self.fresh.min(), 0.0
+        for state in range(self.states):
+            self.fresh[state] -= self.shift[phase]
+            change = max(change, abs(self.fresh[state] - self.h[phase, state]))
+        return change
+
+    def solve(self) -> None:
+        """Value iteration on the skeleton, from the last bias. Phase 0 is damped, since the chain may be periodic."""
+        for _ in range(MAX_SWEEPS):
+            for phase in range(self.period - 1, -1, -1):
+                change, weight = self.sweep(phase), 1.0 if phase else 0.8
+                if phase == 0 and change <= min(PRECISION, self.t**-0.5) / 2:
+                    return
+                for state in range(self.states):
+                    self.h[phase, state] += weight * (self.fresh[state] - self.h[phase, state])
+                least = self.h[phase].min()
+                for state in range(self.states):
+                    self.h[phase, state] -= least
+                self.mean_h[phase] = self.h[phase].mean()
+        self.capped[0] += 1
+
+    def evidence(self, phase: int, state: int, action: int, best: float, top: float) -> float:
+        """K, for Y = r + h(s') with r and s' independent."""
+        later, n, size = (phase + 1) % self.period, self.visits[phase, state, action], 0
+        for k in range(VALUES):
+            share = self.weights[phase, state, action, k] / (n + 1) ** 2
+            for successor in range(self.states if share else 0):
+                self.p[size] = share * (self.counts[phase, state, action, successor] + 1 / self.states)
+                self.z[size] = (self.rewards[phase, state, action, k] + self.h[later, successor] - best) / (top - best)
+                size += 1
+        return divergence(self.p[:size], self.z[:size])
+
+    def act(self, phase: int, state: int, rng: np.random.Generator) -> int:
+        """The least n·K + ln n, where K = 0 for a best action."""
+        if self.stale:
+            self.solve()
+        top, best, least = 1 + self.h[(phase + 1) % self.period].max(), -np.inf, np.inf
+        for action in range(self.actions):
+            self.score[action] = self.mean(phase, state, action) if self.allowed[phase, state, action] else -np.inf
+            if self.score[action] > best:
+                best, least = self.score[action], self.visits[phase, state, action]
+        for action in range(self.actions):
+            n, gap = self.visits[phase, state, action], best - self.score[action]
+            index = np.inf if gap == np.inf else math.log(n) if n else -np.inf
+            if 1e-12 * top < gap < np.inf and n:
+                index += n * math.log(top) * self.authors_index
+                # K >= 2(gap/B)² by Pinsker's inequality, which often shows already that it loses to the best action.
+                beaten = least == 0 or index + 2 * n * (gap / top) ** 2 > math.log(least)
+                index = np.inf if beaten else index + n * self.evidence(phase, state, action, best, top)
+            self.score[action] = -index
+        return choose(self.score, 0.0, rng)
+
+    def observe(self, phase: int, state: int, action: int, reward: float, next_state: int) -> None:
+        pair = (phase, state, action)
+        if self.counts[pair][next_state] == 0:
+            self.successors[pair][self.known[pair]] = next_state
+            self.known[pair] += 1
+        self.counts[pair][next_state] += 1
+        self.visits[pair] += 1
+        self.reward_sums[pair] += reward
+        rewards, weights, k = self.rewards[pair], self.weights[pair], 0
+        for other in range(VALUES):
+            if rewards[k] != reward and (
+                weights[other] == 0 or abs(rewards[other] - reward) < abs(rewards[k] - reward)
+            ):
+                k = other
+            if weights[other] == 0:
+                break
+        weights[k] += 1
+        rewards[k] = reward if weights[k] == 1 else rewards[k] + (reward - rewards[k]) / weights[k]
+        enough = math.log(self.visits[phase, state].max()) ** 2
+        for other in range(self.actions):
+            self.skeleton[phase, state, other] = (
+                self.allowed[phase, state, other] and self.visits[phase, state, other] >= enough
+            )
+        # Only this node's equation has changed, so the bias stands for as long as that still holds.
+        self.t += 1
+        self.stale = abs(self.backup(phase, state) - self.shift[phase] - self.h[phase, state]) > min(
+            PRECISION, self.t**-0.5
+        )
+
+
+@dataclass(frozen=True, kw_only=True)
+class PIMEDRL(Stepwise):
+    """Indexed minimum empirical divergence, for ergodic models. index="code" adds n·ln B, as the authors' code does."""
+
+    name = "pimedrl"
+
+    index: str = "paper"
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._set("index", checks.choice, ("paper", "code"))
+
+    def memory(self, shape: tuple[int, int, int]) -> int:
+        return math.prod(shape) * (12 * shape[1] + 16 * VALUES)
+
+    def agent(self) -> IMEDAgent:
+        return IMEDAgent(self.index == "code")
+
+
+class IMEDRL(PIMEDRL):
+    """PIMEDRL blind to the period."""
+
+    name = "imedrl"
+    blind = True

@@ -1,0 +1,58 @@
+"""Optimistic Q-learning (Wei, Jafarnia-Jahromi, Luo, Sharma and Jain 2020)."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..core import checks
+from .protocols import Task, compiled
+from .stepwise import Stepwise, choose, largest
+
+
+@compiled
+class OptimisticQAgent:
+    def __init__(self, gamma: float, c: float) -> None:
+        self.gamma, self.c, self.span = gamma, c, gamma / (1 - gamma)  # H
+
+    def reset(self, task: Task, rng: np.random.Generator) -> None:
+        self.q, self.bound = np.full(task.shape, self.span), np.where(task.allowed, self.span, -np.inf)  # Q and Q̂
+        self.value, self.visits = np.full(task.shape[:2], self.span), np.zeros(task.shape)
+        self.period = task.period
+
+    def act(self, phase: int, state: int, rng: np.random.Generator) -> int:
+        return choose(self.bound[phase, state], 0.0, rng)
+
+    def observe(self, phase: int, state: int, action: int, reward: float, next_state: int) -> None:
+        """With α = (H + 1)/(H + n): Q ← (1 - α)Q + α(r + γV̂(s') + c√(H/n)), Q̂ ← min(Q̂, Q), V̂ ← max Q̂."""
+        n = self.visits[phase, state, action] = self.visits[phase, state, action] + 1
+        step, later = (self.span + 1) / (self.span + n), phase + 1 if phase + 1 < self.period else 0
+        target = reward + self.c * math.sqrt(self.span / n) + self.gamma * self.value[later, next_state]
+        q = self.q[phase, state, action] = (1 - step) * self.q[phase, state, action] + step * target
+        self.bound[phase, state, action] = min(self.bound[phase, state, action], q)
+        self.value[phase, state] = largest(self.bound[phase, state])
+
+
+@dataclass(frozen=True, kw_only=True)
+class POptimisticQ(Stepwise):
+    """Q-learning with a bonus of c·√(H/n), for H = gamma/(1 - gamma)."""
+
+    name = "poptimisticq"
+
+    gamma: float = 0.99
+    c: float = 1.0
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._set("gamma", checks.real, 0, 1, "()")
+        self._set("c", checks.real, 0, 1e12)
+
+    def agent(self) -> OptimisticQAgent:
+        return OptimisticQAgent(self.gamma, self.c)
+
+
+class OptimisticQ(POptimisticQ):
+    """POptimisticQ blind to the period."""
+
+    name = "optimisticq"
+    blind = True
