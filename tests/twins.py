@@ -142,7 +142,7 @@ def imed_indices(log, steps, shape, authors):
 
 def tucrl_gain(counts, sums, t, here, delta=0.05):
     """TUCRL's optimistic gain from counts [M, S, A, S] and rewards without noise, by plain value iteration."""
-    n, (period, states, actions) = counts.sum(-1), sums.shape
+    n, (period, states, _) = counts.sum(-1), sums.shape
     ratio = np.log(6 * n.size * np.maximum(n, 1) / delta) / np.maximum(n, 1)
     p = counts / np.maximum(n, 1)[..., None]
     width = 2 * np.sqrt(p * (1 - p) * ratio[..., None]) + 6 * ratio[..., None]

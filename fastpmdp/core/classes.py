@@ -5,6 +5,7 @@
 
 import dis
 import functools
+import itertools
 import re
 from collections.abc import Iterator
 from pathlib import Path
@@ -26,6 +27,7 @@ from .checks import InputError, shown, users_code
 _UNCHECKED = ("flat", "ctypes", "as_strided", "nditer")  # ways round Numba's bounds checks
 _MAX_DEPTH = 20
 _wider: dict[tuple[str, str], type] = {}  # fields that start as an integer or a flag, and are then given more
+_with_kernels: set[str] = set()  # classes that call compiled functions, which in plain Python would check no bounds
 _compiled: dict[tuple[str, FunctionType], Any] = {}
 
 
@@ -105,6 +107,8 @@ def _dispatcher(token: str, function: FunctionType) -> Any:
                 module = ModuleType(value.__name__)
                 vars(module).update({k: checked(v) for k, v in vars(value).items() if k in names and v is not value})
                 return module
+            if hasattr(value, "py_func"):
+                _with_kernels.add(token)
             return _dispatcher(token, plain) if (plain := _plain(value, function.__module__)) else value
 
         scope.update({name: checked(scope[name]) for name in names if name in scope})
@@ -231,9 +235,13 @@ class Compiled:
                 ):
                     vars(part)[field] = pinned.read(field)
         method = getattr(self.instance, entry)
+        for cls, name in itertools.product({type(part) for part, _ in self.parts.values()}, self.names):
+            if function := _method(cls, name):
+                _dispatcher(self.token, function)  # a cached kernel has not looked at them
         try:
             with users_code(), np.errstate(all="ignore"):
-                method(*arguments)
+                if self.token not in _with_kernels:
+                    method(*arguments)
         except Exception as again:
             if isinstance(again, type(error)):
                 raise again from None

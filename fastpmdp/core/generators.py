@@ -51,7 +51,7 @@ def _absent(argument: Any) -> bool:
     return argument is None or isinstance(argument, types.NoneType | types.Omitted)
 
 
-@overload_method(_Borrowed, "integers", strict=False)
+@overload_method(_Borrowed, "integers", strict=False, jit_options={"_nrt": True})
 def _integers(rng: Any, low: Any, high: Any = None, size: Any = None, endpoint: Any = False) -> Any:
     if _absent(high):
         return lambda rng, low, high=None, size=None, endpoint=False: rng.integers(0, low, size, endpoint)
@@ -75,7 +75,7 @@ def _integers(rng: Any, low: Any, high: Any = None, size: Any = None, endpoint: 
     return lemire
 
 
-@overload_method(_Borrowed, "choice", strict=False)
+@overload_method(_Borrowed, "choice", strict=False, jit_options={"_nrt": True})
 def _choice(rng: Any, a: Any, p: Any = None) -> Any:
     if not isinstance(a, types.Integer):
         return lambda rng, a, p=None: a[rng.choice(len(a), p=p)]
