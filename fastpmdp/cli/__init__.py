@@ -2,7 +2,6 @@
 
 import gc
 import io
-import logging
 import os
 import sys
 import warnings
@@ -12,15 +11,6 @@ from ..core.checks import InputError, explain, one_line
 from ..studies.progress import warnings_as_notes
 from ..studies.sweeping import SweepError
 from .arguments import parser
-
-
-class _SayCompiling(logging.Handler):
-    said = False
-
-    def emit(self, record: logging.LogRecord) -> None:
-        if not self.said:
-            print("Compiling kernels, which takes up to a minute. They are cached for next time.", file=sys.stderr)
-            self.said = True
 
 
 def _fail(message: object, code: int) -> int:
@@ -34,9 +24,6 @@ def main(arguments: Sequence[str] | None = None) -> int:
         sys.stdout.reconfigure(errors="replace")  # a label must not crash a console that cannot show it
     if os.getcwd() not in sys.path:
         sys.path.append(os.getcwd())  # for specs that name users' modules
-    log, handler = logging.getLogger("fastpmdp.compile"), _SayCompiling()
-    log.setLevel(logging.INFO)
-    log.addHandler(handler)
     try:
         with warnings.catch_warnings():
             warnings_as_notes()
@@ -56,8 +43,6 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return _fail(f"error: {explain(error)}", 1)
     except KeyboardInterrupt:
         return _fail("interrupted; what was finished is saved", 130)
-    finally:
-        log.removeHandler(handler)
     return 0
 
 

@@ -14,7 +14,7 @@ from concurrent.futures import BrokenExecutor, CancelledError, Future, ThreadPoo
 from pathlib import Path
 
 import joblib
-from joblib.externals import loky
+import loky
 
 from ..core import checks
 from ..core.checks import InputError

@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import psutil
 
-from ..core import memory
+from ..core import jit, memory
 from ..core.checks import InputError, explain
 from ..core.jit import Array
 from ..core.version import BUILD
@@ -69,6 +69,7 @@ _relay = _Relay()
 def watch_compiler(tell: Callable[[], object]) -> None:
     """Call `tell` whenever this process has to compile, so that the sweep says it once for all its workers."""
     _relay.tell = tell
+    jit.announce = lambda message: None
     log = logging.getLogger("fastpmdp.compile")
     log.setLevel(logging.INFO)
     log.addHandler(_relay)
