@@ -93,9 +93,13 @@ def resolve(
 
 def _signature(target: Callable[..., Any]) -> list[inspect.Parameter]:
     try:
-        return list(inspect.signature(target).parameters.values())
+        found = list(inspect.signature(target).parameters.values())
     except ValueError as error:
         raise InputError(f"the options of {shown(target)} cannot be read; wrap it in a Python function") from error
+    passes_on = [p.kind for p in found] == [inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD]
+    if passes_on and isinstance(target, type) and inspect.isfunction(own := inspect.getattr_static(target, "__init__")):
+        return [p for p in _signature(own) if p.name != "self"]  # it was that of a __new__ which takes anything
+    return found
 
 
 def parameters(target: Callable[..., Any]) -> dict[str, Any]:

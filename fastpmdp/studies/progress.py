@@ -8,7 +8,7 @@ from tqdm import tqdm
 
 from ..core.checks import one_line
 
-COMPILING = "Compiling kernels, which takes up to a minute. They are cached for next time."
+COMPILING = "Compiling kernels, which takes some seconds each. They are cached for next time."
 _LINE_SECONDS = 10
 
 
