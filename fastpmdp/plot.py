@@ -1,6 +1,7 @@
 """Figures. Each function draws on `ax`, or on new axes, and returns them."""
 
 from .reporting.canvas import escape, frame, panels, save, subplots
+from .reporting.evidence import evidence
 from .reporting.looks import GUIDE, styles
 from .reporting.plots import band, policy, regret, reward
 from .reporting.study_plots import curves, regimes, scaling
@@ -10,6 +11,7 @@ __all__ = [
     "band",
     "curves",
     "escape",
+    "evidence",
     "frame",
     "panels",
     "policy",

@@ -74,7 +74,8 @@ class _Ranked:
             columns["of uniform's"] = tuple(number(float(f"{value:.3g}")) for value in scaled)
         if self.measure != "score":
             columns[self.problem.unit] = counts
-        columns["tied with"] = tied
+        if any(tied):
+            columns["tied with"] = tied
         left = [i for i, name in enumerate(columns) if name in ("learner", "chosen", "tied with")]
         return markup.Table(self.problem.title, [list(columns), *zip(*columns.values(), strict=True)], left)
 

@@ -40,6 +40,11 @@ class Problem:
         return np.array([np.pad(row, (0, units - len(row)), constant_values=np.nan) for row in rows])
 
 
+def _steps(horizon: int) -> str:
+    digits = str(horizon)
+    return f"{digits[0]}e{len(digits) - 1}" if horizon >= 10**6 and not digits[1:].strip("0") else f"{horizon:,}"
+
+
 def _is_uniform(spec: str) -> bool:
     return spec.strip(": ").lower() == "uniform"
 
@@ -67,7 +72,7 @@ def of_results(results: Results | Mapping[str, Results], measure: str, labels: I
         if place(result) not in problems:
             name = names.setdefault(result.model_hash, f"model {len(names) + 1}")
             period, states, actions = (result.settings[fact] for fact in ("period", "states", "actions"))
-            title = f"{name} (N = {period}, S = {states}, A = {actions}), T = {result.horizon:,}"
+            title = f"{name} (N = {period}, S = {states}, A = {actions}), T = {_steps(result.horizon)}"
             problems[place(result)] = Problem({"model": name, "period": period, "horizon": result.horizon}, title)
         if label in (entries := problems[place(result)].entries):
             raise InputError(f"two results on one model have the label {checks.shown(label)}")
@@ -105,7 +110,7 @@ def of_study(study: Study, cells: Sequence[Cell], measure: str, tune: bool) -> t
             others = {
                 k: specs.spell(v) if isinstance(v, list | dict) else v for k, v in point.items() if k not in facts
             }
-            title = ", ".join(filter(None, [spelled(others), f"N = {facts['period']}, T = {facts['horizon']:,}"]))
+            title = ", ".join(filter(None, [spelled(others), f"N = {facts['period']}, T = {_steps(facts['horizon'])}"]))
             problems[place] = Problem(others | facts, title, "instances" if len(cell.settings) > 1 else "runs")
         values, lacking = _units(study, cell, measure)
         missing += lacking
