@@ -5,6 +5,7 @@ from .reporting.evidence import evidence
 from .reporting.looks import GUIDE, styles
 from .reporting.plots import band, policy, regret, reward
 from .reporting.study_plots import curves, regimes, scaling
+from .reporting.traces import trace
 
 __all__ = [
     "GUIDE",
@@ -22,4 +23,5 @@ __all__ = [
     "scaling",
     "styles",
     "subplots",
+    "trace",
 ]

@@ -178,3 +178,13 @@ def test_run_replaces_its_earlier_results_and_nothing_else(tmp_path):
     (tmp_path / "2-custom.npz").write_text("the user's own")
     assert run("optimal") == 0
     assert {path.name for path in tmp_path.glob("*.npz")} == {"1-optimal.npz", "4-uniform.npz", "2-custom.npz"}
+
+
+def test_run_starts_from_a_log(tmp_path):
+    rows = [f"{step},0,{step % 2},0.3,{step % 2}\n" for step in range(1, 60)]
+    (log := tmp_path / "log.csv").write_text("".join(["step,state,action,reward,next_state\n", *rows]))
+    arguments = ["--horizon", "300", "--runs", "2", "--history", str(log), "--out", str(tmp_path)]
+    assert main(["run", "cosine", "pucrl2", *arguments]) == 0
+    found = fp.load(tmp_path / "1-pucrl2.npz")
+    support.assert_same(found, fp.simulate("cosine", "pucrl2", 300, runs=2, history=log))
+    assert found.settings["history"] == 59

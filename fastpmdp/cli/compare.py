@@ -94,7 +94,7 @@ def run(options: argparse.Namespace) -> None:
     mdp = models.make(options.model)
     labels = list(dict.fromkeys(options.learners))
     for label in labels:
-        prepare(mdp, label, options.horizon, options.runs, options.checkpoints, options.engine)
+        prepare(mdp, label, options.horizon, options.runs, options.checkpoints, options.engine, options.history)
     if options.bound:
         regret_bound(mdp, 1)
     taken = [checks.as_whole(path.name.removeprefix("run-")) or 0 for path in Path("results").glob("run-*")]
@@ -103,7 +103,7 @@ def run(options: argparse.Namespace) -> None:
     results, stale = [], set(_earlier(out))
     for number, label in enumerate(labels, 1):
         arguments = (options.runs, options.seed, options.jobs, options.checkpoints, options.engine)
-        results.append(simulate(mdp, label, options.horizon, *arguments))
+        results.append(simulate(mdp, label, options.horizon, *arguments, history=options.history))
         results[-1].save(path := out / _file(number, label))
         for old in stale:  # only now that there is something in their place
             if old.exists() and not old.samefile(path):
@@ -152,6 +152,7 @@ def register(add: flags.Add) -> None:
     command.add_argument("--horizon", type=parse_value, required=True, metavar="T", help="steps per run, such as 1e7")
     command.add_argument("--engine", default="auto", metavar="E", help="auto (default), step or leap")
     command.add_argument("--checkpoints", type=flags.times, default=200, metavar="C", help="a count, or times: 1e3,1e4")
+    command.add_argument("--history", metavar="LOG", help="a CSV log of steps, from whose counts the learners start")
     command.add_argument("--log", action="store_true", help="draw regret on log axes")
     command.add_argument("--bound", action="store_true", help="add Theorem 1's bound, on log axes")
     flags.add_runs(command, "a new folder results/run-1, results/run-2, ...")
