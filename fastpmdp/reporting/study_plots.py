@@ -55,7 +55,7 @@ def draw_curves(ax: Axes, lines: Mapping[str, Summary], looks: Mapping[str, Styl
 def draw_regimes(ax: Axes, lines: Iterable[tuple[str, Array, Array, Style]]) -> None:
     """Each line is a label, times, the mean gap regret and a look."""
     frame(ax, "step $t$", "local exponent of gap regret", "x").grid(False)
-    top, peaks = 1.1, False
+    top, peaks = 1.15, False
     for label, times, mean, look in lines:
         slopes, index = local_exponent(times, mean), peak_index(times, mean)
         first = min(_SETTLED, times[-1] / 100, times[index or 0])
@@ -63,7 +63,6 @@ def draw_regimes(ax: Axes, lines: Iterable[tuple[str, Array, Array, Style]]) -> 
         note = " (no regret)" if not (mean > 0).any() else ""
         ax.plot(times, slopes, label=escape(label + note), **sized(ax, look))
         ax.update_datalim([(max(first, times[0]), 0), (times[-1], 1)])
-        top = max(top, np.nan_to_num(slopes[times >= _SETTLED]).max(initial=0) + 0.05)
         if index is not None and np.isfinite(slopes[index]):
             ax.plot(times[index], slopes[index], "o", ms=0.5 * canvas.points(ax), color=look["color"], zorder=3)
             peaks = True
