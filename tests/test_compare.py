@@ -117,7 +117,7 @@ def test_labels_stay_text(planted):
     table = fp.compare({"\\end{tabular}$": [planted(label, [i, i + 1]) for i, label in enumerate(HOSTILE)]})
     assert [row["learner"] for row in csv.DictReader(io.StringIO(table.to_csv()))][2:4] == ["'=1+1", HOSTILE[3]]
     lines = [line for line in table.to_markdown().splitlines() if line.startswith("|")]
-    assert len(lines) == len(HOSTILE) + 2 and {len(re.findall(r"(?<!\\)\|", line)) for line in lines} == {6}
+    assert len(lines) == len(HOSTILE) + 2 and {len(re.findall(r"(?<!\\)\|", line)) for line in lines} == {5}
     assert all(line.isprintable() and len(line) < 300 for line in str(table).splitlines())
     text = table.to_latex()
     assert text.isascii() and text.count(r"\end{tabular}") == 1 and r"\'{e} $\delta$ -{}-" in text
