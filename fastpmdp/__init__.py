@@ -1,6 +1,7 @@
 """A fast, exact simulator for online reinforcement learning in periodic MDPs."""
 
 import importlib
+import sys
 from typing import TYPE_CHECKING, Any
 
 from . import learners, models
@@ -63,6 +64,8 @@ __all__ = [
     "variation_budgets",
 ]
 
+if "gymnasium" in sys.modules:  # so that gymnasium.make knows our environment
+    importlib.import_module(".gym", __name__)
 
 if TYPE_CHECKING:  # a type checker sees the real names, and no catch-all that would hide a slip
     from . import gym as gym

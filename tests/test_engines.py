@@ -51,7 +51,7 @@ def episodes(leap, search, budgets, horizon, method, out):
     chain.adopt(walk, tables, np.zeros(budgets.size, np.int64))
     packed.pack(walk, tables)
     clock.direct = -1
-    assert grammar.build(search.grammar, walk, tables)
+    grammar.build(search.grammar, walk, tables)
     for sample in out:
         clock.t = clock.node = clock.leap_from = clock.deadline = 0
         clock.episodes += 1

@@ -28,7 +28,7 @@ register_model(_Borrowed)(type(default_manager.lookup(_NUMBAS)))
 
 def address(rng: np.random.Generator) -> int:
     """Where NumPy's C struct `bitgen_t` lies."""
-    return rng.bit_generator.ctypes.bit_generator.value  # type: ignore[union-attr]
+    return rng.bit_generator.ctypes.bit_generator.value
 
 
 def borrow(context: Any, builder: Any, pointer: Any) -> Any:
@@ -60,7 +60,7 @@ def _integers(rng: Any, low: Any, high: Any = None, size: Any = None, endpoint: 
             low, high, size, np.int64, endpoint
         )
 
-    def lemire(rng: Any, low: int, high: Any = None, size: Any = None, endpoint: bool = False) -> int:
+    def lemire(rng: Any, low: int, high: Any = None, size: Any = None, endpoint: bool = False) -> Any:
         """Lemire's (2019) method on 32 bits, which NumPy uses for such ranges."""
         count = np.int64(high) - np.int64(low) + endpoint
         if not 1 < count < 2**32:

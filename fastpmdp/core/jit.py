@@ -10,7 +10,7 @@ import logging
 import sys
 import time
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
@@ -24,6 +24,9 @@ from . import cache, pipeline
 Array = NDArray[Any]
 Record = Any
 F = TypeVar("F", bound=Callable[..., Any])
+
+signed = cast(Callable[[Any], int], np.int64)
+"""In a kernel, an unsigned or narrow integer as an ordinary one. Mixed with a signed one it would give a float."""
 
 QUOTA = 2e7
 """Work, in rough nanoseconds, after which a kernel returns to Python so that Ctrl-C is answered."""

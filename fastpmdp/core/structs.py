@@ -57,7 +57,7 @@ class Pinned:
     def read(self, name: str) -> Any:
         """The present value of a scalar field, or of a tuple of scalars."""
         kind, start = self._numba_type_.members[name], 8 * self._numba_type_.slots[name]
-        values = struct.unpack_from("=" + _format(kind), self.block, start)
+        values = struct.unpack_from("=" + _format(kind), self.block.data, start)
         return values if isinstance(kind, types.BaseTuple) else values[0]
 
 

@@ -1,7 +1,7 @@
 """The engines as Python sees them: the tables that runs share, and the door through which one run is played."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -62,7 +62,7 @@ class _Track:
     def __init__(self, run: Run, mixture: Mixture) -> None:
         self.run, self.mixture = run, mixture
         self.pinned = pin(run)
-        self.taped: object = None
+        self.taped: Any = None
         self.leaper: Leaper | None = None
 
 

@@ -69,10 +69,10 @@ def _learn_transitions(run: Run, node: int, pair: int) -> None:
             marks |= (counts[np.uint64(start + i)] > 0) << i
         while marks:
             lowest = (np.float64(marks & -marks).view(np.int64) >> 52) - 1023  # read from the exponent of a double
-            j, marks = np.uint64(start + lowest), marks & (marks - 1)
-            place = find_place(stats, run.found, pair, run.slot[np.uint64(first) + j], successor[j])
-            stats.counts[np.uint64(place)] += counts[j]
-            counts[j] = 0
+            at, marks = np.uint64(start + lowest), marks & (marks - 1)
+            place = find_place(stats, run.found, pair, run.slot[np.uint64(first) + at], successor[at])
+            stats.counts[np.uint64(place)] += counts[at]
+            counts[at] = 0
 
 
 class Counting(NamedTuple):

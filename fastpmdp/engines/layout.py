@@ -12,7 +12,7 @@ import numpy as np
 
 from ..core import memory
 from ..core.checks import InputError
-from ..core.jit import Array, frozen, inline, kernel
+from ..core.jit import Array, frozen, inline, kernel, signed
 from ..models.mdp import PeriodicMDP
 
 ONE = 2**62  # probabilities are whole multiples of 1/ONE, and each row sums to exactly ONE
@@ -167,4 +167,4 @@ def next_phase(layout: Layout, first: int) -> int:
 @inline
 def phase_of(layout: Layout, node: int) -> int:
     """The first node of this node's phase."""
-    return node - np.int64(np.uint32(node) % np.uint32(layout.states))
+    return node - signed(np.uint32(node) % np.uint32(layout.states))

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from ..core.jit import Array, frozen, inline
+from ..core.jit import Array, frozen, inline, signed
 from ..models.mdp import PeriodicMDP
 from ..planning.confidence.rows import Rows
 from .layout import offsets
@@ -125,7 +125,7 @@ def add_rewards(stats: Statistics, pair: int, count: int, total: float, scatter:
 def table_column(stats: Statistics, pair: int) -> int:
     """The place in `stats.counts` of a pair's transition to state 0, if there is a table."""
     width = stats.table.shape[2]
-    return pair + np.int64(np.uint32(pair) // np.uint32(width)) * width * (stats.table.shape[1] - 1)
+    return pair + signed(np.uint32(pair) // np.uint32(width)) * width * (stats.table.shape[1] - 1)
 
 
 @inline

@@ -12,7 +12,7 @@ import numpy as np
 from scipy import sparse
 
 from ..core import memory
-from ..core.jit import Array, Record, fields, inline, kernel, record
+from ..core.jit import Array, Record, fields, inline, kernel, record, signed
 from ..core.structs import pin
 from ..engines.statistics import Tally, Tape
 
@@ -48,7 +48,7 @@ def _count(counts: _Counts, tape: Tape, start: int, stop: int) -> int:
         if counts.kind_of[pair, state] == 0:
             if counts.state.kinds == counts.kinds.size:
                 return t
-            counts.kinds[counts.state.kinds] = np.int64(pair) * states + np.int64(state)
+            counts.kinds[counts.state.kinds] = signed(pair) * states + signed(state)
             counts.kind_of[pair, state] = counts.state.kinds = counts.state.kinds + 1
         counts.state.graded |= (reward > 0) & (reward < 1)
         moves, rewards = counts.moves[np.uint64(counts.kind_of[pair, state] - 1)], counts.rewards[pair]

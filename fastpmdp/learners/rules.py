@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from ..core.jit import Array, Record, fields, inline, record
+from ..core.jit import Array, Record, fields, inline, record, signed
 
 RULES = ("doubling", "dynamic", "vanishing")
 DOUBLING, DYNAMIC, VANISHING = range(3)
@@ -25,7 +25,7 @@ def apply_rule(rule: Record, visits: Array, policy: Array, budgets: Array, clock
     that takes a count beyond 2n.
     vanishing (Boone and Gaujal 2025): a pair may be played max(1, ⌈f·n⌉) times, with f = √(ln(1 + t)/t).
     """
-    actions, dynamic = np.int64(np.uint32(visits.size) // np.uint32(policy.size)), rule.kind == DYNAMIC
+    actions, dynamic = signed(np.uint32(visits.size) // np.uint32(policy.size)), rule.kind == DYNAMIC
     for x in range(policy.size):
         budgets[x] = max(visits[np.uint64(x * actions + policy[x])], 1 - dynamic)
     if rule.kind == VANISHING:

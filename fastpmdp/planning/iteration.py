@@ -9,7 +9,7 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from ..core.jit import Array, Record, fields, helper, inline, method, record
+from ..core.jit import Array, Record, fields, helper, inline, method, record, signed
 from .extrapolation import Extrapolation, extrapolate, new_extrapolation
 
 RUNNING, CONVERGED, CAPPED = 0, 1, 2
@@ -93,7 +93,7 @@ def rounding_floor(period: int) -> float:
 def _greedy(planner: Planner, phase: int, size: float) -> None:
     """value[s] = max_a q. Within rounding of it, the policy takes the least visited action, then the lowest."""
     q, value = planner.q, planner.value
-    actions = np.int64(np.uint32(q.size) // np.uint32(value.size))
+    actions = signed(np.uint32(q.size) // np.uint32(value.size))
     visits, policy = planner.visits[phase * q.size :], planner.policy[phase * value.size :]
     for j in range(q.size if planner.allowed.size else 0):
         q[j] = q[j] if planner.allowed[phase * q.size + j] else -np.inf

@@ -48,7 +48,7 @@ def trace(run: Trace, ax: Axes | None = None, log: bool = True, legend: str | bo
         ax.set_ylim(lowest - 0.1 * spread, max(best + _HEADROOM * spread, run.optimistic_gains[-1] + 0.2 * spread))
     changes = np.flatnonzero(np.diff(run.periods)) + 1
     for k in changes:
-        label = f"period changes, to {run.periods[-1]} at last" if k == changes[0] else None
+        label = f"period changes, to {run.periods[-1]} at last" if k == changes[0] else ""
         ax.axvline(run.starts[k], color="#009E73", linewidth=0.7, alpha=0.6, label=label)
     canvas.legend(ax, legend)
     return ax

@@ -27,7 +27,7 @@ def _meeting(mdp: PeriodicMDP, reachable: Array, period: int) -> Masks:
     """The masks for the first gcd(M, N) phases. A learner's phase m meets the model's n = m mod gcd(M, N)."""
     shape = (-1, math.gcd(period, mdp.period), mdp.n_states, mdp.n_actions)
     allowed = np.asarray((mdp.allowed | ~reachable[..., None]).reshape(shape).all(axis=0))
-    return Masks(allowed, ~mdp.allowed.reshape(shape).any(axis=(0, 3)))
+    return Masks(allowed, np.asarray(~mdp.allowed.reshape(shape).any(axis=(0, 3))))
 
 
 def masks(mdp: PeriodicMDP, reachable: Array, period: int) -> Masks:

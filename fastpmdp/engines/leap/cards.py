@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ...core.counts import SCRATCH_ROWS, poissons
-from ...core.jit import Array, Record, fields, helper, inline, record
+from ...core.jit import Array, Record, fields, helper, inline, record, signed
 from ...core.rng import below, binomial, bits62, sfc64
 from ..chain import STEP_COST, Chain, can_play, spend
 from ..layout import ONE, Layout, entry_for, next_phase, phase_of
@@ -33,7 +33,8 @@ class Cards(NamedTuple):
     pool: Array  # _ROW[capacity + 1]; row 0 stands for none
     top: Array  # int64[L·S] each stack's first row
     scratch: Array
-    withheld: Array  # int64[L·S] budgets, while `step_on` hides them
+    withheld: Array  # int64[L·S] budgets, while `hide_urns` hides them
+    always_rough: bool  # turn roughly wherever that is allowed, even if it costs more: for tests
 
 
 class Batch(NamedTuple):
@@ -42,10 +43,12 @@ class Batch(NamedTuple):
     counted: bool  # its words are a count for each kind, and not the kind of each card
 
 
-def new_cards(layout: Layout, capacity: int) -> Cards:
+def new_cards(layout: Layout, capacity: int, always_rough: bool) -> Cards:
     scratch = np.zeros((SCRATCH_ROWS, np.diff(layout.first).max()), np.int64)
     top, withheld = np.zeros((2, layout.site.size), np.int64)
-    return Cards(record(_STATE), np.empty(capacity, np.int64), np.empty(capacity + 1, _ROW), top, scratch, withheld)
+    return Cards(
+        record(_STATE), np.empty(capacity, np.int64), np.empty(capacity + 1, _ROW), top, scratch, withheld, always_rough
+    )
 
 
 @inline
@@ -160,7 +163,7 @@ def _tally_cards(rng: Array, layout: Layout, node: int, row: int, count: int, ta
     a, b, c, counter = rng[0], rng[1], rng[2], rng[3]
     for _ in range(count):
         word, a, b, c, counter = sfc64(a, b, c, counter)
-        random = np.int64(word >> np.uint64(2))
+        random = signed(word >> np.uint64(2))
         j = random >> (shift & 63)
         tally[np.uint64(j ^ ((j ^ alias[np.uint64(j)]) & ((threshold[np.uint64(j)] - (random + 1)) >> 63)))] += 1
     rng[0], rng[1], rng[2], rng[3] = a, b, c, counter
@@ -187,7 +190,7 @@ def turn(cards: Cards, chain: Chain, layout: Layout, node: int, wanted: int, rou
         chain.clock.work += 2 * CARD_COST * wanted
         return Batch(wanted, wanted, False)
     singly, exactly, loosely = CARD_COST * wanted, BINOMIAL_COST * (length - 1), POISSON_COST * length + BINOMIAL_COST
-    if roughly and loosely < min(singly, exactly):
+    if roughly and (loosely < min(singly, exactly) or cards.always_rough):
         poissons(rng, float(wanted), layout.chance[first : first + length], words, cards.scratch)
         wanted = 0
         for j in range(length):

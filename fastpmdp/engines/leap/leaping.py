@@ -94,7 +94,7 @@ class Leaper:
     def __init__(self, chain: Chain, layout: Layout, tuning: Tuning) -> None:
         entries, budgets = chain.counts.size, chain.left.size
         state = record(STATE, excursions=4, price=elimination.least_price(entries, chain.row.size))
-        cards = new_cards(layout, tuning.capacity or capacity(entries))
+        cards = new_cards(layout, tuning.capacity or capacity(entries), tuning.rough_from == 0)
         forecast = new_forecast(layout, budgets, tuning.margin)
         self.parts = Leap(state, tuning, chain, layout, new_tokens(layout), cards, forecast)
         self.pinned = pin(self.parts)

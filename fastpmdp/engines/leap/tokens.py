@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...core.jit import Array, Record, fields, helper, inline, record
+from ...core.jit import Array, Record, fields, helper, inline, record, signed
 from ..chain import STEP_COST, Chain, spend
 from ..layout import Layout, next_phase
 from .cards import Cards, label, turn
@@ -120,7 +120,7 @@ def go_round(
                 if turned < 0 or chain.left[np.uint64(layout.budget[at])] < 0 or state.moves > room:
                     return BROKEN
                 held[at] += holding - turned
-                state.owing += np.int64(turned != holding) - np.int64(tokens.unsquare[at])
+                state.owing += signed(turned != holding) - signed(tokens.unsquare[at])
                 tokens.unsquare[at] = turned != holding
             phase = onward
         if not state.listed:

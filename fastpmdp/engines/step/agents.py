@@ -7,7 +7,7 @@ import numpy as np
 from numba import types
 from numba.extending import overload
 
-from ...core.jit import Array, Record, fields, helper, inline, kernel, record
+from ...core.jit import Array, Record, fields, helper, inline, kernel, record, signed
 from ...core.rng import bits62
 from ..booking import Ledger
 from ..layout import ONE, Layout, entry_for, next_phase, pair_index, phase_of
@@ -48,7 +48,7 @@ def _integer(action: Any) -> int:
 
 @overload(_integer, strict=False)
 def _compiled_integer(action: Any) -> Any:
-    return (lambda action: np.int64(action)) if isinstance(action, types.Integer | types.Boolean) else None
+    return (lambda action: signed(action)) if isinstance(action, types.Integer | types.Boolean) else None
 
 
 @helper
@@ -79,10 +79,10 @@ def _steps(arena: Arena, agent: Any, until: int) -> bool:
             call.stage = REFUSED
             return False
         pair = np.uint64(pair_index(layout, first + state, action))
-        entry = layout.first[pair] + entry_for(layout, first + state, np.int64(pair), bits62(arena.moves))
-        following, reward = np.int64(layout.successor[np.uint64(entry)]), ledger.scores.unit[pair]
+        entry = layout.first[pair] + entry_for(layout, first + state, signed(pair), bits62(arena.moves))
+        following, reward = signed(layout.successor[np.uint64(entry)]), ledger.scores.unit[pair]
         if ledger.scores.bernoulli:
-            wins = np.int64(bits62(ledger.rng) < np.int64(reward * ONE))
+            wins = signed(bits62(ledger.rng) < signed(reward * ONE))
             ledger.wins[pair] += wins
             reward = float(wins)
         ledger.visits[pair] += 1
@@ -112,13 +112,13 @@ _close_from_python = kernel(close_checkpoint)
 class Interpreter:
     """`interact` for an agent in plain Python, on lists, which Python reads faster than arrays."""
 
-    def __init__(self, arena: Arena, pinned: object, refuse: Callable[[object, int, int], Exception]) -> None:
+    def __init__(self, arena: Arena, pinned: Arena, refuse: Callable[[object, int, int], Exception]) -> None:
         self.arena, self.pinned, self.refuse = arena, pinned, refuse
         self.rows: dict[int, tuple[int, list[int], list[int], list[int], int, float, int]] = {}
         self.masked = not arena.allowed.all()
         self.streams = [np.random.SFC64(0), np.random.SFC64(0)]
         for stream, state in zip(self.streams, (arena.moves, arena.ledger.rng), strict=True):
-            stream.state = {**stream.state, "state": {"state": state}}  # type: ignore[typeddict-item]
+            stream.state = {**stream.state, "state": {"state": state}}
 
     def _row(self, pair: int) -> tuple[int, list[int], list[int], list[int], int, float, int]:
         layout, unit = self.arena.layout, float(self.arena.ledger.scores.unit[pair])
@@ -146,7 +146,7 @@ class Interpreter:
         (period, states, actions), nodes = arena.allowed.shape, layout.site.size
         state, phase = int(clock["node"]) % states, start % period
         first, rows, act, observe, rng = int(clock["node"]) - state, self.rows, agent.act, agent.observe, arena.rng
-        entries, rewards = [], []
+        entries, rewards = list[int](), list[float]()
         for random, coin in zip(draws, noise, strict=True):
             action = chosen = act(phase, state, rng)
             if type(action) is not int:

@@ -7,7 +7,7 @@ The layout of a cell belongs to this file alone.
 
 import numpy as np
 
-from ...core.jit import helper, inline
+from ...core.jit import helper, inline, signed
 from ...core.rng import sfc64
 from ..chain import STEP_COST, Chain
 from ..layout import ONE, Layout, entry_for, next_phase, phase_of
@@ -46,8 +46,8 @@ def pack(chain: Chain, layout: Layout) -> None:
                 continue
             cell = np.uint64(table + (i >> parts))
             share = min(max(layout.threshold[cell] - i * full, 0), full - 1) >> (62 - bits - fine)
-            own = np.int64(layout.successor[np.uint64(min(first + (i >> parts), last))])
-            alias = np.int64(layout.successor[np.uint64(first + layout.alias[cell])])
+            own = signed(layout.successor[np.uint64(min(first + (i >> parts), last))])
+            alias = signed(layout.successor[np.uint64(first + layout.alias[cell])])
             cells[i] = (share << wide | alias) << wide | own
 
 
@@ -79,21 +79,21 @@ def step_packed(chain: Chain, layout: Layout, until: int) -> None:
         left[budget] -= 1
         visits[node] += 1
         word, a, b, c, counter = sfc64(a, b, c, counter)
-        random = np.int64(word >> np.uint64(2))
+        random = signed(word >> np.uint64(2))
         index = (state << bits) + ((phase << bits) | (random >> (62 - bits)))
-        cell = np.int64(cells[np.uint64(index)])
+        cell = signed(cells[np.uint64(index)])
         excess = cell - (((random >> (62 - bits - fine)) & ((1 << fine) - 1)) << 2 * wide)
         aliased = excess >> 63  # all ones or all zeros
         state = (cell >> (wide & aliased)) & mask
         hit = np.uint64(2 * index - aliased)
         if (excess >> 2 * wide) == 0 or state == mask or hits[hit] == 255:
             row = chain.row[node]
-            entry = entry_for(layout, np.int64(node), row, random)
+            entry = entry_for(layout, signed(node), row, random)
             carried = 0
             if (excess >> 2 * wide) != 0 and state != mask:
-                carried, hits[hit] = np.int64(hits[hit]), 0
+                carried, hits[hit] = signed(hits[hit]), 0
             chain.counts[np.uint64(layout.region[node] + entry)] += 1 + carried
-            state = np.int64(layout.successor[np.uint64(layout.first[np.uint64(row)] + entry)])
+            state = signed(layout.successor[np.uint64(layout.first[np.uint64(row)] + entry)])
         else:
             hits[hit] += 1
         phase = next_phase(layout, phase)
@@ -115,6 +115,6 @@ def gather_hits(chain: Chain, layout: Layout, node: int) -> None:
         if some:
             for i in range(start, start + 8):
                 # A cell past the row's end never yields its own entry, and so adds nothing to entry 0.
-                hit = np.int64(hits[np.uint64(i)])
+                hit = signed(hits[np.uint64(i)])
                 counts[np.uint64(_entry(layout, node, row, i >> 1, i & 1) * (hit > 0))] += hit
                 hits[np.uint64(i)] = 0

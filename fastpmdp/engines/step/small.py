@@ -6,7 +6,7 @@ a step is a single load, and the other 54 bits are drawn only when they are need
 
 import numpy as np
 
-from ...core.jit import helper, inline
+from ...core.jit import helper, inline, signed
 from ...core.rng import sfc64
 from ..chain import STEP_COST, Chain
 from ..layout import Layout, entry_for, next_phase, phase_of
@@ -56,13 +56,13 @@ def step_by_bytes(chain: Chain, layout: Layout, until: int) -> None:
             tally[top, node] += 1
             following = np.uint64(guide[top, node])
             if following == _SPLIT or path.size:
-                row, random = chain.row[node], np.int64(top << np.uint64(_LOW_BITS))
+                row, random = chain.row[node], signed(top << np.uint64(_LOW_BITS))
                 if following == _SPLIT:
                     rest, a, b, c, counter = sfc64(a, b, c, counter)
-                    random |= np.int64(rest >> np.uint64(64 - _LOW_BITS))
-                entry = entry_for(layout, np.int64(node), row, random)
+                    random |= signed(rest >> np.uint64(64 - _LOW_BITS))
+                entry = entry_for(layout, signed(node), row, random)
                 chain.counts[layout.region[node] + entry] += following == _SPLIT
-                following = np.uint64(_following(layout, np.int64(node), row, entry))
+                following = np.uint64(_following(layout, signed(node), row, entry))
                 if path.size:
                     path[t], t = layout.first[row] + entry, t + 1
             node, word = following, word >> np.uint64(8)
@@ -72,7 +72,7 @@ def step_by_bytes(chain: Chain, layout: Layout, until: int) -> None:
     steps = 0
     for x in range(chain.row.size):
         for byte in range(256):
-            count = np.int64(tally[byte, x])
+            count = signed(tally[byte, x])
             chain.visits[x] += count
             steps += count
             if guide[byte, x] != _SPLIT:

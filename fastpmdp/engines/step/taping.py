@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ...core.jit import signed
 from ...core.rng import bits62, coin
 from ..booking import Sums, add_to_curves, book
 from ..chain import STEP_COST
@@ -27,7 +28,7 @@ class Taping(NamedTuple):
             chain.left[budget] -= 1
             row = chain.row[np.uint64(node)]
             k = np.uint64(layout.first[np.uint64(row)] + entry_for(layout, node, row, bits62(chain.rng)))
-            state = np.int64(layout.successor[k])
+            state = signed(layout.successor[k])
             entry = k
             if self.mixture.pair.size:
                 row, pair, k = self.mixture.pair[k], self.mixture.seen_as[k], np.uint64(self.mixture.origin[k])
