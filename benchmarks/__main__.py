@@ -13,13 +13,14 @@ from threadpoolctl import threadpool_limits
 
 import fastpmdp as fp
 
-from . import leaping, peers, planning, processes, scaling, stepping, studies
+from . import horizon, leaping, logs, own, peers, planning, processes, scaling, stepping, studies
 from .measure import draw
 
 TABLES = {
-    module.__name__.rpartition(".")[2]: module for module in (stepping, planning, leaping, processes, studies, peers)
+    module.__name__.rpartition(".")[2]: module
+    for module in (stepping, planning, leaping, own, logs, processes, studies, peers)
 }
-PARTS = [*TABLES, "scaling"]
+PARTS = [*TABLES, "scaling", "horizon"]
 
 
 def main() -> None:
@@ -41,6 +42,9 @@ def main() -> None:
             if part == "scaling":
                 record["scaling"] = scaling.curves(options.tiny)
                 scaling.draw(record["scaling"], options.out / "scaling")
+            elif part == "horizon":
+                record["horizon"] = horizon.curves(options.tiny, "peers" not in options.skip)
+                horizon.draw(record["horizon"], options.out / "horizon")
             else:
                 for row in TABLES[part].rows(options.tiny):
                     print(row, flush=True)

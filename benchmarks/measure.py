@@ -42,17 +42,29 @@ class Row:
         return f"{self.work:<62} {self.value:>9.3g} {self.unit:<13} {target:<9} {self.verdict:<5} {self.detail}"
 
 
-def best(*jobs: Callable[[], Any], repeats: int = 5, budget: float = 20) -> list[float]:
-    """The least time of each job. They take turns, so that a slow spell of the machine hits them all."""
-    least, deadline = [np.inf] * len(jobs), time.perf_counter() + budget
+def turns(*sides: Callable[[], float], repeats: int = 5, budget: float = 20) -> list[float]:
+    """The least of the seconds that each side reports. They take turns, equally often, so that a slow spell of the
+    machine hits them all. After `budget` seconds no further round begins."""
+    least, deadline = [np.inf] * len(sides), time.perf_counter() + budget
     for _ in range(repeats):
-        for i, job in enumerate(jobs):
-            start = time.perf_counter()
-            job()
-            least[i] = min(least[i], time.perf_counter() - start)
+        least = [min(seconds, side()) for seconds, side in zip(least, sides, strict=True)]
         if time.perf_counter() > deadline:
             break
     return least
+
+
+def timed(job: Callable[[], object]) -> Callable[[], float]:
+    def side() -> float:
+        start = time.perf_counter()
+        job()
+        return time.perf_counter() - start
+
+    return side
+
+
+def best(*jobs: Callable[[], object], repeats: int = 5, budget: float = 20) -> list[float]:
+    """The least time of each job, by `turns`."""
+    return turns(*map(timed, jobs), repeats=repeats, budget=budget)
 
 
 @functools.cache
@@ -61,14 +73,31 @@ def _filling() -> Callable[[], Any]:
 
 
 def draw() -> float:
-    """The seconds that NumPy takes to fill one double."""
-    return best(_filling(), repeats=100)[0] / 10**5
+    """The seconds that NumPy takes to fill one double, over 1e7 of them."""
+    return timed(lambda: [_filling()() for _ in range(100)])() / 10**7
 
 
-def simulation(mdp: Any, learner: str, horizon: float, runs: int = 1, engine: str = "step", jobs: int = 1) -> Any:
+def in_draws(
+    work: str, side: Callable[[], float], limit: float | None, steps: float = 0, runs: int = 1, budget: float = 8
+) -> Row:
+    """A row for the seconds that `side` reports, in draws a run or, given the `steps` of each run, a step."""
+    seconds, unit = turns(side, draw, budget=budget)
+    seconds /= runs * (steps or 1)
+    detail = f"{1 / seconds:.3g} steps/s" if steps else f"{seconds:.3g} s"
+    return Row(work, seconds / unit, "draws/step" if steps else "draws/run", limit, detail=detail)
+
+
+def simulation(mdp: Any, learner: Any, horizon: float, runs: int = 1, engine: str = "step", jobs: int = 1) -> Any:
     """A job that calls `simulate`, with its kernels loaded and its model solved."""
-    fp.simulate(mdp, learner, 10, runs=1, engine="leap" if engine != "step" else engine)
+    fp.simulate(mdp, learner, 10, runs=1, engine=engine)
+    if engine != "step":
+        _load_leaps()
     return lambda: fp.simulate(mdp, learner, horizon, runs=runs, n_jobs=jobs, engine=engine, progress=False)
+
+
+@functools.cache
+def _load_leaps() -> None:
+    fp.simulate(fp.models.two_state(1e-7, 1e-8), "optimal", 1e12, runs=1)
 
 
 def in_fresh_process(function: Callable[..., Any], *arguments: Any) -> Any:

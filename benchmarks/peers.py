@@ -7,7 +7,7 @@ import json
 import subprocess
 import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import numpy as np
@@ -15,7 +15,7 @@ import numpy as np
 import fastpmdp as fp
 from tests import naive
 
-from .measure import ROOT, Row, best, draw, simulation
+from .measure import ROOT, Row, best, simulation, timed, turns
 
 PACKAGES = ("statisticalRL-learners==2.2507", "quantecon")
 HOME = ROOT / ".venv-peers"
@@ -40,21 +40,30 @@ def _peer(task: str, mdp: fp.PeriodicMDP, horizon: int = 0) -> dict[str, float]:
         return json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout.splitlines()[-1])
 
 
-def rows(tiny: bool) -> Iterator[Row]:
+def stepping(mdp: fp.PeriodicMDP, horizon: int) -> Callable[[], float]:
+    """The side of statisticalRL's UCRL2."""
     _install()
-    river, horizon = fp.models.riverswim(), 100 if tiny else 10**6
-    theirs = _peer("ucrl2", river, horizon)["seconds"]
-    ours = best(simulation(river, "ucrl2:clip=true", horizon, 10))[0] / 10
-    detail = f"{theirs / horizon / draw():,.0f} draws/step"
-    yield Row("statisticalRL UCRL2, RiverSwim, T = 1e6", theirs / ours, "x our time", detail=detail)
+    return lambda: _peer("ucrl2", mdp, horizon)["seconds"]
 
-    garnet, horizon = (fp.models.garnet(3, 2, 4), 100) if tiny else (fp.models.garnet(20, 4, 16), 10**5)
-    theirs = _peer("ucrl2", garnet, horizon)["seconds"]
-    ours = best(simulation(garnet, "pucrl2:clip=true", horizon, 10))[0] / 10
-    detail = f"{theirs / draw():.2g} draws/run"
-    yield Row("statisticalRL UCRL2, garnet 20/4/16, T = 1e5", theirs / ours, "x our time", detail=detail)
 
-    garnet = fp.models.garnet(5 if tiny else 100, 4, 24)
-    answer, ours = _peer("solve", garnet), best(lambda: fp.solve(garnet), repeats=50)[0]
-    detail = f"the gains differ by {abs(answer['gain'] - fp.solve(garnet).gain):.1g}"
-    yield Row("QuantEcon policy iteration, garnet 100/4/24", answer["seconds"] / ours, "x our time", detail=detail)
+def rows(tiny: bool) -> Iterator[Row]:
+    garnet = fp.models.garnet(3, 2, 4) if tiny else fp.models.garnet(20, 4, 16)
+    for name, mdp, horizon in (
+        ("RiverSwim, T = 1e6", fp.models.riverswim(), 10**6),
+        ("garnet 20/4/16, T = 1e5", garnet, 10**5),
+    ):
+        horizon = 100 if tiny else horizon
+        theirs, ours = turns(stepping(mdp, horizon), timed(simulation(mdp, "pucrl2:clip=true", horizon)), repeats=3)
+        yield Row(f"statisticalRL UCRL2, {name}", theirs / ours, "x our time", detail=f"{horizon / theirs:.2g} steps/s")
+
+    garnet, answers = fp.models.garnet(5 if tiny else 100, 4, 24), []
+
+    def quantecon() -> float:
+        answers.append(_peer("solve", garnet))
+        return answers[-1]["seconds"]
+
+    theirs, ours = turns(
+        quantecon, lambda: best(lambda: fp.solve(garnet), repeats=3)[0], repeats=2
+    )  # each the best of 3
+    detail = f"the gains differ by {abs(answers[0]['gain'] - fp.solve(garnet).gain):.1g}"
+    yield Row("QuantEcon policy iteration, garnet 100/4/24", theirs / ours, "x our time", detail=detail)

@@ -20,20 +20,29 @@ def _plan(mdp: fp.PeriodicMDP, radius: float, **options: Any) -> fp.Plan:
 
 
 def _sweeps(states: int, repeats: int) -> Iterator[Row]:
-    """A sweep's time is the difference between a long plan and a short one, so that the input checks drop out."""
+    """A sweep's time is the difference between a long plan and a short one, so that the input checks drop out.
+
+    It is Algorithm 2's, which backs up every phase. The cyclic method would skip those that have settled.
+    """
+    whole: dict[str, Any] = {"epsilon": 1e-300, "method": "modified"}
     mdp = fp.models.garnet(states, 4, 4)
     matrix, vector = mdp.transitions.reshape(-1, states), np.ones(states)
+
+    def products() -> None:
+        for _ in range(10):
+            matrix @ vector
+
     ratios = []
     for radius in (0.01, 0.5, 1.9):
-        short, long = (functools.partial(_plan, mdp, radius, epsilon=1e-300, max_sweeps=k) for k in (1, 40))
+        short, long = (functools.partial(_plan, mdp, radius, **whole, max_sweeps=k) for k in (1, 40))
         sweeps = long().sweeps - 1
-        first, all_of_them, blas = best(short, long, lambda: [matrix @ vector for _ in range(10)], repeats=repeats)
+        first, all_of_them, blas = best(short, long, products, repeats=repeats)
         ratios.append(((all_of_them - first) / sweeps / (blas / 10), (all_of_them - first) / sweeps))
     ratio, seconds = max(ratios)
     yield Row(f"Planner sweep, S = {states}, worst of 3 radii", ratio, "x BLAS", 2, detail=f"{seconds:.3g} s")
     yield Row("  checking and copying the input, and the first sweep", first / (blas / 10), "x BLAS")
     radii, h = np.full(mdp.rewards.shape, 0.5), mdp.rewards[..., 0]
-    plain = best(lambda: naive.optimistic_values(mdp.transitions, mdp.rewards, radii, h), repeats=3)[0]
+    plain, blas = best(lambda: naive.optimistic_values(mdp.transitions, mdp.rewards, radii, h), products, repeats=3)
     yield Row("  plain NumPy", plain / (blas / 10), "x BLAS", detail=f"{plain:.3g} s")
 
 
@@ -57,12 +66,14 @@ def rows(tiny: bool) -> Iterator[Row]:
     mdp = fp.models.garnet(10, 4, 8 if tiny else 64)
     plan = functools.partial(_plan, mdp, 0.2, epsilon=1e-3)
     tau = min((0.3, 0.5, 0.7, 0.9), key=lambda tau: plan(method="modified", tau=tau).sweeps)
-    slow = best(lambda: plan(method="modified", tau=tau))[0]
-    fast = best(plan, repeats=200)[0]
+    longer = fp.models.garnet(10, 4, 16 * mdp.period)
+    # Each turn repeats the quick plan, since one would be timed with the caches that the slow one left.
+    slow, fast = best(lambda: plan(method="modified", tau=tau), lambda: [plan() for _ in range(50)], repeats=20)
+    fast /= 50
     detail = f"{plan().sweeps} sweeps against {plan(method='modified', tau=tau).sweeps} at the best tau, {tau}"
     yield Row("Cyclic planner against Algorithm 2, N = 64", slow / fast, "x faster", at_least=200, detail=detail)
-    longer = fp.models.garnet(10, 4, 16 * mdp.period)
-    growth = best(functools.partial(_plan, longer, 0.2, epsilon=1e-3), repeats=20)[0] / fast
+    long, short = best(functools.partial(_plan, longer, 0.2, epsilon=1e-3), plan, repeats=50)
+    growth = long / short
     yield Row("  its cost from N = 64 to 1,024", np.log(growth) / np.log(16), "exponent", 1.1)
 
     mdp = fp.models.garnet(10 if tiny else 100, 4, 24)

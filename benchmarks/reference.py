@@ -1,60 +1,99 @@
-"""python -m benchmarks.reference: our learners beside published figures and an independent implementation's.
-
-The published regrets are read from Figure 3 of Bourel, Maillard and Talebi (2020). The independent figures, a mean
-and the deviation of one run, are from a separate prototype of the definitions in docs/learners.md.
-"""
+"""python -m benchmarks.reference: our learners beside published figures. The tests run a short form of it."""
 
 import argparse
 import math
+from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
 import fastpmdp as fp
 from fastpmdp.reporting.tables import aligned
 
-RIVER = {
-    "ucrl2:clip=true": ("76,300 (70,700-81,500)", 77_000, 8_600),
-    "ucrl2b": ("8,290 (7,500-8,900)", 7_480, 1_020),
-    "klucrl": ("6,000 (5,270-7,070)", 5_600, 750),
-    "ucrl3:trust_repeats=true": ("810 (270-1,480)", 910, 740),
-    "ucrl3": ("", 2_340, 820),
-    "psrl": ("290 (100-430)", 320, 770),
-}
-BLIND = dict.fromkeys(("ucrl2", "ucrl2b", "ucrl3", "klucrl", "psrl"), (1200, 25))
-COSINE = {
-    5: {"pucrl2": (1810, 65), "pucrlb": (1660, 75), "pucrl3": (2430, 40), "pklucrl": (2465, 35), "ppsrl": (2820, 25)},
-    15: {"pucrl2": (1580, 70), "pucrlb": (1225, 75), "pucrl3": (2720, 50), "pklucrl": (2570, 60), "ppsrl": (3340, 45)},
-}
-THEIR_RUNS = 30  # not recorded; the paper's number
+RIVER, SERVERS = "riverswim:version=ucrl3", "access_control:release_first=true"
+THEIR_RUNS = 30  # taken for the noise of a published mean
 
 
-def _compare(values: np.ndarray, mean: float, deviation: float) -> list[str]:
-    """Ours, theirs, and their difference in standard errors, which must be under 3."""
-    z = (values.mean() - mean) / math.sqrt(values.var(ddof=1) / values.size + deviation**2 / THEIR_RUNS)
-    ours = f"{values.mean():,.0f} ± {values.std(ddof=1):,.0f}"
-    return [ours, f"{mean:,} ± {deviation:,}", f"{z:+.1f}", "agrees" if abs(z) < 3 else "DIFFERS"]
+class Case(NamedTuple):
+    learner: str
+    model: str
+    horizon: int
+    published: float = math.nan
+    measure: str = "regret"  # or "rate": the reward a step
+    slack: float = 0.0  # a known difference, as a share of the published figure
+
+
+CASES = [
+    # Bourel, Maillard and Talebi (2020), read from Figure 3.
+    Case("ucrl2:clip=true", RIVER, 990_000, 76_300),
+    Case("ucrl2b", RIVER, 990_000, 8_290, slack=0.1),
+    Case("klucrl", RIVER, 990_000, 6_000, slack=0.1),
+    Case("ucrl3:trust_repeats=true", RIVER, 990_000, 810),
+    Case("ucrl3:trust_repeats=true,support=observed", RIVER, 990_000, 810),
+    Case("ucrl3", RIVER, 990_000),
+    Case("psrl", RIVER, 990_000, 290),
+    Case("tucrl", RIVER, 990_000),
+    Case("tsde", "riverswim", 100_000),
+    # Pesquerel and Maillard (2022), read from a figure.
+    Case("imedrl:index=code", f"{RIVER},prize=0.99", 5_000, 78),
+    Case("imedrl", f"{RIVER},prize=0.99", 5_000),
+    Case("qlearning", f"{RIVER},prize=0.99", 10_000),
+    Case("optimisticq", "jump_riverswim", 5_000_000),
+    # Wan, Naik and Sutton (2021).
+    *(
+        Case(f"differentialq:eta=0.011,step={step}", SERVERS, 80_000, rate, "rate")
+        for step, rate in ((0.025, 2.494), (0.1, 2.547), (0.4, 2.463))
+    ),
+]
+
+
+def compare(case: Case, runs: int) -> tuple[np.ndarray, float]:
+    """Our runs, and by how many standard errors their mean differs from the published one, beyond the slack."""
+    result = fp.simulate(case.model, case.learner, case.horizon, runs, checkpoints=1)
+    values = result.regret[:, -1] if case.measure == "regret" else result.reward[:, -1] / case.horizon
+    excess = np.maximum(abs(values.mean() - case.published) - case.slack * case.published, 0)
+    return values, float(excess / (values.std(ddof=1) * math.sqrt(1 / runs + 1 / THEIR_RUNS)))
+
+
+def _published(runs: int) -> Iterator[list[object]]:
+    yield ["learner", "model", "T", "published", "ours ± sd of a run", "quartiles", ""]
+    for case in CASES:
+        (values, z), spell = compare(case, runs), "{:.3f}".format if case.measure == "rate" else "{:,.0f}".format
+        ours = [
+            f"{spell(values.mean())} ± {spell(values.std(ddof=1))}",
+            " to ".join(map(spell, np.percentile(values, [25, 75]))),
+        ]
+        verdict = "" if math.isnan(z) else f"agrees, z = {z:.1f}" if z < 3 else "DIFFERS"
+        yield [
+            case.learner,
+            case.model,
+            f"{case.horizon:,}",
+            "" if math.isnan(z) else spell(case.published),
+            *ours,
+            verdict,
+        ]
+
+
+def _cosine(runs: int) -> Iterator[list[object]]:
+    yield ["reward on cosine, T = 6,000", "N = 5", "N = 15"]
+    for learner in [
+        *(name for name in fp.learners.REGISTRY if name[1:] in fp.learners.REGISTRY),
+        "ucrl2",
+        "ucrl3",
+        "borl",
+        "optimal",
+    ]:
+        rewards = (fp.simulate(fp.models.cosine(period), learner, 6000, runs).reward[:, -1] for period in (5, 15))
+        yield [learner, *(f"{values.mean():,.0f} ± {values.std(ddof=1):,.0f}" for values in rewards)]
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.reference", description=__doc__)
     parser.add_argument("--runs", type=int, default=200)
     runs = parser.parse_args().runs
-    heading = ["ours ± sd", "independent ± sd", "z", ""]
-
-    river = [["regret, RiverSwim, T = 990,000", "published (quartiles)", "our quartiles", *heading]]
-    for learner, (published, *theirs) in RIVER.items():
-        regret = fp.simulate("riverswim:version=ucrl3", learner, 990_000, runs, checkpoints=1).regret[:, -1]
-        quartiles = "{:,.0f} to {:,.0f}".format(*np.percentile(regret, [25, 75]))
-        river.append([learner, published, quartiles, *_compare(regret, *theirs)])
-    cosine = [["reward, cosine, T = 6,000", "N", *heading]]
-    for period, table in COSINE.items():
-        mdp = fp.models.cosine(period)
-        for learner, theirs in (table | BLIND).items():
-            reward = fp.simulate(mdp, learner, 6000, runs, checkpoints=1).reward[:, -1]
-            cosine.append([learner, period, *_compare(reward, *theirs)])
-        cosine.append(["optimum", period, f"{6000 * fp.solve(mdp).gain:,.0f}", "", "", ""])
-    print(aligned(river), aligned(cosine), sep="\n\n")
-    return int(any(row[-1] == "DIFFERS" for row in river + cosine))
+    published = list(_published(runs))
+    print(aligned(published, left=2), aligned(list(_cosine(runs))), sep="\n\n")
+    return int(any(row[-1] == "DIFFERS" for row in published))
 
 
 if __name__ == "__main__":

@@ -5,14 +5,12 @@ from typing import Any
 
 import fastpmdp as fp
 
-from .measure import best, in_fresh_process, peak_mib
+from .measure import best, in_fresh_process, peak_mib, simulation
 
 
 def one_run(states: int, period: int, horizon: float, engine: str) -> tuple[float, float]:
     """Seconds and peak MiB, from building a garnet with A = 4 and branching 5 to one PUCRL2 result."""
-    fp.simulate(
-        "garnet:states=3,actions=2,period=2", "pucrl2", 10, runs=1, engine="step" if engine == "step" else "leap"
-    )
+    simulation("garnet:states=3,actions=2,period=2", "pucrl2", 10, engine=engine)
 
     def job() -> None:
         fp.simulate(fp.models.garnet(states, 4, period, branching=5), "pucrl2", horizon, runs=1, engine=engine)

@@ -30,13 +30,12 @@ def short_runs(runs: int, swept: bool, jobs: int) -> tuple[float, float, int]:
 
 def rows(tiny: bool) -> Iterator[Row]:
     runs = 100 if tiny else 100_000
-    sides = [(runs // 10, True), (runs, True), (runs, False)]
+    sides = [(runs // 10, True, 1), (runs, True, 1), (runs, False, 1), (runs, True, 2)]
     # The sides take turns, so that a slow spell of the machine hits them all.
-    rounds = [[in_fresh_process(short_runs, *side, 1) for side in sides] for _ in range(1 if tiny else 3)]
-    small, large, direct = (min(side) for side in zip(*rounds, strict=True))
+    rounds = [[in_fresh_process(short_runs, *side) for side in sides] for _ in range(1 if tiny else 2)]
+    small, large, direct, both = (min(side) for side in zip(*rounds, strict=True))
     yield Row("Sweep, 100,000 runs against 10,000: time", large[0] / small[0], "x", 12, detail=f"{large[0]:.3g} s")
     yield Row("  peak memory", large[1] / small[1], "x", 1.1, detail=f"{large[1]:.0f} MiB")
     yield Row("  files", large[2] / small[2], "x", 1, detail=f"{large[2]} files for 10 cells")
     yield Row("  time against simulate", large[0] / direct[0], "x", 1.2)
-    both = in_fresh_process(short_runs, runs, True, 2)
     yield Row("  two jobs against one", large[0] / both[0], "x faster")
