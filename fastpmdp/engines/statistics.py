@@ -66,6 +66,7 @@ def new_slots(mdp: PeriodicMDP, period: int, further: sparse.csr_array | None = 
         if further is not None:
             more = further.tocoo()
             union = union + sparse.csr_array((np.ones(more.nnz), (more.row % pairs, more.col)), shape=union.shape)
+        union.sum_duplicates()
         lengths = np.diff(union.indptr)
         union.data = 1 + np.arange(union.nnz) - np.repeat(union.indptr[:-1], lengths)
         slot = union[pair, matrix.indices] - 1

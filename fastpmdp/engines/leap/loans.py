@@ -48,10 +48,10 @@ def loan_cost(chain: Chain) -> float:
 
 
 @inline
-def _least_loan(leap: Leap) -> float:
-    """The cycles below which a loan saves too little over stepping."""
+def _least_loan(leap: Leap, per_node: float) -> float:
+    """The cycles below which a loan saves too little over stepping, if it costs this much `per_node`."""
     chain = leap.chain
-    cost = 2 * chain.counts.size + 80 * chain.row.size + 500
+    cost = 2 * chain.counts.size + per_node * chain.row.size + 500
     return max(1.0, leap.tuning.thrift * cost / ((STEP_COST - CARD_COST) * (chain.row.size // leap.layout.states)))
 
 
@@ -71,10 +71,11 @@ def attempt(leap: Leap, limit: float) -> float:
     clock, states = chain.clock, layout.states
     length, gate = chain.row.size // states, phase_of(layout, clock.node)
     tokens.held[clock.node], tokens.state.owing, tokens.state.moves = 1, 0, 0
-    limit, enough, outcome, roughly = min(limit, state.trust), _least_loan(leap), OPEN, False
+    limit, outcome, roughly = min(limit, state.trust), OPEN, False
+    first, enough = _least_loan(leap, 400.0), _least_loan(leap, 80.0)  # the first also brings debts to collect
     guided = forecast.state.reach > 0
     if guided:
-        limit = min(min(limit, forecast.state.reach), place_bets(forecast, chain.left, 3 * enough))
+        limit = min(min(limit, forecast.state.reach), place_bets(forecast, chain.left, first))
     for _ in range(_MAX_LOANS if guided else 1):
         if guided:
             find_offsets(forecast, chain, layout, gate, tokens.held, roughly)
@@ -88,7 +89,7 @@ def attempt(leap: Leap, limit: float) -> float:
                 tokens.loan[s] = sure_visits(forecast, gate + s, expected, least, dispersion)
                 total += tokens.loan[s]
             clock.work += 8 * chain.row.size
-            if total < (3 * enough if tokens.state.moves == 0 else 1 if roughly else enough):
+            if total < (first if tokens.state.moves == 0 else 1 if roughly else enough):
                 if tokens.state.moves:
                     break
                 tokens.held[clock.node], state.trust = 0, 2 * state.trust
