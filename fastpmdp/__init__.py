@@ -16,10 +16,10 @@ from .models.estimation import Estimate, estimate_model
 from .models.mdp import PeriodicMDP, load_model
 from .planning.optimistic import Plan, extended_value_iteration
 from .reporting.comparison import Comparison, compare
+from .reporting.fit import Fit, fit_exponent
 from .simulation.parallel import simulate
 from .simulation.result import Result, load
 from .simulation.tracing import Trace, trace
-from .studies.fit import Fit, fit_exponent
 from .studies.results import StudyResults, load_study
 from .studies.sweeping import SweepError, sweep
 

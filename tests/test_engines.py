@@ -72,6 +72,7 @@ def episodes(leap, search, budgets, horizon, method, out):
                 clock.leap_from = clock.t + (method == SWITCH) * rng.below(walk.rng, 3)
                 before = clock.t
                 leaping.choose_and_leap(leap)
+                cards.show_urns(leap.cards, walk, tables)
                 sample[-1] += leap.cards.state.pooled > 0 and clock.t == before
                 if method == THROW_AWAY:
                     cards.drop_urns(leap.cards)
@@ -79,8 +80,6 @@ def episodes(leap, search, budgets, horizon, method, out):
                     cards.step_through_urns(leap.cards, walk, tables, before + 1)
                 if clock.t == before:
                     stepping.step_directly(walk, tables, before + 1)
-        for node in range(walk.row.size):
-            packed.gather_hits(walk, tables, node)
         sample[:-2], sample[-2] = walk.counts, clock.node % tables.states
 
 
@@ -101,10 +100,10 @@ TINY |= {
     "own budgets": ([[[0.2, 0.5, 0.3], [0.95, 0, 0.05], [0.5, 0.5, 0]]], [[chain.NEVER, 7, 1]], 14),
 }
 RANDOM = "a random policy"
-BASE = Tuning(penalty=0.0, margin=0.0, thrift=0.0, capacity=4096, elimination=math.inf, rough_from=math.inf)
+BASE = Tuning(penalty=0.0, margin=0.0, thrift=0.0, capacity=4096, elimination=math.inf, rough=math.inf)
 RECKLESS = {
     "loans": BASE,
-    "rough loans": BASE._replace(rough_from=0.0),
+    "rough loans": BASE._replace(rough=0.0),
     "excursions": BASE._replace(forecasts=False),
     "a full log": BASE._replace(capacity=24),
 }
@@ -131,7 +130,7 @@ def against_the_law(name, method, tuning=BASE):
     """The p-value of a chi-square test on (counts, end state), and the overshoots per episode."""
     tables, budgets, horizon, law = tiny_episode(name)
     walk = chain.new_chain(
-        tables, budgets.copy(), chain.new_clock(0), rng.streams(1, 0)[0], np.empty(0, int), np.empty(0)
+        tables, budgets.copy(), chain.new_clock(0, 10**6), rng.streams(1, 0)[0], np.empty(0, int), np.empty(0)
     )
     out, eliminator = np.zeros((SAMPLES, walk.counts.size + 2), np.int64), elimination.Eliminator(walk, tables)
     eliminator.search.grammar.state["limit"] = len(eliminator.search.grammar.rules)
@@ -267,7 +266,7 @@ def test_regret_keeps_its_precision():
 @settings(max_examples=8)
 @given(st.integers(0, 10**6), st.sampled_from([3, 70, 300, 5000]))
 def test_packed_tables_take_the_steps_of_the_full_ones(seed, states):
-    """One row is far longer than the rest, and one entry is hit so often that its byte overflows."""
+    """One row is far longer than the rest."""
     draws = np.random.default_rng(seed)
     p = sparse.lil_array((2 * states, states))
     for row in range(2 * states):
@@ -276,7 +275,7 @@ def test_packed_tables_take_the_steps_of_the_full_ones(seed, states):
     tables, found = layout.new_layout(fp.PeriodicMDP(p.tocsr(), np.zeros((2, states, 1))), 2), []
     for by_packed in (False, True):
         left, path = np.full(2 * states, 4000), (np.empty(0, int), np.empty(0))
-        walk = chain.new_chain(tables, left, chain.new_clock(0), rng.streams(seed, 0)[0], *path)
+        walk = chain.new_chain(tables, left, chain.new_clock(0, 10**6), rng.streams(seed, 0)[0], *path)
         take_steps(structs.pin(walk), structs.pin(tables), by_packed)
         found.append((walk.counts, walk.visits, walk.clock["t"], walk.clock["node"]))
     np.testing.assert_equal(*found)
@@ -287,8 +286,7 @@ def take_steps(walk, tables, by_packed):
     chain.adopt(walk, tables, np.zeros(walk.left.size, np.int64))
     walk.clock.direct = 5 if by_packed else 10**9
     stepping.step_by_aliases(walk, tables, 30_000)
-    for node in range(walk.row.size):
-        packed.gather_hits(walk, tables, node)
+    packed.recount_visits(walk, tables)
 
 
 @pytest.mark.parametrize("chance", [1e-3, 1e-8])

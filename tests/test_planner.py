@@ -93,7 +93,7 @@ def test_the_box_step_and_support_selection(seed, states, select):
 def test_the_kl_step_agrees_with_an_optimiser(seed, states):
     rng = np.random.default_rng(seed)
     counts, u = random_counts(rng, states, 1), values(rng, states)
-    balls = kl.new_kl_balls(as_rows(counts))
+    balls = kl.new_kl_balls(as_rows(counts), states)
     balls.radius[:] = 10 ** rng.uniform(-3, 0.3, states)
     for row, d, value in zip(counts, balls.radius, backup(balls, u), strict=True):
         assert value == pytest.approx(naive.kl_by_optimiser(row / row.sum(), d, u) if row.any() else 0, abs=2e-6)
@@ -103,7 +103,9 @@ def test_the_kl_step_agrees_with_an_optimiser(seed, states):
 def test_the_kl_step_at_extreme_radii(d):
     p, u = np.array([0.2, 0.5, 0.3]), np.array([-1.0, -0.3, 0.0])
     expected = min(0, p @ u + np.sqrt(2 * d * (p @ u**2 - (p @ u) ** 2)))
-    assert kl.maximise(np.arange(3), p, u, d, 0.0)[0] == pytest.approx(expected, abs=min(d, 1e-9) + 1e-15)
+    assert kl.maximise(np.arange(3), p, u, d, 0.0, np.empty((2, 4)))[0] == pytest.approx(
+        expected, abs=min(d, 1e-9) + 1e-15
+    )
 
 
 @given(seeds, st.sampled_from(["cyclic", "modified"]), st.sampled_from([(3, 4, 2), (1, 5, 3), (4, 1, 2), (2, 70, 1)]))

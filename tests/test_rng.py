@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from fastpmdp.core import counts, rng
+from fastpmdp.core import counts, rng, vectors
 
 
 @numba.njit
@@ -83,16 +83,18 @@ def test_below():
 
 
 @numba.njit
-def rows_of_poissons(state, total, chance, size):
-    out, scratch = np.empty((size, chance.size), np.int64), np.empty((counts.SCRATCH_ROWS, chance.size), np.int64)
+def rows_of_poissons(state, room, total, chance, size):
+    out = np.empty((size, chance.size), np.int64)
     for row in out:
-        counts.poissons(state, total, chance, row, scratch)
+        room.means[:] = total * chance
+        counts.poissons(state, room, chance.size)
+        row[:] = room.counts
     return out
 
 
 def test_poisson():
     means = np.array([0.3, 4, 9.99, 10, 13.7, 45, 300.5, 2e4, 1e7, 3e9, 1e15])
-    rows = rows_of_poissons(rng.streams(1, 0)[0], 1e15, means / 1e15, 400_000)
+    rows = rows_of_poissons(rng.streams(1, 0)[0], counts.new_poissons(means.size), 1e15, means / 1e15, 400_000)
     assert np.abs(np.corrcoef(rows.T) - np.eye(means.size)).max() < 0.007
     for mean, together in zip(means, rows.T, strict=True):
         law = stats.poisson if mean < 1e12 else lambda mean: stats.norm(mean, math.sqrt(mean))
@@ -114,3 +116,12 @@ def test_hypergeometric_at_the_longest_horizon():
     z = (draw(5, n=size, x=marked, y=drawn) - 0.7 * drawn) / math.sqrt(drawn * 0.21 * 0.6)
     assert stats.kstest(z, "norm").pvalue > 1e-4 and stats.kstest(1.03 * z, "norm").pvalue < 1e-6
     assert fit(draw(5, n=size, x=marked, y=50), stats.binom(50, 0.7)) > 1e-4
+
+
+def test_the_vector_functions_keep_their_digits():
+    draws = np.random.default_rng(0)
+    for a, b in (*10.0 ** draws.uniform(-100, 100, (300, 2)), *1 + draws.random((300, 2)), (1e15 + 3, 1e15)):
+        exact = math.log1p((a - b) / b) if 0.5 < a / b < 2 else math.log(a / b)
+        assert vectors.log_ratio(a, b, a - b) == pytest.approx(exact, rel=1e-15, abs=0)
+    for x in draws.uniform(0, 10, 300):
+        assert vectors.exp_minus(x) == pytest.approx(math.exp(-x), rel=2e-14, abs=0)

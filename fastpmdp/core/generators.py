@@ -36,7 +36,9 @@ def borrow(context: Any, builder: Any, pointer: Any) -> Any:
     words = builder.bitcast(pointer, ir.IntType(64).as_pointer())
     bits = cgutils.create_struct_proxy(types.NumPyRandomBitGeneratorType("bit_generator"))(context, builder)
     for i, name in enumerate(("state", "fnptr_next_uint64", "fnptr_next_uint32", "fnptr_next_double")):
-        setattr(bits, name, builder.load(builder.gep(words, [ir.IntType(64)(i)])))
+        word = builder.load(builder.gep(words, [ir.IntType(64)(i)]))
+        word.set_metadata("invariant.load", builder.module.add_metadata([]))
+        setattr(bits, name, word)
     generator = cgutils.create_struct_proxy(TYPE)(context, builder)
     generator.bit_generator = bits._getvalue()
     return generator._getvalue()

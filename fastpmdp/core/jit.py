@@ -14,12 +14,14 @@ from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
-from numba.core import event
-from numba.extending import overload, register_jitable
+from llvmlite import ir
+from numba.core import cgutils, event
+from numba.extending import intrinsic, overload, register_jitable
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 from tqdm import tqdm
 
 from . import cache, pipeline
+from .sources import is_ours
 
 Array = NDArray[Any]
 Record = Any
@@ -32,7 +34,7 @@ QUOTA = 2e7
 """Work, in rough nanoseconds, after which a kernel returns to Python so that Ctrl-C is answered."""
 
 _OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
-_HELPER = _OPTIONS | pipeline.OPTIONS
+_HELPER = _OPTIONS | pipeline.FOR_HELPERS | {"fastmath": False, "forceinline": False, "nogil": False}
 _ONE_WAIT = 5.0  # seconds between two compilations, within which one message covers both
 _log = logging.getLogger("fastpmdp.compile")
 _kernels: set[object] = set()
@@ -69,21 +71,56 @@ event.register("numba:compile", _Compilations())
 
 def kernel(function: F, allocates: bool = False) -> F:
     """Compile a function that Python calls, and cache it on disk."""
-    dispatcher = numba.njit(nogil=True, **_OPTIONS | {"_nrt": allocates})(function)
+    dispatcher = numba.njit(nogil=True, **_OPTIONS | ({"_nrt": True} if allocates else pipeline.FOR_KERNELS))(function)
     if not numba.config.DISABLE_JIT:
         cache.attach(dispatcher)
         _kernels.add(dispatcher)
     return dispatcher
 
 
+def _register(function: F, **options: object) -> F:
+    if not pipeline.FOR_HELPERS or numba.config.DISABLE_JIT:
+        return register_jitable(**_HELPER | options)(function)
+    pipeline.call_directly(function, numba.njit(no_cpython_wrapper=True, **_HELPER | options)(function))
+    return function
+
+
 def helper(function: F) -> F:
     """Compile a function into the kernels that call it. Called from Python, it runs as Python."""
-    return register_jitable(**_HELPER)(function)
+    return _register(function)
 
 
 def inline(function: F) -> F:
     """A `helper` that is too small to be worth a call. LLVM inlines it: Numba's inline="always" miscompiles ours."""
-    return register_jitable(forceinline=True, **_HELPER)(function)
+    return _register(function, forceinline=True)
+
+
+def reduction(function: F) -> F:
+    """An `inline` whose sums, minima and maxima may be taken in any order, and so by vectors. It never meets a NaN."""
+    return _register(function, forceinline=True, fastmath={"nnan", "nsz", "reassoc"})
+
+
+@intrinsic
+def prefetch(typing: Any, array: Any, index: Any) -> Any:
+    """In a kernel, `prefetch(array, index)` asks for that element's cache line, without waiting for it."""
+
+    def write(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        data, word, pointer = (
+            context.make_array(array)(context, builder, arguments[0]).data,
+            ir.IntType(32),
+            cgutils.voidptr_t,
+        )
+        call = cgutils.get_or_insert_function(
+            builder.module, ir.FunctionType(ir.VoidType(), [pointer, *[word] * 3]), "llvm.prefetch.p0"
+        )
+        builder.call(call, [builder.bitcast(builder.gep(data, [arguments[1]]), pointer), word(0), word(3), word(1)])
+        return context.get_dummy_value()
+
+    return numba.void(array, numba.int64), write
+
+
+if numba.config.DISABLE_JIT:
+    prefetch = lambda array, index: None  # noqa: E731
 
 
 def method(name: str) -> Callable[..., Any]:
@@ -96,8 +133,12 @@ def method(name: str) -> Callable[..., Any]:
         return getattr(self, name)(*args)
 
     @overload(call, strict=False, jit_options=_HELPER | {"forceinline": True})
-    def choose(self: Any, *args: Any) -> Any:
-        return getattr(self.instance_class, name)
+    def ours(self: Any, *args: Any) -> Any:
+        return getattr(self.instance_class, name) if is_ours(self.instance_class) else None
+
+    @overload(call, strict=False, jit_options=_OPTIONS)  # a user's code may need all of Numba
+    def theirs(self: Any, *args: Any) -> Any:
+        return None if is_ours(self.instance_class) else getattr(self.instance_class, name)
 
     return call
 

@@ -8,15 +8,37 @@ That takes private parts of Numba. Releases that were not tested get the ordinar
 from typing import Any
 
 import numba
+from numba import types
+from numba.core.imputils import lower_constant
+from numba.core.typing.templates import infer_global
+from numba.extending import models, register_model
 
-_TESTED = ((0, 61), (0, 68))
+_TESTED = ((0, 60), (0, 68))
+# Passes for what kernels never use: closures, with-blocks, array expressions, literal arguments and Numba's inlining.
+_UNUSED = {
+    *("WithLifting", "InlineClosureLikes", "MakeFunctionToJitFunction", "InlineInlinables", "InlineOverloads"),
+    *("FindLiterallyCalls", "LiteralUnroll", "LiteralPropagationSubPipelinePass", "NopythonRewrites"),
+    *("RewriteDynamicRaises", "DumpParforDiagnostics"),
+}
 
 
-def _lean_compiler() -> type:
+def _lean_compilers() -> tuple[type, type]:
     from numba.core.codegen import JITCodeLibrary
     from numba.core.compiler import Compiler
 
-    class Unbuilt(JITCodeLibrary):
+    class Once(JITCodeLibrary):
+        """Without the two early rounds of optimisation, which serve reference counting."""
+
+        def _optimize_functions(self, module: Any) -> None:
+            module.data_layout = self._codegen._data_layout
+
+        def _optimize_final_module(self) -> None:
+            passes = self._codegen._module_pass_manager()
+            passes[0].run(self._final_module, passes[1]) if isinstance(passes, tuple) else passes.run(
+                self._final_module
+            )
+
+    class Unbuilt(Once):
         codegen = property(lambda self: self)  # Numba asks it for `set_env` alone
 
         def set_env(self, name: str, environment: object) -> None:
@@ -26,22 +48,50 @@ def _lean_compiler() -> type:
             self._ensure_finalized()
             return 0
 
-        def _optimize_functions(self, module: object) -> None:
-            pass
-
         def _optimize_final_module(self) -> None:
             pass
 
         def _finalize_final_module(self) -> None:
             self._finalized = True
 
-    class Lean(Compiler):
+    class ForKernels(Compiler):
+        library = Once
+
         def __init__(self, *arguments: Any) -> None:
             super().__init__(*arguments)
-            self.state.library = Unbuilt(self.state.targetctx.codegen(), "helper")
+            self.state.library = self.library(self.state.targetctx.codegen(), "fastpmdp")
+            self.state.library.enable_object_caching()
 
-    return Lean
+        def define_pipelines(self) -> list[Any]:
+            (passes,) = super().define_pipelines()
+            passes.passes = [(step, text) for step, text in passes.passes if step.__name__ not in _UNUSED]
+            passes.finalize()
+            return [passes]
+
+    class ForHelpers(ForKernels):
+        library = Unbuilt
+
+    return ForKernels, ForHelpers
 
 
 _release = tuple(int(part) for part in numba.__version__.split(".")[:2])
-OPTIONS = {"pipeline_class": _lean_compiler()} if _TESTED[0] <= _release <= _TESTED[1] else {}
+FOR_KERNELS, FOR_HELPERS = (
+    [{"pipeline_class": cls} for cls in _lean_compilers()] if _TESTED[0] <= _release <= _TESTED[1] else ({}, {})
+)
+
+
+class _Helper(types.Dispatcher):
+    def get_call_type(self, context: Any, arguments: Any, keywords: Any) -> Any:
+        """A constant argument is no reason for another copy of the code."""
+        return super().get_call_type(context, tuple(map(types.unliteral, arguments)), keywords)
+
+
+register_model(_Helper)(models.OpaqueModel)
+lower_constant(_Helper)(lambda context, builder, kind, function: context.get_dummy_value())
+_dispatchers: list[object] = []  # a type holds its own only weakly
+
+
+def call_directly(function: object, dispatcher: object) -> None:
+    """Let kernels call `function` as this dispatcher. An overload would be looked up and compiled for each caller."""
+    _dispatchers.append(dispatcher)
+    infer_global(function, _Helper(dispatcher))

@@ -34,6 +34,16 @@ def bits62(rng: Array) -> Any:
     return np.int64(word >> np.uint64(2))
 
 
+@helper
+def fill(rng: Array, words: Array, count: int) -> None:
+    """Put the next words into int64[count]."""
+    a, b, c, counter = rng[0], rng[1], rng[2], rng[3]
+    for j in range(count):
+        word, a, b, c, counter = sfc64(a, b, c, counter)
+        words[j] = word
+    rng[0], rng[1], rng[2], rng[3] = a, b, c, counter
+
+
 @inline
 def uniform(rng: Array) -> float:
     """A uniform double strictly between 0 and 1."""
@@ -137,6 +147,7 @@ def gamma(rng: Array, shape: float) -> float:
         y = normal / math.sqrt(9 * d)
         if y > -1:
             growth = y * (3 + y * (3 + y))  # (1 + y)**3 - 1, without cancellation at large shapes
-            if math.log(uniform(rng)) < normal * normal / 2 + d * (3 * math.log1p(y) - growth):
+            u, square = uniform(rng), normal * normal
+            if u < 1 - 0.0331 * square * square or math.log(u) < square / 2 + d * (3 * math.log1p(y) - growth):
                 return d * (1 + y) ** 3
     raise RuntimeError("the gamma sampler reached its cap on rejections")

@@ -19,6 +19,10 @@ _MAX_DEPTH = 100
 _scratch: dict[int, object] = {}
 
 
+def is_ours(cls: type) -> bool:
+    return cls.__module__.partition(".")[0] == __name__.partition(".")[0]
+
+
 def is_users(module: str) -> bool:
     """Whether a loaded module is a script, a notebook or a file of the user's, and not an installed library."""
     if module.partition(".")[0] in _LIBRARIES:

@@ -21,7 +21,6 @@ from numba.extending import infer_getattr, lower_getattr_generic, lower_setattr_
 from . import generators, sources
 from .checks import InputError
 
-_PACKAGE = __name__.partition(".")[0]
 _WORD, _BYTES = ir.IntType(64), ir.IntType(8).as_pointer()
 # Words of NumPy's PyArrayObject after the object's header, which its C interface fixes.
 _DATA, _SHAPE, _STRIDES = (object.__basicsize__ // 8 + word for word in (0, 2, 3))
@@ -38,6 +37,7 @@ class Struct(types.Type):
         self.slots, slot = {}, 0
         for name, kind in members:
             self.slots[name], slot = slot, slot + (len(kind) if isinstance(kind, types.BaseTuple) else 1)
+        self.size = slot  # in words
         digest = hashlib.sha256(repr((token, members, mutable)).encode()).hexdigest()[:16]
         super().__init__(f"{token.partition(' ')[0]}_{digest}")
 
@@ -95,10 +95,9 @@ def _kind(value: Any) -> Any:
     )
 
 
-def token(cls: type, *code: object) -> str:
+def token(cls: type) -> str:
     """A name for a class that changes when a user edits it. Numba would otherwise run what was there before."""
-    own = cls.__module__.partition(".")[0] == _PACKAGE
-    name = f"{cls.__name__} {cls.__module__ if own else sources.fingerprint(cls, *code)}"
+    name = f"{cls.__name__} {cls.__module__ if sources.is_ours(cls) else sources.fingerprint(cls)}"
     _classes[name] = cls
     return name
 
@@ -172,7 +171,9 @@ class _Fields(AttributeTemplate):
 
 def _place(builder: Any, pointer: Any, slot: int, stored: Any) -> Any:
     words = builder.bitcast(pointer, _WORD.as_pointer())
-    return builder.bitcast(builder.gep(words, [_WORD(slot)], inbounds=True), stored.as_pointer())
+    return builder.bitcast(
+        builder.gep(words, [_WORD(slot) if isinstance(slot, int) else slot], inbounds=True), stored.as_pointer()
+    )
 
 
 def _load(builder: Any, pointer: Any, slot: int, stored: Any, fixed: bool = True) -> Any:
@@ -182,18 +183,37 @@ def _load(builder: Any, pointer: Any, slot: int, stored: Any, fixed: bool = True
     return value
 
 
-def _array(context: Any, builder: Any, kind: Any, source: Any) -> Any:
-    array = context.make_array(kind)(context, builder)
-    itemsize = context.get_abi_sizeof(context.get_data_type(kind.dtype))
-    shape, strides = (
-        [_load(builder, sizes, axis, _WORD) for axis in range(kind.ndim)]
-        for sizes in (_load(builder, source, word, _BYTES) for word in (_SHAPE, _STRIDES))
+def _follow(builder: Any, pointer: Any, slot: int, size: int) -> Any:
+    """Load a pointer to so many bytes. Knowing that they can be read, LLVM takes their loads out of a loop."""
+    target = _load(builder, pointer, slot, _BYTES)
+    for name, value in (("dereferenceable", size), ("align", 8)) if size else ():
+        target.set_metadata(name, builder.module.add_metadata([_WORD(value)]))
+    return target
+
+
+def _array(context: Any, caller: Any, kind: Any, pointer: Any, slot: int) -> Any:
+    """A view of the array in a slot. It is one small function for each type, since kernels read so many."""
+    shared = ir.FunctionType(context.get_value_type(kind), [_BYTES, _WORD])
+    function = cgutils.get_or_insert_function(
+        caller.module, shared, f"fastpmdp_view_{hashlib.sha256(kind.name.encode()).hexdigest()[:12]}"
     )
-    if kind.layout == "C" and strides:
-        strides[-1] = _WORD(itemsize)
-    data = _load(builder, source, _DATA, array.data.type)
-    context.populate_array(array, data=data, shape=shape, strides=strides, itemsize=itemsize, meminfo=None)
-    return array._getvalue()
+    if function.is_declaration:
+        function.linkage = "linkonce_odr"
+        function.attributes.add("alwaysinline")
+        builder = ir.IRBuilder(function.append_basic_block())
+        source = _follow(builder, function.args[0], function.args[1], 8 * (_STRIDES + 1))
+        array = context.make_array(kind)(context, builder)
+        itemsize = context.get_abi_sizeof(context.get_data_type(kind.dtype))
+        shape, strides = (
+            [_load(builder, sizes, axis, _WORD) for axis in range(kind.ndim)]
+            for sizes in (_follow(builder, source, word, 8 * kind.ndim) for word in (_SHAPE, _STRIDES))
+        )
+        for axis in reversed(range(kind.ndim if kind.layout == "C" else 0)):
+            strides[axis] = builder.mul(strides[axis + 1], shape[axis + 1]) if axis + 1 < kind.ndim else _WORD(itemsize)
+        data = _load(builder, source, _DATA, array.data.type)
+        context.populate_array(array, data=data, shape=shape, strides=strides, itemsize=itemsize, meminfo=None)
+        builder.ret(array._getvalue())
+    return caller.call(function, [pointer, _WORD(slot)])
 
 
 def _read(context: Any, builder: Any, pointer: Any, slot: int, kind: Any, mutable: bool) -> Any:
@@ -205,9 +225,10 @@ def _read(context: Any, builder: Any, pointer: Any, slot: int, kind: Any, mutabl
         return model.from_data(builder, _load(builder, pointer, slot, model.get_data_type(), not mutable))
     if isinstance(kind, types.NoneType | types.StringLiteral):
         return context.get_dummy_value()
-    target = _load(builder, pointer, slot, _BYTES)
     if isinstance(kind, types.Array):
-        return _array(context, builder, kind, target)
+        return _array(context, builder, kind, pointer, slot)
+    words = kind.size if isinstance(kind, Struct) else 4 if kind == generators.TYPE else _STRIDES + 1
+    target = _follow(builder, pointer, slot, 8 * words)
     if isinstance(kind, types.Record):
         return _load(builder, target, _DATA, context.get_value_type(kind))
     return generators.borrow(context, builder, target) if kind == generators.TYPE else target

@@ -73,7 +73,7 @@ class Engine:
     """
 
     def __init__(self, scores: Scores, times: Array, start: int, streams: Array, pace: Pace, logged: bool) -> None:
-        self.clock = new_clock(start, pace.leap_from)
+        self.clock = new_clock(start, times[-1], pace.leap_from)
         self.ledger = new_ledger(scores, times, streams[1])
         self.moves, self.pace = streams[0], pace
         self.path = np.empty(times[-1], np.int64) if logged else _NO_PATH

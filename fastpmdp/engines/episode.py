@@ -9,17 +9,19 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from ..core.jit import QUOTA, Array, helper, inline, kernel, method
+from ..core.jit import QUOTA, Array, helper, inline, kernel, method, prefetch
+from ..core.vectors import lowest_bit
 from .booking import Ledger, Sums, add_to_curves, book, draw_wins
-from .chain import NEVER, Chain, adopt, can_play
-from .layout import Layout, pair_index
+from .chain import BLOCK, NEVER, Chain, adopt, can_play
+from .layout import Layout, is_full, pair_index
 from .statistics import Statistics, find_place, table_column
-from .step.packed import gather_hits
+from .step.packed import recount_visits
 from .step.stepping import CHUNK, step
 
 PAUSED, ENDED, LEAP, FINISHED = range(4)
 """Why `play` returned: its quota of work, the end of the episode, a stretch for the leap engine, the horizon."""
 _MARKED = 32  # counts that one word of marks covers
+_CACHED = 2**13  # nodes whose tables stay in the processor's cache
 
 _step, _settle = method("step"), method("settle")
 
@@ -60,7 +62,7 @@ def _learn_transitions(run: Run, node: int, pair: int) -> None:
     if stats.table.size and 4 * run.chain.visits[node] > length:
         column, width = stats.counts[table_column(stats, pair) :], stats.table.shape[2]
         for j in range(length):
-            column[np.uint64(successor[j] * width)] += counts[j]
+            column[np.uint64((j if is_full(layout, length) else successor[j]) * width)] += counts[j]
             counts[j] = 0
         return
     for start in range(0, length, _MARKED):
@@ -68,11 +70,32 @@ def _learn_transitions(run: Run, node: int, pair: int) -> None:
         for i in range(min(_MARKED, length - start)):
             marks |= (counts[np.uint64(start + i)] > 0) << i
         while marks:
-            lowest = (np.float64(marks & -marks).view(np.int64) >> 52) - 1023  # read from the exponent of a double
-            at, marks = np.uint64(start + lowest), marks & (marks - 1)
+            at, marks = np.uint64(start + lowest_bit(marks)), marks & (marks - 1)
             place = find_place(stats, run.found, pair, run.slot[np.uint64(first) + at], successor[at])
             stats.counts[np.uint64(place)] += counts[at]
             counts[at] = 0
+
+
+@inline
+def _list_visited(run: Run, start: int) -> int:
+    """List the next visited nodes in `chain.block`. If they are few and far apart, fetch what booking will need."""
+    chain, layout, scores, stats, visited = run.chain, run.layout, run.ledger.scores, run.stats, 0
+    for node in range(start, min(start + BLOCK, chain.row.size)):
+        if chain.visits[np.uint64(node)]:
+            chain.block[0, np.uint64(visited)], visited = node, visited + 1
+    for i in range(visited if chain.row.size > _CACHED else 0):
+        row, pair = chain.row[chain.block[0, i]], seen_as(run, chain.block[0, i])
+        for floats in (scores.reward, scores.unit, scores.regret, scores.gap):
+            prefetch(floats, row)
+        for sums in (stats.reward_sums, stats.reward_scatter, stats.rows.total):
+            prefetch(sums, pair)
+        prefetch(run.ledger.visits, row)
+        prefetch(stats.rows.length, pair)
+        prefetch(run.slot, layout.first[row])
+        prefetch(run.found, stats.rows.first[pair])
+        prefetch(stats.rows.state, stats.rows.first[pair])
+        prefetch(stats.rows.weight, stats.rows.first[pair])
+    return visited
 
 
 class Counting(NamedTuple):
@@ -83,13 +106,12 @@ class Counting(NamedTuple):
 
     def settle(self, run: Run) -> None:
         chain, sums = run.chain, Sums(0.0, 0.0, 0.0)
-        for node in range(chain.row.size):
-            count = chain.visits[node]
-            if count:
-                row, pair = chain.row[node], seen_as(run, node)
+        for start in range(0, chain.row.size, BLOCK):
+            visited = _list_visited(run, start)
+            for i in range(visited):
+                node = chain.block[0, i]
+                count, row, pair = chain.visits[node], chain.row[node], seen_as(run, node)
                 sums = book(run.ledger, run.stats, sums, row, pair, count, draw_wins(run.ledger, row, count))
-                if chain.clock.direct < 0:
-                    gather_hits(chain, run.layout, node)
                 _learn_transitions(run, node, pair)
                 chain.visits[node] = 0
         add_to_curves(run.ledger, chain.clock.checkpoint, sums)
@@ -113,9 +135,12 @@ def play(run: Run) -> int:
     while clock.work < QUOTA:
         checkpoint = ledger.times[clock.checkpoint]
         clock.deadline = min(checkpoint, clock.episode_end)
-        if clock.t < clock.deadline and clock.overtime and not can_play(chain, layout):
+        until = min(min(clock.deadline, clock.t + CHUNK), clock.leap_from if clock.t < clock.leap_from else NEVER)
+        spent = not (clock.hiding or can_play(chain, layout))
+        if clock.t < clock.deadline and clock.overtime and spent:
             chain.left[layout.budget[clock.node]], clock.episode_end, clock.overtime = 1, clock.t + 1, 0
-        elif clock.t == clock.deadline or not can_play(chain, layout):
+        elif clock.t == clock.deadline or spent:
+            recount_visits(chain, layout)
             _settle(run.style, run)
             if clock.t < checkpoint:
                 clock.playing = clock.leaping = 0
@@ -127,11 +152,14 @@ def play(run: Run) -> int:
             add_to_curves(ledger, last + 1, Sums(ledger.reward[last], ledger.regret[last], ledger.gap_regret[last]))
         elif clock.t >= clock.pause_at:
             break
-        elif clock.leaping or (clock.t >= clock.leap_from and clock.deadline - clock.t >= run.shortest_leap):
+        elif clock.leaping > clock.hiding or (
+            clock.t >= clock.leap_from and clock.deadline - clock.t >= run.shortest_leap
+        ):
             return LEAP
         else:
-            until = min(min(clock.deadline, clock.pause_at), clock.t + CHUNK)
-            _step(run.style, run, min(until, clock.leap_from if clock.t < clock.leap_from else NEVER))
+            _step(run.style, run, min(until, clock.pause_at))
+            if clock.hiding:
+                return LEAP
     return PAUSED
 
 

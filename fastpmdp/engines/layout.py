@@ -24,6 +24,8 @@ class Layout(NamedTuple):
     states: int
     actions: int  # rows per site
     bits: int  # each node has 2**bits cells in a run's packed table
+    ordered: bool  # every row lists distinct states in rising order
+    state_bits: int  # enough to leave the state of all ones unused
     first: Array  # int64[rows + 1] each row's entries; a forbidden pair has none
     successor: Array  # int32[entries]
     chance: Array  # [entries]
@@ -35,6 +37,7 @@ class Layout(NamedTuple):
     region: Array  # int64[L·S + 1] where a run counts each node's entries
     site: Array  # int64[L·S] the model's (n, s)
     budget: Array  # int64[L·S] the learner's (m, s)
+    place: Array  # int64[L·S] the budget << 32 | the region, for one load in place of two
 
 
 class Scores(NamedTuple):
@@ -117,7 +120,9 @@ def measure(mdp: PeriodicMDP, period: int) -> tuple[int, int]:
     return nodes, cells
 
 
-def tabulate(rows: tuple[Array, Array, Array], states: int, actions: int, site: Array, budget: Array) -> Layout:
+def tabulate(
+    rows: tuple[Array, Array, Array], states: int, actions: int, site: Array, budget: Array, ordered: bool
+) -> Layout:
     """The layout of CSR `rows` (first, successor, chance), of which each site has `actions`."""
     first, successor, chance = frozen(rows[0], np.int64), frozen(rows[1], np.int32), frozen(rows[2])
     longest = np.diff(first).reshape(-1, actions).max(axis=1)
@@ -132,16 +137,19 @@ def tabulate(rows: tuple[Array, Array, Array], states: int, actions: int, site: 
         _build_aliases(first, chance, table, (row, min(row + batch, first.size - 1)), out, work)
 
     # A few long rows are left to the slow path, rather than make every node's cells as many as theirs.
-    packed = max(2, min(int(bits.max()), int(np.log2((1 << bits).mean())) + 2))
-    tables = (out[0], table, out[1], out[2], 62 - bits[site], offsets(longest[site]), site, budget)
-    return Layout(states, actions, packed, first, successor, chance, *map(frozen, tables))
+    packed = max(1, min(int(bits.max()), int(np.log2((1 << bits).mean())) + 2))
+    region = offsets(longest[site])
+    if region[-1] > MAX_CELLS:
+        raise InputError(f"this chain is too large: {region[-1]:,} transitions, against a limit of {MAX_CELLS:,}")
+    tables = (out[0], table, out[1], out[2], 62 - bits[site], region, site, budget, budget << 32 | region[:-1])
+    return Layout(states, actions, packed, ordered, states.bit_length(), first, successor, chance, *map(frozen, tables))
 
 
 def new_layout(mdp: PeriodicMDP, period: int) -> Layout:
     """The tables for a learner with this period."""
     matrix, states, node = mdp.matrix, mdp.n_states, np.arange(measure(mdp, period)[0])
     rows = (matrix.indptr, matrix.indices, matrix.data)
-    return tabulate(rows, states, mdp.n_actions, node % (mdp.period * states), node % (period * states))
+    return tabulate(rows, states, mdp.n_actions, node % (mdp.period * states), node % (period * states), True)
 
 
 def new_scores(mdp: PeriodicMDP, gain: float, gaps: Array) -> Scores:
@@ -151,11 +159,16 @@ def new_scores(mdp: PeriodicMDP, gain: float, gaps: Array) -> Scores:
 
 
 @inline
+def choose_entry(layout: Layout, cell: np.uint64, j: int, random: int) -> int:
+    """A row's j-th cell yields j, or from its threshold on its alias. It takes no branch."""
+    return j ^ ((j ^ layout.alias[cell]) & ((layout.threshold[cell] - (random + 1)) >> 63))
+
+
+@inline
 def entry_for(layout: Layout, node: int, row: int, random: int) -> int:
     """The entry of a node's row, counted from the row's first, that 62 random bits choose."""
     j = random >> layout.shift[np.uint64(node)]
-    cell = np.uint64(layout.table[np.uint64(row)] + j)
-    return j ^ ((j ^ layout.alias[cell]) & ((layout.threshold[cell] - (random + 1)) >> 63))
+    return choose_entry(layout, np.uint64(layout.table[np.uint64(row)] + j), j, random)
 
 
 @inline
@@ -168,3 +181,9 @@ def next_phase(layout: Layout, first: int) -> int:
 def phase_of(layout: Layout, node: int) -> int:
     """The first node of this node's phase."""
     return node - signed(np.uint32(node) % np.uint32(layout.states))
+
+
+@inline
+def is_full(layout: Layout, length: int) -> bool:
+    """Whether a row of this length lists all the states in order, so that a loop over it can use vectors."""
+    return length == layout.states and layout.ordered

@@ -12,7 +12,6 @@ from .booking import Sums, add_to_curves, book, draw_wins
 from .episode import Run
 from .layout import Layout, offsets, tabulate
 from .statistics import find_place
-from .step.packed import gather_hits
 from .step.stepping import step
 
 
@@ -31,8 +30,6 @@ class Mixture(NamedTuple):
         for node in range(chain.row.size):
             if chain.visits[node] == 0:
                 continue
-            if chain.clock.direct < 0:
-                gather_hits(chain, layout, node)
             chain.visits[node] = plays = 0
             for k in range(layout.first[node], layout.first[node + 1]):  # the regions are the rows
                 pair, seen_as = self.pair[k], self.seen_as[k]
@@ -61,4 +58,4 @@ def mix(layout: Layout, probabilities: Array) -> tuple[Layout, Mixture]:
     nodes = np.arange(layout.site.size)
     first = starts[np.searchsorted(node, np.append(nodes, nodes.size))]
     rows = (first, layout.successor[origin], layout.chance[origin] * probabilities.ravel()[seen_as])
-    return tabulate(rows, layout.states, 1, nodes, layout.budget), Mixture(*map(frozen, (origin, pair, seen_as)))
+    return tabulate(rows, layout.states, 1, nodes, layout.budget, False), Mixture(*map(frozen, (origin, pair, seen_as)))

@@ -126,6 +126,8 @@ def add_rewards(stats: Statistics, pair: int, count: int, total: float, scatter:
 def table_column(stats: Statistics, pair: int) -> int:
     """The place in `stats.counts` of a pair's transition to state 0, if there is a table."""
     width = stats.table.shape[2]
+    if pair < width:  # spares a blind learner the division
+        return pair
     return pair + signed(np.uint32(pair) // np.uint32(width)) * width * (stats.table.shape[1] - 1)
 
 

@@ -60,16 +60,19 @@ def learn(learning: _Learning) -> int:
     clock, state = run.chain.clock, planner.state
     while clock.work < QUOTA:
         if not clock.playing:
-            if state.status != iteration.RUNNING:
+            if not state.pending:
                 epsilon, clock.episode_end, informed = _prepare(agent, run.stats, clock.t + 1)
                 if clock.episode_end <= clock.t:
                     return _LATE
                 diagnosis.informed = max(diagnosis.informed, informed / learning.pairs)
                 iteration.restart(planner, epsilon, iteration.rounding_floor(planner.shift.size))
-            iteration.sweep(planner, agent.sets)
-            clock.work += learning.sweep_cost
-            if state.status == iteration.RUNNING:
-                continue
+                state.pending = 1
+            while state.status == iteration.RUNNING and clock.work < QUOTA:
+                iteration.sweep(planner, agent.sets)
+                clock.work += learning.sweep_cost
+            if state.status < iteration.CONVERGED:
+                break
+            state.pending = 0
             diagnosis.capped += state.status == iteration.CAPPED
             apply_rule(learning.rule, run.stats.visits, run.policy, run.chain.left, clock)
             for x in range(learning.unseen.size):
@@ -95,7 +98,8 @@ class _PlanningActor:
         self.clock, rule = engine.clock, new_rule(getattr(learner, "rule", "doubling"), engine.t)
         cost = 30 * stats.visits.size + learner.entry_cost * stats.counts.size + learner.memory(task.shape)
         rest = (getattr(agent, "unseen", nowhere), diagnosis, int(np.count_nonzero(task.allowed)), float(cost))
-        self.learning = pin(_Learning(engine.kernel_run, agent, self.planner, rule, *rest))
+        self.pinned_planner = pin(self.planner)
+        self.learning = pin(_Learning(engine.kernel_run, agent, self.pinned_planner, rule, *rest))
         diagnosis["informed"] = np.fmax(0.0, diagnosis["informed"]) if task.n_states > 1 else math.nan
 
     def advance(self) -> int:
@@ -104,6 +108,8 @@ class _PlanningActor:
             raise InputError(
                 f"{self.learner.spec}: prepare set the deadline {end} for an episode that starts at step {t}"
             )
+        if self.planner.state["status"] == iteration.JUMP:
+            iteration.jump(self.pinned_planner)
         return status
 
     def promise(self) -> float:

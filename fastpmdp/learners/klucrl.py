@@ -44,7 +44,7 @@ class PKLUCRL(Episodic, Optimistic):
     entry_cost = 200.0
 
     def build(self, stats: Statistics, task: Task) -> KLUCRLAgent:
-        return KLUCRLAgent(new_kl_balls(stats.rows), task.shape[1], self.delta, self.scale)
+        return KLUCRLAgent(new_kl_balls(stats.rows, task.n_states), task.shape[1], self.delta, self.scale)
 
 
 class KLUCRL(PKLUCRL):

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, ClassVar, Protocol, Self
 
-from ..core import checks, specs
+from ..core import checks, sources, specs
 from ..core.jit import Array, Record, fields
 from ..engines.engine import Engine
 from .protocols import Task
@@ -85,7 +85,7 @@ class Learner:
 
     def code(self) -> tuple[object, ...]:
         """The user's own classes and objects behind it, for `sources.fingerprint`. A built-in learner has none."""
-        return () if type(self).__module__.startswith(f"{__package__}.") else (type(self),)
+        return () if sources.is_ours(type(self)) else (type(self),)
 
     def modelled_period(self, true_period: int) -> int | None:
         """M, or None if the learner is to find it."""

@@ -14,7 +14,7 @@ from ..core.classes import Compiled
 from ..core.jit import QUOTA, Array, Record, inline
 from ..engines.engine import Engine
 from ..engines.episode import FINISHED, PAUSED
-from ..engines.step.agents import ACTING, REFUSED, Agent, Arena, Interpreter, interact, new_call
+from ..engines.step.agents import ACTING, REFUSED, Agent, Arena, Interpreter, Match, interact, new_call
 from .learner import MAX_PERIOD, Learner
 from .protocols import COMPILED, Task
 
@@ -38,7 +38,7 @@ class StepActor:
         if callable(reset := getattr(self.agent, "reset", None)):
             with checks.users_code():
                 reset(task, self.rng)
-        tables = (engine.world.layout, engine.ledger, engine.clock, engine.moves, task.allowed)
+        tables = (engine.world.layout, engine.ledger, engine.clock, engine.moves, task.allowed, not task.allowed.all())
         self.arena = Arena(*tables, self.rng, new_call(), engine.path, engine.paid)
         self.pinned = structs.pin(self.arena)
         self.clock["episodes"] = self.clock["playing"] = 1
@@ -51,7 +51,8 @@ class StepActor:
         for _ in range(_MAX_WIDENINGS):
             compiled = Compiled(self.agent, tuple(_SIGNATURES), token)
             try:
-                interact(self.pinned, compiled.pinned, 0)
+                self.match = structs.pin(Match(self.pinned, compiled.pinned))
+                interact(self.match, 0)
                 return compiled
             except Exception:  # Numba fails in many ways on what it cannot read
                 if not compiled.has_widened():
@@ -83,7 +84,7 @@ class StepActor:
     def _run_compiled(self, compiled: Compiled, until: int) -> None:
         call = self.arena.call
         try:
-            interact(self.pinned, compiled.pinned, until)
+            interact(self.match, until)
         except Exception as error:  # compiled code knows no lines, so make the call again in Python
             phase, state, action, following = (int(call[name]) for name in ("phase", "state", "action", "next_state"))
             if call["stage"] == ACTING:

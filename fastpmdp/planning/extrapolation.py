@@ -21,9 +21,9 @@ _GROWTH = 8.0  # of a jump's length from one to the next, at most
 _NOISE = 1e-14  # a secant that changes less than this share of the values shows only rounding
 _LARGEST = 1e13  # values beyond this many times the first change no longer tell actions apart
 
-# due: the sweep of the next jump. kept: secants so far. failures: in a row. stride: the last jump, in sweeps' worth.
+# kept: secants so far. failures: in a row. stride: the last jump, in sweeps' worth.
 # trust: the longest to try. best: the least span yet. unit: the first.
-_STATE = fields("due rest kept failures hopeless", "stride trust best unit")
+_STATE = fields("rest kept failures", "stride trust best unit")
 
 
 class Extrapolation(NamedTuple):
@@ -83,13 +83,11 @@ def _learn(memory: Extrapolation, plan: Record, u: Array, fresh: Array, accepted
 
 @helper
 def extrapolate(memory: Extrapolation, plan: Record, u: Array, fresh: Array) -> bool:
-    """After a sweep from u [S] to `fresh`, move u by a jump if one is due. Return whether it was."""
+    """After a sweep from u [S] to `fresh`, move u by a jump, and say when the next is due. Return False to give up."""
     state, move, effect = memory.state, memory.moves[_SECANTS], memory.effects[_SECANTS]
-    if plan.sweeps == 1:
-        state.due, state.rest, state.kept, state.failures, state.hopeless = PATIENCE, _REST, 0, 0, 0
+    if plan.due == PATIENCE:
+        state.rest, state.kept, state.failures = _REST, 0, 0
         state.stride, state.trust, state.best, state.unit = 0.0, float(PATIENCE), np.inf, max(1.0, plan.span)
-    if plan.sweeps < state.due or plan.epsilon > FINE:
-        return False
     accepted = plan.span <= 1.5 * state.best
     _learn(memory, plan, u, fresh, accepted)
     state.best, state.failures = min(state.best, plan.span), 0 if accepted else state.failures + 1
@@ -109,5 +107,5 @@ def extrapolate(memory: Extrapolation, plan: Record, u: Array, fresh: Array) -> 
     state.stride = min(state.trust, sweeps)
     for s in range(u.size):
         u[s] = memory.origin[s] + state.stride / sweeps * move[s]
-    state.due, state.hopeless = plan.sweeps + state.rest, plan.size > _LARGEST * state.unit
-    return True
+    plan.due = plan.sweeps + state.rest
+    return plan.size <= _LARGEST * state.unit

@@ -9,17 +9,19 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from ..core.jit import Array, Record, fields, helper, inline, method, record, signed
-from .extrapolation import Extrapolation, extrapolate, new_extrapolation
+from ..core.jit import Array, Record, fields, helper, inline, kernel, method, record, reduction
+from .extrapolation import FINE, PATIENCE, Extrapolation, extrapolate, new_extrapolation
 
-RUNNING, CONVERGED, CAPPED = 0, 1, 2
+RUNNING, JUMP, CONVERGED, CAPPED = range(4)
+"""The status of a plan. JUMP asks for a call to `jump`, which few plans need, and so is compiled apart."""
 TIE = 1e-12  # values closer than this share of their size are equal to rounding
 _ROUNDING = 2e-15
 _SETTLED = 1e-14  # a phase that a sweep changes by less than this share leaves the earlier phases as they are
 _YOUNG = 8  # sweeps in which that is used; over many, the changes that it ignores would add up
 
+# due: the sweep of the next jump. pending: for the caller, to note a plan that it has not used yet.
 # tau is 0 for the cyclic method. size: the largest span of the values. floor: the share of it below which no ε counts.
-_STATE = fields("status sweeps cap", "epsilon tau floor span gain size")
+_STATE = fields("status sweeps cap due pending", "epsilon tau floor span gain size")
 _backup = method("backup")
 
 
@@ -32,6 +34,7 @@ class ConfidenceSet(Protocol):
 
 class Planner(NamedTuple):
     state: Record
+    actions: int
     u: Array  # [N, S] the values that the last sweep read
     fresh: Array  # [N, S] the values that it wrote; the cyclic method keeps only phase 0 here
     shift: Array  # [N] what was subtracted from each phase to bring its maximum to 0
@@ -54,29 +57,17 @@ def new_planner(allowed: Array, void: Array, visits: Array, policy: Array, tau: 
     """A planner for the pairs `allowed` [N, S, A]. It reads `void` and `visits`, and writes `policy`."""
     period, states, actions = allowed.shape
     u, fresh = np.zeros((2, period, states))
-    state = record(_STATE, status=CONVERGED, tau=tau, cap=cap)
-    scratch = (np.zeros(period), np.zeros(states), np.zeros(states), np.zeros(states * actions))
-    mask = np.empty(0, bool) if allowed.all() else allowed.flatten()
-    return Planner(
-        state,
-        u,
-        fresh,
-        scratch[0],
-        scratch[1],
-        scratch[2],
-        scratch[3],
-        visits,
-        policy,
-        mask,
-        void,
-        new_extrapolation(states),
-    )
+    state = record(_STATE, status=CONVERGED, tau=tau, cap=cap, due=PATIENCE)
+    shift, later, value, q = (np.zeros(size) for size in (period, states, states, states * actions))
+    mask, memory = np.empty(0, bool) if allowed.all() else allowed.flatten(), new_extrapolation(states)
+    return Planner(state, actions, u, fresh, shift, later, value, q, visits, policy, mask, void, memory)
 
 
 @inline
 def restart(planner: Planner, epsilon: float, floor: float) -> None:
     """Start from u = 0, so that a plan depends on the statistics alone."""
     state, u = planner.state, planner.u
+    state.due = PATIENCE
     state.status, state.sweeps, state.epsilon, state.floor, state.span = RUNNING, 0, epsilon, floor, np.inf
     for n in range(u.shape[0] if state.tau else 1):
         for s in range(u.shape[1]):
@@ -90,24 +81,41 @@ def rounding_floor(period: int) -> float:
 
 
 @inline
-def _greedy(planner: Planner, phase: int, size: float) -> None:
-    """value[s] = max_a q. Within rounding of it, the policy takes the least visited action, then the lowest."""
+def _choose(planner: Planner, phase: int, size: float, actions: int) -> None:
     q, value = planner.q, planner.value
-    actions = signed(np.uint32(q.size) // np.uint32(value.size))
     visits, policy = planner.visits[phase * q.size :], planner.policy[phase * value.size :]
-    for j in range(q.size if planner.allowed.size else 0):
-        q[j] = q[j] if planner.allowed[phase * q.size + j] else -np.inf
     for s in range(value.size):
         first = np.uint64(s * actions)
         best = q[first]
         for a in range(1, actions):
             best = q[first + np.uint64(a)] if q[first + np.uint64(a)] > best else best
-        enough = best - min(TIE * (abs(best) + size), 1e-6 + _ROUNDING * (abs(best) + size))
-        choice, fewest = 0, 2**62
+        relative, absolute = TIE * (abs(best) + size), 1e-6 + _ROUNDING * (abs(best) + size)
+        enough, choice, fewest = best - (relative if relative < absolute else absolute), 0, 2**62
         for a in range(actions):
             count = visits[first + np.uint64(a)] | ((q[first + np.uint64(a)] < enough) << 62)
-            choice, fewest = (a if count < fewest else choice), min(count, fewest)
+            choice, fewest = (a, count) if count < fewest else (choice, fewest)
         value[s], policy[s] = best, choice
+
+
+@inline
+def _greedy(planner: Planner, phase: int, size: float) -> None:
+    """value[s] = max_a q. Within rounding of it, the policy takes the least visited action, then the lowest."""
+    q = planner.q
+    for j in range(q.size if planner.allowed.size else 0):
+        q[j] = q[j] if planner.allowed[phase * q.size + j] else -np.inf
+    if planner.actions == 4:  # as a constant, it lets the loop run by vectors
+        _choose(planner, phase, size, 4)
+    else:
+        _choose(planner, phase, size, planner.actions)
+
+
+@reduction
+def _extent(values: Array) -> tuple[float, float]:
+    """The least and the greatest."""
+    low = high = values[0]
+    for s in range(values.size):
+        low, high = (values[s] if values[s] < low else low), (values[s] if values[s] > high else high)
+    return low, high
 
 
 @inline
@@ -143,13 +151,20 @@ def _conclude(planner: Planner) -> None:
         state.status = CONVERGED
     elif state.sweeps >= state.cap:
         state.status = CAPPED
-    elif not (cyclic and extrapolate(planner.extrapolation, state, u[0], fresh[0])):
+    elif cyclic and state.epsilon <= FINE and state.sweeps >= state.due:
+        state.status = JUMP
+    else:
         anchor = weight * fresh[0, 0] + (1 - weight) * u[0, 0]
         for n in range(phases):
             for s in range(states):
                 u[n, s] = weight * fresh[n, s] + (1 - weight) * u[n, s] - anchor
-    elif planner.extrapolation.state.hopeless:
-        state.status = CAPPED
+
+
+@kernel
+def jump(planner: Planner) -> None:
+    """Answer the status JUMP."""
+    hopeful = extrapolate(planner.extrapolation, planner.state, planner.u[0], planner.fresh[0])
+    planner.state.status = RUNNING if hopeful else CAPPED
 
 
 @helper
@@ -164,9 +179,7 @@ def sweep(planner: Planner, sets: ConfidenceSet) -> None:
     state.size, settled = 0.0, False
     for n in range(period - 1, -1, -1):
         source = u[np.uint64(n + 1 if n + 1 < period else 0)]
-        top = bottom = source[0]
-        for s in range(states):
-            top, bottom = max(top, source[s]), min(bottom, source[s])
+        bottom, top = _extent(source)
         planner.shift[n], size = top, (top - bottom) * (tau if tau > 0 else 1.0)
         if settled:
             break
@@ -178,12 +191,16 @@ def sweep(planner: Planner, sets: ConfidenceSet) -> None:
             value[s] += tau * top + (1 - tau) * u[n, s]
         if planner.void.size:
             _leave_out(planner.void[n * states :], value)
-        target, low, high = (u[n] if tau == 0 and n > 0 else planner.fresh[n]), np.inf, -np.inf
+        target, moved = (u[n] if tau == 0 and n > 0 else planner.fresh[n]), np.inf
+        if tau == 0 and 0 < state.sweeps < _YOUNG:
+            for s in range(states):
+                later[s] = value[s] - target[s]
+            low, high = _extent(later)
+            moved = high - low
         for s in range(states):
-            low, high = min(low, value[s] - target[s]), max(high, value[s] - target[s])
             target[s] = value[s]
         state.size = max(state.size, size)
-        settled = tau == 0 and 0 < state.sweeps < _YOUNG and high - low <= min(_SETTLED * size, 1e-3 * state.epsilon)
+        settled = moved <= min(_SETTLED * size, 1e-3 * state.epsilon)
     _conclude(planner)
 
 

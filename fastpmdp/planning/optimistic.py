@@ -153,6 +153,8 @@ def extended_value_iteration(
     batch = 1 + int(QUOTA / (balls.table.size + 20 * balls.rows.weight.size + 20 * rewards.size))
     while state["status"] == iteration.RUNNING:  # until the planner's own cap
         _iterate(*pinned, batch)
+        if state["status"] == iteration.JUMP:
+            iteration.jump(pinned[0])
     converged = bool(state["status"] == iteration.CONVERGED)
     if not converged:
         message = f"the planner reached its cap of {state.sweeps} sweeps: span {state.span:.3g} > {epsilon:g}"

@@ -9,14 +9,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...core.counts import SCRATCH_ROWS, poissons
 from ...core.jit import Array, Record, fields, helper, inline, record, signed
 from ...core.rng import below, binomial, bits62, sfc64
-from ..chain import STEP_COST, Chain, can_play, spend
-from ..layout import ONE, Layout, entry_for, next_phase, phase_of
+from ..chain import BLOCK, STEP_COST, Chain, can_play, spend
+from ..layout import ONE, Layout, choose_entry, entry_for, next_phase, phase_of
 
 # Rough nanoseconds for one kind's share of a batch, and for one card. They decide which way a batch is drawn.
-BINOMIAL_COST, POISSON_COST, CARD_COST = 45.0, 15.0, 2.0
+BINOMIAL_COST, POISSON_COST, CARD_COST = 55.0, 16.0, 3.5
 _MAX_SPLITS = 10_000  # each split leaves about the square root of the mismatch before it
 
 # logged: words in the log. pooled: rows of the pool in use. fresh: its last used row. free: its list of freed rows.
@@ -26,15 +25,16 @@ _ROW = fields("kind count last below")
 
 
 class Cards(NamedTuple):
-    """The log holds the batches of this leap, oldest first. A batch is its words, and then its `label`."""
+    """The log holds what this leap has turned, oldest first.
+
+    A batch is its words, and then its `label`. A single card is one word: the complement of its `Layout.place`.
+    """
 
     state: Record
-    log: Array  # int64[capacity]
+    log: Array  # int64[capacity + 2]
     pool: Array  # _ROW[capacity + 1]; row 0 stands for none
     top: Array  # int64[L·S] each stack's first row
-    scratch: Array
-    withheld: Array  # int64[L·S] budgets, while `hide_urns` hides them
-    always_rough: bool  # turn roughly wherever that is allowed, even if it costs more: for tests
+    withheld: Array  # int64[L·S] budgets, between `hide_urns` and `show_urns`
 
 
 class Batch(NamedTuple):
@@ -43,12 +43,9 @@ class Batch(NamedTuple):
     counted: bool  # its words are a count for each kind, and not the kind of each card
 
 
-def new_cards(layout: Layout, capacity: int, always_rough: bool) -> Cards:
-    scratch = np.zeros((SCRATCH_ROWS, np.diff(layout.first).max()), np.int64)
+def new_cards(layout: Layout, capacity: int) -> Cards:
     top, withheld = np.zeros((2, layout.site.size), np.int64)
-    return Cards(
-        record(_STATE), np.empty(capacity, np.int64), np.empty(capacity + 1, _ROW), top, scratch, withheld, always_rough
-    )
+    return Cards(record(_STATE), np.empty(capacity + 2, np.int64), np.empty(capacity + 1, _ROW), top, withheld)
 
 
 @inline
@@ -65,9 +62,9 @@ def drop_urns(cards: Cards) -> None:
 
 
 @inline
-def _has_room(cards: Cards, words: int) -> bool:
+def has_room(cards: Cards, words: int) -> bool:
     """Whether these words fit, and with them the whole log if it must be put back."""
-    return cards.state.logged + cards.state.pooled + words < cards.log.size
+    return cards.state.logged + cards.state.pooled + words < cards.pool.size - 1
 
 
 @helper
@@ -106,7 +103,7 @@ def _pop(cards: Cards, node: int) -> None:
 
 
 @helper
-def _turn_one(cards: Cards, rng: Array, node: int) -> int:
+def turn_one(cards: Cards, rng: Array, node: int) -> int:
     """The next card of a node's top urn."""
     pool, at = cards.pool, cards.top[node]
     size = _size(pool, at)
@@ -128,7 +125,7 @@ def _turn_urn(cards: Cards, rng: Array, node: int, wanted: int, length: int) -> 
     """
     pool, words = cards.pool, cards.log[cards.state.logged :]
     for _ in range(_MAX_SPLITS):
-        if not _has_room(cards, 2 * length):
+        if not has_room(cards, 2 * length):
             return Batch(-1, 0, False)
         at, last, moved = cards.top[node], 0, 0
         size = _size(pool, at)
@@ -141,7 +138,7 @@ def _turn_urn(cards: Cards, rng: Array, node: int, wanted: int, length: int) -> 
             _pop(cards, node)
             return Batch(size, length, True)
         if wanted <= 2:
-            words[0] = _turn_one(cards, rng, node)
+            words[0] = turn_one(cards, rng, node)
             return Batch(1, 1, False)
         while not last:
             share = binomial(rng, pool[at].count, float(wanted), float(size - wanted))
@@ -154,27 +151,29 @@ def _turn_urn(cards: Cards, rng: Array, node: int, wanted: int, length: int) -> 
 
 
 @inline
-def _tally_cards(rng: Array, layout: Layout, node: int, row: int, count: int, tally: Array) -> None:
-    threshold, alias, shift = (
-        layout.threshold[layout.table[row] :],
-        layout.alias[layout.table[row] :],
-        layout.shift[node],
-    )
+def _tally_cards(chain: Chain, layout: Layout, node: int, count: int, tally: Array) -> None:
+    rng, row, kinds = chain.rng, chain.row[node], chain.block[0]
+    table, shift = layout.table[row], layout.shift[node]
     a, b, c, counter = rng[0], rng[1], rng[2], rng[3]
-    for _ in range(count):
-        word, a, b, c, counter = sfc64(a, b, c, counter)
-        random = signed(word >> np.uint64(2))
-        j = random >> (shift & 63)
-        tally[np.uint64(j ^ ((j ^ alias[np.uint64(j)]) & ((threshold[np.uint64(j)] - (random + 1)) >> 63)))] += 1
+    for start in range(0, count, BLOCK):
+        for i in range(min(BLOCK, count - start)):
+            word, a, b, c, counter = sfc64(a, b, c, counter)
+            random = signed(word >> np.uint64(2))
+            j = random >> (shift & 63)
+            kinds[i] = choose_entry(layout, np.uint64(table + j), j, random)
+        kind, following = kinds[0], kinds[1]
+        for i in range(min(BLOCK, count - start)):  # read ahead, as in `step.packed`
+            later = kinds[np.uint64(i + 2)]
+            tally[np.uint64(kind)] += 1
+            kind, following = following, later
     rng[0], rng[1], rng[2], rng[3] = a, b, c, counter
 
 
 @inline
-def turn(cards: Cards, chain: Chain, layout: Layout, node: int, wanted: int, roughly: bool) -> Batch:
-    """Turn a batch of a node's next cards into the log's free end. Its `cards` is -1 if the log is full.
+def turn(cards: Cards, chain: Chain, layout: Layout, node: int, wanted: int) -> Batch:
+    """Turn a node's next `wanted` cards, or from an urn some of them, into the log's free end.
 
-    From an urn it holds at most `wanted` cards. From fresh ones it holds that many or, if `roughly` is allowed and
-    is cheaper, a Poisson number with that mean, whose kinds are then independent Poisson counts.
+    The batch's `cards` is -1 if the log is full.
     """
     row, rng, words = chain.row[np.uint64(node)], chain.rng, cards.log[cards.state.logged :]
     first = layout.first[np.uint64(row)]
@@ -182,24 +181,18 @@ def turn(cards: Cards, chain: Chain, layout: Layout, node: int, wanted: int, rou
     if cards.top[np.uint64(node)]:
         chain.clock.work += BINOMIAL_COST * min(wanted, 4 * length)
         return _turn_urn(cards, rng, node, wanted, length)
-    if not _has_room(cards, length):
+    if not has_room(cards, length):
         return Batch(-1, 0, False)
     if wanted <= length:
         for i in range(wanted):
             words[i] = entry_for(layout, node, row, bits62(rng))
         chain.clock.work += 2 * CARD_COST * wanted
         return Batch(wanted, wanted, False)
-    singly, exactly, loosely = CARD_COST * wanted, BINOMIAL_COST * (length - 1), POISSON_COST * length + BINOMIAL_COST
-    if roughly and (loosely < min(singly, exactly) or cards.always_rough):
-        poissons(rng, float(wanted), layout.chance[first : first + length], words, cards.scratch)
-        wanted = 0
-        for j in range(length):
-            wanted += words[j]
-        chain.clock.work += loosely
-    elif singly < exactly:
+    singly, exactly = CARD_COST * wanted, BINOMIAL_COST * (length - 1)
+    if singly < exactly:
         for j in range(length):
             words[j] = 0
-        _tally_cards(rng, layout, node, row, wanted, words)
+        _tally_cards(chain, layout, node, wanted, words)
         chain.clock.work += singly
     else:
         rest, left = ONE, wanted
@@ -218,6 +211,16 @@ def put_back(cards: Cards, chain: Chain, layout: Layout) -> None:
     chain.clock.work += 2 * STEP_COST * cards.state.logged
     while cards.state.logged:
         mark = cards.log[cards.state.logged - 1]
+        if mark < 0:
+            place, node, above = ~mark & (2**32 - 1), 0, chain.row.size
+            while above - node > 1:  # the node whose region holds it
+                middle = (node + above) // 2
+                node, above = (middle, above) if layout.region[middle] <= place else (node, middle)
+            cards.state.logged -= 1
+            chain.counts[place] -= 1
+            spend(chain, layout, node, -1)
+            _push(cards, node, place - layout.region[node], 1, True)
+            continue
         node, words, counted, returned = mark >> 33, (mark >> 1) & (2**32 - 1), mark & 1, 0
         cards.state.logged -= words + 1
         for i in range(words):
@@ -238,7 +241,7 @@ def step_through_urns(cards: Cards, chain: Chain, layout: Layout, until: int) ->
     while clock.t < until and cards.state.pooled and can_play(chain, layout):
         node = clock.node
         row = chain.row[node]
-        kind = _turn_one(cards, chain.rng, node) if cards.top[node] else entry_for(layout, node, row, bits62(chain.rng))
+        kind = turn_one(cards, chain.rng, node) if cards.top[node] else entry_for(layout, node, row, bits62(chain.rng))
         spend(chain, layout, node, 1)
         chain.counts[layout.region[node] + kind] += 1
         phase = next_phase(layout, phase)
@@ -247,18 +250,17 @@ def step_through_urns(cards: Cards, chain: Chain, layout: Layout, until: int) ->
     clock.work += 4 * STEP_COST * (clock.t - start)
 
 
-@helper
-def hide_urns(cards: Cards, chain: Chain, layout: Layout, until: int) -> None:
-    """Take some steps through the urns. Those that linger at rare nodes then lose their budgets until `show_urns`,
-    which makes the fast step engine stop before them."""
-    left = chain.left
-    step_through_urns(cards, chain, layout, min(until, chain.clock.t + 256 + 4 * chain.row.size))
+@inline
+def hide_urns(cards: Cards, chain: Chain, layout: Layout) -> None:
+    """Take away the budgets of the nodes at which urns linger, so that the step engine stops before them."""
     for node in range(chain.row.size):
-        cards.withheld[node] = left[layout.budget[node]] if cards.top[node] else 0
-        left[layout.budget[node]] -= cards.withheld[node]
+        cards.withheld[node] = chain.left[layout.budget[node]] if cards.top[node] else 0
+        chain.left[layout.budget[node]] -= cards.withheld[node]
+    chain.clock.hiding = 1
 
 
-@helper
+@inline
 def show_urns(cards: Cards, chain: Chain, layout: Layout) -> None:
-    for node in range(chain.row.size):
+    for node in range(chain.row.size if chain.clock.hiding else 0):
         chain.left[layout.budget[node]] += cards.withheld[node]
+    chain.clock.hiding = 0

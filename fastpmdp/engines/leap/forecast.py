@@ -11,7 +11,7 @@ import numpy as np
 
 from ...core.jit import Array, Record, fields, helper, inline, record
 from ..chain import Chain
-from ..layout import Layout, next_phase, phase_of
+from ..layout import Layout, is_full, next_phase, phase_of
 
 # reach: cycles for which the rates hold, or 0. dispersion: variance of a visit count over its mean.
 # margin: deviations of safety. extra: cycles that the offsets add in all.
@@ -51,7 +51,7 @@ def _carry(forecast: Forecast, chain: Chain, layout: Layout, phase: int) -> None
             row = np.uint64(chain.row[np.uint64(phase + s)])
             first, last = layout.first[row], layout.first[row + np.uint64(1)]
             entries += last - first
-            if layout.actions > 1 and last - first == states > 4:  # a model's full row lists the states in order
+            if is_full(layout, last - first):
                 chance = layout.chance[first:]
                 for z in range(states):
                     then[z] += mass * chance[z]
@@ -181,7 +181,9 @@ def time_left(forecast: Forecast, left: Array, limit: float, dispersion: float) 
             and not forecast.gamble[x]
         ):
             expected = min(expected, plays / rate)
-            least = min(least, (plays - math.sqrt(spread * plays)) / rate)
+            least = min(
+                least, max(0.0, math.sqrt(plays) - math.sqrt(spread) / 2) ** 2 / rate
+            )  # a count's root is normal
     return expected, least
 
 

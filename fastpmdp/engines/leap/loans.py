@@ -6,12 +6,15 @@ is left. An attempt that breaks a budget or the deadline is put back.
 
 from typing import NamedTuple
 
+import numpy as np
+
 from ...core.jit import Record, fields, helper, inline
 from ..chain import STEP_COST, Chain
 from ..layout import Layout, phase_of
-from .cards import CARD_COST, POISSON_COST, Cards, put_back
+from ..step.packed import pack
+from .cards import BINOMIAL_COST, CARD_COST, POISSON_COST, Cards, put_back
 from .forecast import Forecast, find_offsets, place_bets, sure_visits, time_left
-from .tokens import COMPLETE, OPEN, Tokens, go_round
+from .tokens import Tokens, collect, go_round
 
 _MAX_LOANS = 12  # each leaves about the square root of the time before it
 
@@ -25,7 +28,7 @@ class Tuning(NamedTuple):
     penalty: float = 8.0  # after wasted work, step for this many times as long
     margin: float = 4.0  # deviations of safety: fewer leave less to step, and overshoot more often
     thrift: float = 1.0  # a loan must save this many times its cost
-    rough_from: float = 400.0  # visits per state from which a loan may be turned roughly, and needs another; 0: all
+    rough: float = 1.0  # multiplies the cost of turning roughly: 0 for always, and inf for never
     forecasts: bool = True
     capacity: int = 0  # words in the log and rows of urns together; 0 for `leaping.capacity`
     elimination: float = 1.0  # multiplies its price: 0 for always, and inf for never
@@ -42,84 +45,77 @@ class Leap(NamedTuple):
 
 
 @inline
-def loan_cost(chain: Chain) -> float:
-    """Rough nanoseconds for a large loan."""
-    return (POISSON_COST + 5) * chain.counts.size + 100 * chain.row.size + 500
+def _is_rough(leap: Leap) -> bool:
+    return leap.tokens.rough.counts.size > 0
 
 
 @inline
-def _least_loan(leap: Leap, per_node: float) -> float:
-    """The cycles below which a loan saves too little over stepping, if it costs this much `per_node`."""
-    chain = leap.chain
-    cost = 2 * chain.counts.size + per_node * chain.row.size + 500
-    return max(1.0, leap.tuning.thrift * cost / ((STEP_COST - CARD_COST) * (chain.row.size // leap.layout.states)))
-
-
-@inline
-def _has_strayed(tokens: Tokens, forecast: Forecast, gate: int) -> bool:
-    """Whether a token stands where the forecast hardly ever puts one, as it does once it has entered a trap."""
-    strayed = False
-    for i in range(tokens.state.occupied):
-        strayed |= forecast.rate[gate + tokens.where[i]] < 1e-4
-    return strayed
+def loan_cost(leap: Leap) -> float:
+    """Rough nanoseconds for a large loan, with its forecast."""
+    entries, nodes = leap.chain.counts.size, leap.chain.row.size
+    return (
+        (POISSON_COST * entries if _is_rough(leap) else BINOMIAL_COST * (entries - nodes))
+        + 3 * entries
+        + 60 * nodes
+        + 300
+    )
 
 
 @helper
 def attempt(leap: Leap, limit: float) -> float:
     """Try one leap of at most `limit` cycles. Return the number of steps for which another would be pointless."""
     state, chain, layout, tokens, forecast = leap.state, leap.chain, leap.layout, leap.tokens, leap.forecast
-    clock, states = chain.clock, layout.states
-    length, gate = chain.row.size // states, phase_of(layout, clock.node)
+    clock, states, rough, guided = chain.clock, layout.states, _is_rough(leap), forecast.state.reach > 0
+    length, gate, limit = chain.row.size // states, phase_of(layout, clock.node), min(limit, state.trust)
     tokens.held[clock.node], tokens.state.owing, tokens.state.moves = 1, 0, 0
-    limit, outcome, roughly = min(limit, state.trust), OPEN, False
-    first, enough = _least_loan(leap, 400.0), _least_loan(leap, 80.0)  # the first also brings debts to collect
-    guided = forecast.state.reach > 0
+    enough = max(1.0, leap.tuning.thrift * loan_cost(leap) / (STEP_COST * length))  # cycles that pay for a loan
+    # Turning roughly adds its own scatter, and lets the number of tokens wander from phase to phase.
+    dispersion, rough_from, sound = forecast.state.dispersion + rough * (1 + length / states), np.inf, True
     if guided:
-        limit = min(min(limit, forecast.state.reach), place_bets(forecast, chain.left, first))
+        limit = min(min(limit, forecast.state.reach), place_bets(forecast, chain.left, enough))
     for _ in range(_MAX_LOANS if guided else 1):
         if guided:
-            find_offsets(forecast, chain, layout, gate, tokens.held, roughly)
+            find_offsets(forecast, chain, layout, gate, tokens.held, rough_from < np.inf)
             cycles = max(0.0, limit - tokens.state.moves / length - forecast.state.extra)
-            # Turning roughly lets the number of tokens wander from phase to phase.
-            rough = leap.tuning.rough_from == 0 or (chain.counts.size > 3 * chain.row.size and length <= 8 * states)
-            dispersion = forecast.state.dispersion + rough * length / states
             expected, least = time_left(forecast, chain.left, cycles, dispersion)
             total = 0
             for s in range(states):
                 tokens.loan[s] = sure_visits(forecast, gate + s, expected, least, dispersion)
                 total += tokens.loan[s]
             clock.work += 8 * chain.row.size
-            if total < (first if tokens.state.moves == 0 else 1 if roughly else enough):
-                if tokens.state.moves:
-                    break
+            if total < enough and tokens.state.moves:
+                break
+            if total < enough:
                 tokens.held[clock.node], state.trust = 0, 2 * state.trust
                 return length * (1 + 1.5 * expected + enough / 4)
-            roughly = rough and total >= leap.tuning.rough_from * states
+            # A node may run into a debt of 4√cards only if the time that this loan leaves will pay it.
+            safe = max(
+                (4 * total / max(1.0, expected - total)) ** 2,
+                POISSON_COST / CARD_COST * chain.counts.size / chain.row.size,
+            )
+            rough_from = max(1.0, leap.tuning.rough * safe) if rough else np.inf
         else:  # whole excursions from the current node need no forecast
             for s in range(states):
                 tokens.loan[s] = 0
             room = min(chain.left[layout.budget[clock.node]] // 2, int(limit / 2))
             tokens.loan[clock.node - gate] = state.excursions = 1 + max(1, min(state.excursions, room))
-        outcome = go_round(tokens, leap.cards, chain, layout, gate, 1, True, roughly)
-        if outcome != OPEN:
+        sound = go_round(tokens, leap.cards, chain, layout, gate, rough_from)
+        if not sound:
             break
 
-    # The last debt may lie at a rare state, and a long leap is worth a long wait for it, unless a token has strayed.
-    patience = 256 + int(64 * states * (forecast.state.dispersion if guided else 1.0))
-    for wait in range(1 + tokens.state.moves // (100 * length * patience)):
-        if outcome != OPEN or (wait and _has_strayed(tokens, forecast, gate)):
-            break
-        outcome = go_round(tokens, leap.cards, chain, layout, gate, patience, False, False)
-    if outcome == COMPLETE:
-        leap.cards.state.logged = 0
-        clock.t += tokens.state.moves
-        clock.node = gate + tokens.where[0]
-        tokens.held[clock.node] = 0
-        state.trust, state.excursions = max(state.trust, 1.5 * tokens.state.moves / length), 2 * state.excursions
+    end = -1
+    if sound:  # the last debt may lie at a rare state, and a long leap is worth a long wait for it
+        pack(chain, layout)
+        patience = length * (256 + 256 * states * forecast.state.dispersion) + tokens.state.moves
+        end = collect(tokens, leap.cards, chain, layout, gate, patience)
+    if end >= 0:
+        leap.cards.state.logged, clock.t, clock.node = 0, clock.t + tokens.state.moves, end
+        state.trust = max(state.trust, 1.5 * tokens.state.moves / length)
+        state.excursions = min(2 * state.excursions, 2**50)
         return 0.0
     put_back(leap.cards, chain, layout)
     for node in range(tokens.held.size):
-        tokens.held[node], tokens.unsquare[node] = 0, False
+        tokens.held[node], tokens.owes[node] = 0, False
     if guided:
         state.trust = max(1.0, min(state.trust, time_left(forecast, chain.left, limit, 1.0)[0]) / 3)
     state.excursions, forecast.state.reach = max(1, state.excursions // 4), 0.0

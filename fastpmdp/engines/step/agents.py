@@ -10,7 +10,7 @@ from numba.extending import overload
 from ...core.jit import Array, Record, fields, helper, inline, kernel, record, signed
 from ...core.rng import bits62
 from ..booking import Ledger
-from ..layout import ONE, Layout, entry_for, next_phase, pair_index, phase_of
+from ..layout import ONE, Layout, choose_entry, next_phase, pair_index, phase_of
 
 ACTING, OBSERVING, REFUSED = 1, 2, 3
 # The call that is under way, so that one which fails in compiled code can be made again in Python.
@@ -32,10 +32,16 @@ class Arena(NamedTuple):
     clock: Record
     moves: Array  # uint64[4], the stream of transitions
     allowed: Array  # bool[M, S, A]
+    masked: bool  # not all are
     rng: np.random.Generator  # the agent's
     call: Record
     path: Array  # int64[T] the entry that each step took, if that is wanted; else empty
     paid: Array  # [T] and its reward
+
+
+class Match(NamedTuple):
+    arena: Arena
+    agent: Any  # a pinned `Agent`
 
 
 def new_call() -> Record:
@@ -68,35 +74,40 @@ def close_checkpoint(arena: Arena) -> None:
 
 @inline
 def _steps(arena: Arena, agent: Any, until: int) -> bool:
-    layout, ledger, clock, call = arena.layout, arena.ledger, arena.clock, arena.call
-    period, _, actions = arena.allowed.shape
+    layout, ledger, clock, call, moves = arena.layout, arena.ledger, arena.clock, arena.call, arena.moves
+    (period, _, actions), masked = arena.allowed.shape, arena.masked
     first, phase = phase_of(layout, clock.node), clock.t % period
-    state = clock.node - first
-    for t in range(clock.t, until):
-        call.stage, call.phase, call.state, clock.t = ACTING, phase, state, t
+    state, t = clock.node - first, clock.t
+    while t < until:
+        # What does not depend on the action comes first, since each step waits for the one before.
+        random, shift = bits62(moves), layout.shift[np.uint64(first + state)] & 63
+        pairs = pair_index(layout, first + state, 0)
+        cells, j = layout.table[np.uint64(pairs)], random >> shift
+        call.stage, call.phase, call.state = ACTING, phase, state
         call.action = action = _integer(agent.act(phase, state, arena.rng))
-        if not (0 <= action < actions and arena.allowed[np.uint64(phase), np.uint64(state), np.uint64(action)]):
+        if np.uint64(action) >= np.uint64(actions) or (masked and not arena.allowed[phase, state, action]):
             call.stage = REFUSED
-            return False
-        pair = np.uint64(pair_index(layout, first + state, action))
-        entry = layout.first[pair] + entry_for(layout, first + state, signed(pair), bits62(arena.moves))
+            break
+        pair, cell = np.uint64(pairs + action), np.uint64(cells + j + (action << (62 - shift)))
+        entry = layout.first[pair] + choose_entry(layout, cell, j, random)
         following, reward = signed(layout.successor[np.uint64(entry)]), ledger.scores.unit[pair]
+        ledger.visits[pair] += 1
         if ledger.scores.bernoulli:
             wins = signed(bits62(ledger.rng) < signed(reward * ONE))
             ledger.wins[pair] += wins
             reward = float(wins)
-        ledger.visits[pair] += 1
         if arena.path.size:
             arena.path[t], arena.paid[t] = entry, reward
         call.stage, call.reward, call.next_state = OBSERVING, reward, following
         agent.observe(phase, state, action, reward, following)
-        first, phase, state = next_phase(layout, first), (phase + 1 if phase + 1 < period else 0), following
-    clock.node, clock.t, call.stage = first + state, until, 0
-    return True
+        first, phase, state, t = next_phase(layout, first), (phase + 1 if phase + 1 < period else 0), following, t + 1
+    clock.node, clock.t = first + state, t
+    return t == until
 
 
-def _interact(arena: Arena, agent: Any, until: int) -> None:
+def _interact(match: Match, until: int) -> None:
     """Play until t = `until`, or until the agent chooses an action that is not allowed."""
+    arena, agent = match.arena, match.agent
     while arena.clock.t < until:  # each pass reaches a checkpoint or `until`
         checkpoint = arena.ledger.times[arena.clock.checkpoint]
         if not _steps(arena, agent, min(until, checkpoint)):
@@ -115,7 +126,6 @@ class Interpreter:
     def __init__(self, arena: Arena, pinned: Arena, refuse: Callable[[object, int, int], Exception]) -> None:
         self.arena, self.pinned, self.refuse = arena, pinned, refuse
         self.rows: dict[int, tuple[int, list[int], list[int], list[int], int, float, int]] = {}
-        self.masked = not arena.allowed.all()
         self.streams = [np.random.SFC64(0), np.random.SFC64(0)]
         for stream, state in zip(self.streams, (arena.moves, arena.ledger.rng), strict=True):
             stream.state = {**stream.state, "state": {"state": state}}
@@ -151,7 +161,7 @@ class Interpreter:
             action = chosen = act(phase, state, rng)
             if type(action) is not int:
                 action = int(action) if isinstance(action, np.integer | np.bool_ | int) else -1
-            if not 0 <= action < actions or (self.masked and not arena.allowed[phase, state, action]):
+            if not 0 <= action < actions or (arena.masked and not arena.allowed[phase, state, action]):
                 clock["t"] += len(entries)
                 raise self.refuse(chosen, phase, state)
             pair = (first + state) * actions + action

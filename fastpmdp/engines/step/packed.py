@@ -1,120 +1,143 @@
-"""A run's own alias tables, packed so that a large model's stay in the processor's cache.
+"""Stepping on a run's own alias tables, packed so that a large model's stay in the processor's cache.
 
-A cell is one word: the leading bits of its threshold, then its alias's state, then its own. Its hits are counted in
-two bytes. Where the leading bits do not decide, the step falls back on the full tables, with the same random number.
+A cell is one word: the leading bits of its threshold, its alias, and its own outcome. An outcome is an entry and
+its state. Where the leading bits do not decide, the step falls back on the full tables, with the same random number.
+Cells lie in the order (phase, cell, state), so that the lines which a step may need are known before its state is.
 The layout of a cell belongs to this file alone.
 """
 
+from typing import Any
+
 import numpy as np
 
-from ...core.jit import helper, inline, signed
-from ...core.rng import sfc64
-from ..chain import STEP_COST, Chain
+from ...core.jit import Array, helper, inline, prefetch, signed
+from ...core.rng import bits62, sfc64
+from ..chain import BLOCK, STEP_COST, Chain
 from ..layout import ONE, Layout, entry_for, next_phase, phase_of
 
-
-@inline
-def _widths(chain: Chain, layout: Layout) -> tuple[int, int]:
-    """The bits for a state, and for the threshold. The state of all ones marks a row that is too long to pack."""
-    if chain.cells.itemsize == 8:
-        return 25, 13
-    return (8, 16) if layout.states < 2**8 else (12, 8)
+_FINE = 8  # bits of the threshold: each more halves the falls back, and takes room from the outcomes
 
 
 @inline
-def _entry(layout: Layout, node: int, row: int, cell: int, aliased: int) -> int:
-    """The entry that a node's packed cell yields."""
-    j = cell >> (layout.shift[np.uint64(node)] + layout.bits - 62)
-    return j + aliased * (layout.alias[np.uint64(layout.table[np.uint64(row)] + j)] - j)
+def _width(cells: Array) -> int:
+    """The bits of an outcome."""
+    return (8 * cells.itemsize - _FINE) // 2
 
 
 @helper
 def pack(chain: Chain, layout: Layout) -> None:
     """Rewrite the cells of the nodes whose row has changed. A short row's cells are cut into equal parts."""
-    bits, (wide, fine) = layout.bits, _widths(chain, layout)
-    full = ONE >> bits
-    for node in range(chain.row.size):
-        row = chain.row[node]
-        if row == chain.packed[node]:
-            continue
-        chain.packed[node], cells = row, chain.cells[node << bits :]
-        first, last, table = layout.first[row], layout.first[row + 1] - 1, layout.table[row]
-        parts = layout.shift[node] + bits - 62
-        for i in range(1 << bits):
-            if parts < 0 or last < first:
-                cells[i] = (1 << 2 * wide) - 1
+    chain.clock.direct = -1
+    cells, bits, states, wide, full = chain.cells, layout.bits, layout.states, _width(chain.cells), ONE >> layout.bits
+    for phase in range(0, chain.row.size, states):
+        for s in range(states):
+            row = chain.row[phase + s]
+            if row == chain.packed[phase + s]:
                 continue
-            cell = np.uint64(table + (i >> parts))
-            share = min(max(layout.threshold[cell] - i * full, 0), full - 1) >> (62 - bits - fine)
-            own = signed(layout.successor[np.uint64(min(first + (i >> parts), last))])
-            alias = signed(layout.successor[np.uint64(first + layout.alias[cell])])
-            cells[i] = (share << wide | alias) << wide | own
+            chain.packed[phase + s], parts = row, layout.shift[phase + s] + bits - 62
+            last, table = layout.first[row + 1] - 1 - layout.first[row], layout.table[row]
+            successor, threshold, alias = (
+                layout.successor[layout.first[row] :],
+                layout.threshold[table:],
+                layout.alias[table:],
+            )
+            fits = parts >= 0 and 0 <= last < 1 << (wide - layout.state_bits)
+            for i in range(1 << bits):
+                cell = -1  # a row that is too long: all ones, which no outcome is
+                if fits:
+                    j = np.uint64(i >> parts)
+                    share = min(max(threshold[j] - i * full, 0), full - 1) >> (62 - bits - _FINE)
+                    own, other = min(i >> parts, last), signed(alias[j])
+                    own, other = (
+                        own << layout.state_bits | successor[np.uint64(own)],
+                        other << layout.state_bits | successor[np.uint64(other)],
+                    )
+                    cell = (share << wide | other) << wide | own
+                cells[np.uint64((phase << bits) + i * states + s)] = cell
+
+
+@inline
+def take(chain: Chain, layout: Layout, phase: int, state: int, word: Any, ahead: bool) -> tuple[int, int]:
+    """The next state, and the place of the budget and count, that a random word gives at the node `phase + state`.
+
+    A walk waits for each state in turn, so its cost is the latency from one to the next: one load, and a select
+    without a branch. It fetches `ahead`. Unsigned indices spare Numba's test for negative ones.
+    """
+    cells, bits, wide, low = chain.cells, layout.bits & 63, _width(chain.cells), layout.state_bits & 63
+    first = (phase << bits) + signed(word >> np.uint64(64 - bits)) * layout.states
+    if ahead:
+        prefetch(cells, first)
+        prefetch(cells, first + layout.states - 1)
+    node, cell = np.uint64(phase + state), cells[np.uint64(first + state)]
+    excess = signed(cell >> np.uint64(2 * wide)) - signed((word << np.uint64(bits)) >> np.uint64(64 - _FINE))
+    outcome = signed(cell >> np.uint64(wide & ((excess - 1) >> 63))) & ((1 << wide) - 1)
+    state, entry = outcome & ((1 << low) - 1), outcome >> low
+    if excess == 0 or outcome == (1 << wide) - 1:
+        row = chain.row[node]
+        entry = entry_for(layout, signed(node), row, signed(word >> np.uint64(2)))
+        state = signed(layout.successor[np.uint64(layout.first[np.uint64(row)] + entry)])
+    return state, layout.place[node] + entry
+
+
+@inline
+def _walk(chain: Chain, layout: Layout, steps: int) -> None:
+    """Write the next steps into `chain.block`, whatever the budgets: the node, and the place."""
+    rng, nodes, places = chain.rng, chain.block[0], chain.block[1]
+    a, b, c, counter = rng[0], rng[1], rng[2], rng[3]
+    phase = phase_of(layout, chain.clock.node)
+    state = chain.clock.node - phase
+    for i in range(steps):
+        word, a, b, c, counter = sfc64(a, b, c, counter)
+        nodes[i] = phase + state
+        state, places[i] = take(chain, layout, phase, state, word, True)
+        phase = next_phase(layout, phase)
+    nodes[steps] = phase + state
+    rng[0], rng[1], rng[2], rng[3] = a, b, c, counter
+
+
+@inline
+def _count(chain: Chain, steps: int) -> int:
+    """Count the block's steps up to the first that has no budget left. Return how many that are.
+
+    Some processors hold every load until the earlier stores' addresses are known, so these are read well ahead.
+    """
+    places, left, counts = chain.block[1], chain.left, chain.counts
+    place, following = places[0], places[1]
+    for i in range(steps):
+        later, budget = places[np.uint64(i + 2)], np.uint64(place >> 32)
+        if left[budget] == 0:
+            return i
+        left[budget] -= 1
+        counts[np.uint32(place)] += 1
+        place, following = following, later
+    return steps
 
 
 @helper
 def step_packed(chain: Chain, layout: Layout, until: int) -> None:
-    """Step until t = `until`, or to just before a play that has no budget left.
+    """Step until t = `until`, or to just before a play that has no budget left, a block at a time.
 
-    Each step waits for the one before, so its cost is the latency from one state to the next: one load, and a
-    select without a branch. Unsigned indices spare Numba's test for negative ones.
+    It leaves `chain.visits` to `recount_visits`.
     """
-    cells, hits, left, visits, budget_of, rng = (
-        chain.cells,
-        chain.hits,
-        chain.left,
-        chain.visits,
-        layout.budget,
-        chain.rng,
-    )
-    bits, (wide, fine) = layout.bits & 63, _widths(chain, layout)
-    mask = (1 << wide) - 1
-    a, b, c, counter = rng[0], rng[1], rng[2], rng[3]
-    phase, t = phase_of(layout, chain.clock.node), chain.clock.t
-    state = chain.clock.node - phase
-    while t < until:
-        node = np.uint64(phase + state)
-        budget = np.uint64(budget_of[node])
-        if left[budget] == 0:
+    clock, rng, steps, start = chain.clock, chain.rng, 16, chain.clock.t
+    while clock.t < until:
+        steps, before = min(min(2 * steps, BLOCK), until - clock.t), (rng[0], rng[1], rng[2], rng[3])
+        _walk(chain, layout, steps)
+        made = _count(chain, steps)
+        clock.t, clock.node = clock.t + made, chain.block[0, made]
+        if made < steps:  # give back the random numbers that were not used
+            rng[0], rng[1], rng[2], rng[3] = before
+            for _ in range(made):
+                bits62(rng)
             break
-        left[budget] -= 1
-        visits[node] += 1
-        word, a, b, c, counter = sfc64(a, b, c, counter)
-        random = signed(word >> np.uint64(2))
-        index = (state << bits) + ((phase << bits) | (random >> (62 - bits)))
-        cell = signed(cells[np.uint64(index)])
-        excess = cell - (((random >> (62 - bits - fine)) & ((1 << fine) - 1)) << 2 * wide)
-        aliased = excess >> 63  # all ones or all zeros
-        state = (cell >> (wide & aliased)) & mask
-        hit = np.uint64(2 * index - aliased)
-        if (excess >> 2 * wide) == 0 or state == mask or hits[hit] == 255:
-            row = chain.row[node]
-            entry = entry_for(layout, signed(node), row, random)
-            carried = 0
-            if (excess >> 2 * wide) != 0 and state != mask:
-                carried, hits[hit] = signed(hits[hit]), 0
-            chain.counts[np.uint64(layout.region[node] + entry)] += 1 + carried
-            state = signed(layout.successor[np.uint64(layout.first[np.uint64(row)] + entry)])
-        else:
-            hits[hit] += 1
-        phase = next_phase(layout, phase)
-        t += 1
-    rng[0], rng[1], rng[2], rng[3] = a, b, c, counter
-    chain.clock.work += STEP_COST * (t - chain.clock.t)
-    chain.clock.node, chain.clock.t = phase + state, t
+    clock.work += STEP_COST * (clock.t - start)
 
 
 @inline
-def gather_hits(chain: Chain, layout: Layout, node: int) -> None:
-    """Move a node's hits into `chain.counts`."""
-    row, counts = chain.packed[node], chain.counts[layout.region[node] :]
-    hits = chain.hits[(2 * node) << layout.bits :]
-    for start in range(0, 2 << layout.bits, 8):
-        some = 0
-        for i in range(8):
-            some |= hits[np.uint64(start + i)]
-        if some:
-            for i in range(start, start + 8):
-                # A cell past the row's end never yields its own entry, and so adds nothing to entry 0.
-                hit = signed(hits[np.uint64(i)])
-                counts[np.uint64(_entry(layout, node, row, i >> 1, i & 1) * (hit > 0))] += hit
-                hits[np.uint64(i)] = 0
+def recount_visits(chain: Chain, layout: Layout) -> None:
+    """Bring `chain.visits` up to date, if there have been packed steps."""
+    for node in range(chain.row.size if chain.clock.direct < 0 else 0):
+        total = 0
+        for k in range(np.uint64(layout.region[node]), np.uint64(layout.region[node + 1])):
+            total += chain.counts[k]
+        chain.visits[node] = total

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ...core.jit import helper, inline
+from ...core.jit import helper, inline, prefetch
 from ...core.rng import bits62
 from ..chain import STEP_COST, Chain, can_play, spend
 from ..layout import Layout, entry_for, next_phase, phase_of
@@ -20,6 +20,7 @@ def step_directly(chain: Chain, layout: Layout, until: int) -> None:
     node, t, phase = clock.node, clock.t, phase_of(layout, clock.node)
     while t < until and chain.left[np.uint64(layout.budget[np.uint64(node)])] > 0:
         row = chain.row[np.uint64(node)]
+        prefetch(layout.successor, layout.first[np.uint64(row)])
         entry = entry_for(layout, node, row, bits62(chain.rng))
         spend(chain, layout, node, 1)
         chain.counts[np.uint64(layout.region[np.uint64(node)] + entry)] += 1
@@ -42,7 +43,6 @@ def step_by_aliases(chain: Chain, layout: Layout, until: int) -> None:
         if clock.t == until or not can_play(chain, layout):
             return
         pack(chain, layout)
-        clock.direct = -1
     step_packed(chain, layout, until)
 
 
