@@ -4,7 +4,7 @@ import itertools
 from collections.abc import Iterator
 
 import fastpmdp as fp
-from tests import twins
+from tests import chains
 from tests.chains import AWKWARD
 
 from .measure import Row, best, in_draws, simulation, timed
@@ -35,15 +35,15 @@ def rows(tiny: bool) -> Iterator[Row]:
     for name, (mdp, limit) in (targets | large).items():
         yield to_1e12(f"PUCRL2, {name}", mdp, "pucrl2", limit, 1 if name in large else 3)
     for power in range(2, 9):
-        yield to_1e12(f"PUCRL2, two blocks, e = 1e-{power}", twins.two_blocks(10.0**-power), "pucrl2", 5e8, 1)
-    slow = {"two blocks, e = 1e-5": twins.two_blocks(1e-5)} | {
+        yield to_1e12(f"PUCRL2, two blocks, e = 1e-{power}", chains.two_blocks(10.0**-power), "pucrl2", 5e8, 1)
+    slow = {"two blocks, e = 1e-5": chains.two_blocks(1e-5)} | {
         name: AWKWARD[name] for name in ("sticky at 1e-6", "a long river")
     }
     for (name, mdp), learner in itertools.product(slow.items(), ("pucrl2", "optimal", "ppsrl")):
         if not (learner == "pucrl2" and "blocks" in name):
             yield to_1e12(f"{learner}, {name}", mdp, learner, None, 1)
     for learner in ("pucrlb", "pucrl3", "pklucrl"):
-        yield to_1e12(f"{learner}, cosine and an unreachable state", twins.cosine_and_a_ghost(), learner, 1e9, 1)
+        yield to_1e12(f"{learner}, cosine and an unreachable state", chains.cosine_and_a_ghost(), learner, 1e9, 1)
     yield to_1e12("pucrl2:period=unknown, cosine, N = 15", fp.models.cosine(15), "pucrl2:period=unknown", 5e8, 1)
 
     rivals = ("pucrlb",) if tiny else ("pucrlb", "pucrl3", "pklucrl", "ppsrl", "ptucrl")

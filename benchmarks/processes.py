@@ -12,7 +12,7 @@ from .measure import ROOT, Row, best, in_draws, in_fresh_process
 from .scaling import one_run
 
 RELEASE = "cd90fee"  # 0.1.0
-_FIRST_RUN = "import fastpmdp; fastpmdp.simulate('cosine', 'pucrl2', 1e12, runs=1)"
+_FIRST_RUN = "import fastpmdp; fastpmdp.simulate('cosine', 'pucrl2', 1e12, runs=1, n_jobs={})"
 
 
 def _python(*arguments: str, home: Path = ROOT, cache: Path | None = None) -> Callable[[], None]:
@@ -35,8 +35,12 @@ def _first_run(folder: Path) -> Iterator[Row]:
         print("The first run is not compared: that needs git, and a clone with the history of release 0.1.0.")
         return
     subprocess.run(["tar", "-x"], input=archive.stdout, cwd=earlier, check=True)
-    jobs = (_python("-c", _FIRST_RUN, home=home, cache=folder / "cache") for home in (ROOT, earlier))
-    now, then = best(*jobs, repeats=2, budget=100)
+    sides = ((ROOT, -1), (ROOT, 1), (earlier, -1))
+    now, alone, then = best(
+        *(_python("-c", _FIRST_RUN.format(jobs), home=home, cache=folder / "cache") for home, jobs in sides),
+        repeats=2,
+        budget=100,
+    )
     yield Row(
         "First run ever, cosine, T = 1e12",
         now / then,
@@ -44,6 +48,7 @@ def _first_run(folder: Path) -> Iterator[Row]:
         0.5,
         detail=f"{now:.3g} s against {then:.3g} s",
     )
+    yield Row("  with n_jobs=1, and so in one process", alone / then, "x release 0.1.0", detail=f"{alone:.3g} s")
 
 
 def rows(tiny: bool) -> Iterator[Row]:

@@ -39,9 +39,9 @@ CASES = [
     Case("imedrl", f"{RIVER},prize=0.99", 5_000),
     Case("qlearning", f"{RIVER},prize=0.99", 10_000),
     Case("optimisticq", "jump_riverswim", 5_000_000),
-    # Wan, Naik and Sutton (2021).
+    # Wan, Naik and Sutton (2021). Their reward for accepting is random where ours is its mean, which moves the rate by 1%.
     *(
-        Case(f"differentialq:eta=0.011,step={step}", SERVERS, 80_000, rate, "rate")
+        Case(f"differentialq:eta=0.011,step={step}", SERVERS, 80_000, rate, "rate", slack=0.012)
         for step, rate in ((0.025, 2.494), (0.1, 2.547), (0.4, 2.463))
     ),
 ]
@@ -77,7 +77,7 @@ def _published(runs: int) -> Iterator[list[object]]:
 def _cosine(runs: int) -> Iterator[list[object]]:
     yield ["reward on cosine, T = 6,000", "N = 5", "N = 15"]
     for learner in [
-        *(name for name in fp.learners.REGISTRY if name[1:] in fp.learners.REGISTRY),
+        *(name for name in fp.learners.REGISTRY if name.startswith("p") and name != "psrl"),
         "ucrl2",
         "ucrl3",
         "borl",

@@ -50,3 +50,16 @@ AWKWARD = {
     "a deterministic cycle": cycle(7, 3),
     "a long river": fp.models.riverswim(30, 4),
 }
+
+
+def two_blocks(e):
+    a, b = 0.9 * (1 - e), 0.1 * (1 - e)
+    rows = np.array([[a, b, e, 0], [a, b, e, 0], [e, 0, a, b], [e, 0, a, b]])
+    return fp.PeriodicMDP(rows[None, :, None], np.array([0, 0, 1, 1])[None, :, None])
+
+
+def cosine_and_a_ghost(period=5):
+    """`cosine` with a third state that nothing leads to."""
+    base, transitions = fp.models.cosine(period), np.zeros((period, 3, 2, 3))
+    transitions[:, :2, :, :2], transitions[:, 2, :, 0] = base.transitions, 1
+    return fp.PeriodicMDP(transitions, np.pad(base.rewards, ((0, 0), (0, 1), (0, 0))), base.reward_range)

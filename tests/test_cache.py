@@ -51,6 +51,7 @@ def test_an_edit_to_a_callee_in_another_file_is_seen_and_damage_heals(probe):
 
 
 def test_without_numbas_private_parts_it_runs_uncached_and_says_so(probe):
-    first = "import numba, numba.core.caching\ndel numba.core.caching.FunctionCache\nnumba.__version__ = '0.99.0'"
+    # Numba's own modules take the class first: only we are to miss it.
+    first = "import numba.core.ccallback\ndel numba.core.caching.FunctionCache\nnumba.__version__ = '0.99.0'"
     printed, warned = probe[1](3, first)
     assert printed == ["compiling", "3"] and warned.count("without its cache") == 1 and not probe[0].exists()

@@ -73,7 +73,7 @@ def episodes(leap, search, budgets, horizon, method, out):
                 before = clock.t
                 leaping.choose_and_leap(leap)
                 cards.show_urns(leap.cards, walk, tables)
-                sample[-1] += leap.cards.state.pooled > 0 and clock.t == before
+                sample[-1] += leap.cards.state.pooled > 0
                 if method == THROW_AWAY:
                     cards.drop_urns(leap.cards)
                 if clock.t == before:
@@ -291,7 +291,7 @@ def take_steps(walk, tables, by_packed):
 
 @pytest.mark.parametrize("chance", [1e-3, 1e-8])
 def test_slow_mixing_keeps_the_mean_and_variance_of_visits_at_1e12(chance):
-    mdp = twins.two_blocks(chance)
+    mdp = chains.two_blocks(chance)
     visits = fp.simulate(mdp, "optimal", 1e12, runs=1500, checkpoints=3).visits.reshape(1500, -1)
     for node in range(4):
         mean, variance = naive.visit_moments(mdp.transitions[:, :, 0], node)

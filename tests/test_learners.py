@@ -20,6 +20,7 @@ from fastpmdp.simulation.runs import Game, Player
 
 OWN = ["support:Varied", "support:Greedy", "support:QuickGreedy:period=2", "support:Varied:period=unknown"]
 VARIANTS = ["pucrl2:period=2,planner=modified", "pucrl2:period=unknown,rule=dynamic", "pucrl3:support=observed"]
+BLIND = {cls.__base__.name: name for name, cls in REGISTRY.items() if cls.__base__ in REGISTRY.values() and cls.blind}
 EVERY = [*REGISTRY, *VARIANTS, *OWN]
 
 
@@ -89,13 +90,13 @@ def test_long_runs_keep_to_the_mask_or_say_that_they_cannot_leap(learner):
         assert visits[mdp.allowed].sum() == visits.sum() == 1e7
 
 
-@pytest.mark.parametrize("learner", [name for name in REGISTRY if name[1:] in REGISTRY] + ["pucrl3:support=observed"])
-def test_it_learns_where_its_blind_form_cannot(learner):
+@pytest.mark.parametrize("learner", [*BLIND, "pucrl3:support=observed"])
+def test_it_learns_where_a_blind_learner_cannot(learner):
     """Each (phase, state) has its own names for the actions, and the best policy must look ahead."""
     mdp, horizon = fp.models.ergodic_riverswim(states=3, period=3), 2e5 if "imedrl" in learner else 4e6
     learner += ":epsilon=0.02" * (learner == "pdifferentialq") + ":gamma=0.9" * (learner == "pqlearning")
     told, blind = (
-        fp.simulate(mdp, spec, horizon, runs=3, checkpoints=[horizon / 2]) for spec in (learner, learner[1:])
+        fp.simulate(mdp, spec, horizon, runs=3, checkpoints=[horizon / 2]) for spec in (learner, "pucrl2:period=1")
     )
     late = [np.diff(result.gap_regret).mean() / (horizon / 2) for result in (told, blind)]
     assert late[0] < 0.04 and late[1] > 0.1
@@ -120,8 +121,8 @@ def test_storage_does_not_leak_the_support(learner):
 
 
 def test_a_blind_learner_is_its_periodic_form_with_period_1(mdp):
-    for periodic in (name for name in REGISTRY if name[1:] in REGISTRY):
-        support.assert_same(fp.simulate(mdp, f"{periodic}:period=1", 999, 2), fp.simulate(mdp, periodic[1:], 999, 2))
+    for periodic, blind in BLIND.items():
+        support.assert_same(fp.simulate(mdp, f"{periodic}:period=1", 999, 2), fp.simulate(mdp, blind, 999, 2))
 
 
 def agent_after(learner, counts, sums, scatter, t, horizon=10**6):

@@ -166,7 +166,7 @@ def test_bad_input(mdp, change, message):
 
 
 SLOW = {
-    "two blocks": twins.two_blocks(1e-8),
+    "two blocks": chains.two_blocks(1e-8),
     "sticky": chains.sticky(1e-7),
     "a long river": fp.models.riverswim(40, 3),
     "three time scales": chains.with_rewards(

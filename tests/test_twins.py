@@ -5,6 +5,7 @@ import math
 import numpy as np
 import pytest
 
+import chains
 import fastpmdp as fp
 import support
 import twins
@@ -39,7 +40,7 @@ def counts_before(run, k, shape):
 
 
 def test_tucrl_promises_what_its_twin_does_and_stops_at_new_nodes():
-    mdp = twins.cosine_and_a_ghost(2)
+    mdp = chains.cosine_and_a_ghost(2)
     run = fp.trace(mdp, "ptucrl", 30_000, log=True)
     nodes = 3 * ((run.log["step"] - 1) % 2) + run.log["state"]
     assert set(np.unique(nodes, return_index=True)[1] + 1) <= set(run.starts)
@@ -52,7 +53,7 @@ def test_tucrl_promises_what_its_twin_does_and_stops_at_new_nodes():
 
 def test_tucrl_cures_the_linear_regret_of_an_unreachable_state():
     cured, chasing = (
-        fp.simulate(twins.cosine_and_a_ghost(), learner, 1e10, runs=3) for learner in ("ptucrl", "pucrl2")
+        fp.simulate(chains.cosine_and_a_ghost(), learner, 1e10, runs=3) for learner in ("ptucrl", "pucrl2")
     )
     assert cured.gap_regret[:, -1].max() < 1e7 < 1e9 < chasing.gap_regret[:, -1].min()
     assert "TUCRL" in " ".join(chasing.notes()) and not chasing.capped.any()
@@ -60,7 +61,7 @@ def test_tucrl_cures_the_linear_regret_of_an_unreachable_state():
 
 @pytest.mark.parametrize("learner", ["pucrlb", "pucrl3", "pklucrl"])
 def test_plans_converge_although_a_state_is_unreachable(learner):
-    assert not fp.simulate(twins.cosine_and_a_ghost(), learner, 1e12, runs=1).capped.any()
+    assert not fp.simulate(chains.cosine_and_a_ghost(), learner, 1e12, runs=1).capped.any()
 
 
 @pytest.mark.parametrize("learner", ["ptsde", "pucrl2:rule=dynamic", "pucrl2:rule=vanishing", "pucrl2"])

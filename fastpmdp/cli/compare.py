@@ -7,17 +7,19 @@ import tempfile
 from pathlib import Path
 
 from .. import learners, models
-from ..core import checks
+from ..core import cache, checks
 from ..core.checks import InputError
 from ..core.files import as_text, write_csv
 from ..core.specs import parse_value
 from ..exact.theory import regret_bound
+from ..learners.base import learn
 from ..reporting import tables
 from ..reporting.intervals import mean_interval
 from ..reporting.labels import file_name, one_line
 from ..simulation.parallel import count_jobs, prepare, simulate
 from ..simulation.result import CURVES, Result, load
 from ..simulation.runs import MAX_SEED
+from ..simulation.warming import beside
 from . import flags
 
 PAPER = ("pucrl2", "ucrl2", "ucrl3", "borl")
@@ -127,6 +129,10 @@ def paper(options: argparse.Namespace) -> None:
 
     prepare("cosine", "pucrl2", 6000, options.runs, 200, "auto")
     out = _folder(options, Path("results", "paper"))
+    if count_jobs(options.jobs) > 1 and cache.is_cold(learn):
+        with beside("fp.simulate('cosine', 'ucrl3', 1, runs=1)"):
+            for label in ("pucrl2", "borl"):
+                simulate("cosine", label, 1, runs=1)
     figure, axes = plot.panels(2, sharey=True)
     everything = []
     for ax, period in zip(axes, (5, 15), strict=True):

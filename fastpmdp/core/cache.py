@@ -90,3 +90,9 @@ def attach(dispatcher: Any) -> None:
         _say_uncached("no folder can be written; set NUMBA_CACHE_DIR")
     except (ImportError, AttributeError, TypeError):
         _say_uncached(f"Numba {numba.__version__} lacks parts that it relies on")
+
+
+def is_cold(dispatcher: object) -> bool:
+    """Whether a kernel has a disk cache, and that is still empty."""
+    files = getattr(getattr(dispatcher, "_cache", None), "_cache_file", None)
+    return isinstance(files, _Files) and not any(files.folder.glob(f"{files.name}-*"))

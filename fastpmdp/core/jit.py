@@ -78,26 +78,19 @@ def kernel(function: F, allocates: bool = False) -> F:
     return dispatcher
 
 
-def _register(function: F, **options: object) -> F:
-    if not pipeline.FOR_HELPERS or numba.config.DISABLE_JIT:
-        return register_jitable(**_HELPER | options)(function)
-    pipeline.call_directly(function, numba.njit(no_cpython_wrapper=True, **_HELPER | options)(function))
-    return function
-
-
 def helper(function: F) -> F:
     """Compile a function into the kernels that call it. Called from Python, it runs as Python."""
-    return _register(function)
+    return register_jitable(**_HELPER)(function)
 
 
 def inline(function: F) -> F:
     """A `helper` that is too small to be worth a call. LLVM inlines it: Numba's inline="always" miscompiles ours."""
-    return _register(function, forceinline=True)
+    return register_jitable(**_HELPER | {"forceinline": True})(function)
 
 
 def reduction(function: F) -> F:
     """An `inline` whose sums, minima and maxima may be taken in any order, and so by vectors. It never meets a NaN."""
-    return _register(function, forceinline=True, fastmath={"nnan", "nsz", "reassoc"})
+    return register_jitable(**_HELPER | {"forceinline": True, "fastmath": {"nnan", "nsz", "reassoc"}})(function)
 
 
 @intrinsic

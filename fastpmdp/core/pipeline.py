@@ -8,10 +8,6 @@ That takes private parts of Numba. Releases that were not tested get the ordinar
 from typing import Any
 
 import numba
-from numba import types
-from numba.core.imputils import lower_constant
-from numba.core.typing.templates import infer_global
-from numba.extending import models, register_model
 
 _TESTED = ((0, 60), (0, 68))
 # Passes for what kernels never use: closures, with-blocks, array expressions, literal arguments and Numba's inlining.
@@ -78,20 +74,3 @@ _release = tuple(int(part) for part in numba.__version__.split(".")[:2])
 FOR_KERNELS, FOR_HELPERS = (
     [{"pipeline_class": cls} for cls in _lean_compilers()] if _TESTED[0] <= _release <= _TESTED[1] else ({}, {})
 )
-
-
-class _Helper(types.Dispatcher):
-    def get_call_type(self, context: Any, arguments: Any, keywords: Any) -> Any:
-        """A constant argument is no reason for another copy of the code."""
-        return super().get_call_type(context, tuple(map(types.unliteral, arguments)), keywords)
-
-
-register_model(_Helper)(models.OpaqueModel)
-lower_constant(_Helper)(lambda context, builder, kind, function: context.get_dummy_value())
-_dispatchers: list[object] = []  # a type holds its own only weakly
-
-
-def call_directly(function: object, dispatcher: object) -> None:
-    """Let kernels call `function` as this dispatcher. An overload would be looked up and compiled for each caller."""
-    _dispatchers.append(dispatcher)
-    infer_global(function, _Helper(dispatcher))

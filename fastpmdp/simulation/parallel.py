@@ -21,6 +21,7 @@ from ..models.mdp import PeriodicMDP
 from ..models.notes import model_notes
 from .result import Result, join
 from .runs import MAX_RUNS, MAX_SEED, Player, Setup, Stopped, checkpoint_times
+from .warming import new_player
 
 _BLOCKS_PER_JOB = 16
 
@@ -138,13 +139,13 @@ def simulate(
     seed, jobs = checks.whole("seed", seed, 0, MAX_SEED), count_jobs(n_jobs)
     setup = prepare(mdp, learner, horizon, runs, checkpoints, engine, history)
     runs = int(runs)
-    jobs = _jobs_that_fit(setup, runs, min(jobs, runs))
+    player, jobs = new_player(setup, jobs), _jobs_that_fit(setup, runs, min(jobs, runs))
     settings = describe(setup, learner if isinstance(learner, str) else setup.learner.spec, seed)
 
     hidden = None if progress is None else not progress
     options: dict[str, Any] = {"unit": " steps", "unit_scale": True, "delay": 2, "leave": False, "disable": hidden}
     with tqdm(desc=settings["learner"], total=float(runs * setup.horizon), **options) as bar:
-        result = join(setup.times, _play_blocks(Player(setup), seed, runs, jobs, bar), settings)
+        result = join(setup.times, _play_blocks(player, seed, runs, jobs, bar), settings)
     warn_of_caps(result)
     return result
 

@@ -13,7 +13,7 @@ from ..chain import Chain
 from ..layout import Layout
 from .cards import POISSON_COST, Cards
 
-_LONG_ROW = 8
+LONG_ROW = 8
 _LONG_CYCLE = 8  # phases per state
 
 
@@ -52,7 +52,7 @@ def new_rough(layout: Layout, reluctance: float) -> Rough | Exact:
     """Short rows gain little, and their nodes' rates are too uneven to pay the debts that rough turning leaves. On a
     long cycle the number of tokens would wander far on the way round. A `reluctance` of 0 overrides both."""
     nodes, start = layout.site.size, np.full(layout.states, -1)
-    if reluctance and (layout.region[-1] < reluctance * _LONG_ROW * nodes or nodes > _LONG_CYCLE * layout.states**2):
+    if reluctance and (layout.region[-1] < reluctance * LONG_ROW * nodes or nodes > _LONG_CYCLE * layout.states**2):
         return Exact(start, np.empty(0, np.int64))
     room = new_poissons(int(np.diff(layout.region[:: layout.states]).max()))
     return Rough(start, room.counts, room)
