@@ -39,7 +39,7 @@ CASES = [
     Case("imedrl", f"{RIVER},prize=0.99", 5_000),
     Case("qlearning", f"{RIVER},prize=0.99", 10_000),
     Case("optimisticq", "jump_riverswim", 5_000_000),
-    # Wan, Naik and Sutton (2021). Their reward for accepting is random where ours is its mean, which moves the rate by 1%.
+    # Wan, Naik and Sutton (2021). Their reward for accepting is random, and ours is its mean: 1% of the rate.
     *(
         Case(f"differentialq:eta=0.011,step={step}", SERVERS, 80_000, rate, "rate", slack=0.012)
         for step, rate in ((0.025, 2.494), (0.1, 2.547), (0.4, 2.463))

@@ -14,6 +14,8 @@ import naive
 
 pytestmark = pytest.mark.filterwarnings("ignore:the time limit")
 
+CLIFF = "CliffWalking-v1" if "CliffWalking-v1" in gymnasium.registry else "CliffWalking-v0"
+
 
 def test_frozen_lake():
     mdp = fp.PeriodicMDP.from_gymnasium(gymnasium.make("FrozenLake-v1"))
@@ -24,7 +26,7 @@ def test_frozen_lake():
 
 
 def test_cliff_walking():
-    mdp = fp.PeriodicMDP.from_gymnasium(gymnasium.make("CliffWalking-v1"))
+    mdp = fp.PeriodicMDP.from_gymnasium(gymnasium.make(CLIFF))
     assert mdp.n_states == 37 and mdp.names("state")[mdp.start] == "36" and mdp.reward_range == (-100, -1)
     assert fp.solve(mdp).gain == pytest.approx(-1)
 
@@ -113,7 +115,7 @@ def test_a_time_limit_gets_a_note():
 
 def test_bare_tables():
     assert fp.solve(fp.PeriodicMDP.from_gymnasium({0: {0: [(1.0, 0, 2.0, False)]}})).gain == 2
-    cliff = gymnasium.make("CliffWalking-v1").unwrapped
+    cliff = gymnasium.make(CLIFF).unwrapped
     assert fp.PeriodicMDP.from_gymnasium(cliff.P, start=36).hash == fp.PeriodicMDP.from_gymnasium(cliff).hash
     table = {
         "low": {"rest": [(1, "low", 1, False)], "climb": [(0.5, "high", 0, False), (0.5, "low", 0, False)]},

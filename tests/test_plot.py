@@ -123,7 +123,7 @@ def test_missing_characters_give_one_note(mdp, tmp_path):
     ax = fp.plot.regret(fp.simulate(mdp, "uniform", 50, runs=2), labels=["学習者のラベル"])
     with pytest.warns(UserWarning, match="boxes") as caught:
         fp.plot.save(ax, tmp_path / "figure")
-    assert len(caught) == 1
+    assert sum(not issubclass(note.category, DeprecationWarning) for note in caught) == 1
 
 
 def test_the_labels_of_a_long_period_do_not_touch():

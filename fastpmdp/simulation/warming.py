@@ -43,7 +43,7 @@ def compile_leap(mdp: PeriodicMDP) -> None:
 
 
 def new_player(setup: Setup, jobs: int) -> Player:
-    """On the first run ever that leaps, compile the learner here and, if there are `jobs` to spare, the leap beside it."""
+    """On the first run ever that leaps, compile the learner here and, with `jobs` to spare, the leap beside it."""
     if (
         jobs == 1
         or setup.leap_from == NEVER

@@ -132,7 +132,7 @@ class Grid:
             "model_hash": self.hashes[model],
             "family": family,
         }
-        seconds = 1e-8 * setup.horizon * (20 if setup.history else 1) + 1e-6 * setup.mdp.matrix.nnz + 3e-4
+        seconds = 1e-8 * setup.horizon * (20 if setup.steps_only else 1) + 1e-6 * setup.mdp.matrix.nnz + 3e-4
         seconds += bool(variant.code)
         sizes = (setup.run_bytes() + 3 * _model_bytes(setup.mdp), setup.result_bytes())
         self.series.setdefault(key, Series(key, cell, settings, setup.learner, model, origin, *sizes, seconds))
