@@ -71,5 +71,7 @@ def rows(tiny: bool) -> Iterator[Row]:
         peaks.append(peak)
         return seconds
 
+    if not tiny:  # a model this large has a kernel of its own, and the compiler's time and memory must not count
+        in_fresh_process(one_run, 1000, 100, 1e6, "step")
     yield in_draws("PUCRL2, garnet 1000/4/100, branching 5, T = 1e7", large, 3e9, budget=0 if tiny else 10)
     yield Row("  peak memory", max(peaks), "MiB", 300)
