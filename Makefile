@@ -2,7 +2,7 @@
 PYTHON ?= python3
 BIN = .venv/bin
 # Tests of the kernels alone, which `make bounds` repeats.
-KERNEL_TESTS = tests/test_engines.py tests/test_learners.py tests/test_planner.py tests/test_solve.py
+KERNEL_TESTS = tests/engines tests/learners tests/planning tests/exact
 
 # Where `make oldest` and `make archive` work, and what they test.
 OLDEST ?= build/oldest

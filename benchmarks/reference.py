@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 import fastpmdp as fp
-from fastpmdp.reporting.tables import aligned
+from fastpmdp.analysis.tables import aligned
 
 RIVER, SERVERS = "riverswim:version=ucrl3", "access_control:release_first=true"
 THEIR_RUNS = 30  # taken for the noise of a published mean

@@ -5,23 +5,24 @@ import sys
 from typing import TYPE_CHECKING, Any
 
 from . import learners, models
-from .core.checks import InputError
-from .core.version import __version__
+from .analysis.comparison import Comparison, compare
+from .analysis.fit import Fit, fit_exponent
+from .data.estimation import Estimate, estimate_model
 from .exact.evaluation import Evaluation, evaluate
 from .exact.hitting import diameter
 from .exact.optimum import Solution, solve
 from .exact.theory import regret_bound, variation_budgets
+from .inputs.checks import InputError
+from .io.model_files import load_model
 from .learners.protocols import Agent, Episode, EpisodicLearner, Stats, Task, compiled
-from .models.estimation import Estimate, estimate_model
-from .models.mdp import PeriodicMDP, load_model
+from .mdp.model import PeriodicMDP
 from .planning.optimistic import Plan, extended_value_iteration
-from .reporting.comparison import Comparison, compare
-from .reporting.fit import Fit, fit_exponent
 from .simulation.parallel import simulate
 from .simulation.result import Result, load
 from .simulation.tracing import Trace, trace
 from .studies.results import StudyResults, load_study
 from .studies.sweeping import SweepError, sweep
+from .version import __version__
 
 __all__ = [
     "Agent",

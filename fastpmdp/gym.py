@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from . import models
-from .core import checks
-from .core.checks import InputError
-from .core.jit import Array
-from .models.formats import model_npz
-from .models.mdp import PeriodicMDP
+from .arrays import Array
+from .inputs import checks
+from .inputs.checks import InputError
+from .io import model_npz
+from .mdp.model import PeriodicMDP
 
 if TYPE_CHECKING:
     import gymnasium

@@ -7,7 +7,7 @@ import sys
 import warnings
 from collections.abc import Sequence
 
-from ..core.checks import InputError, explain, one_line
+from ..inputs.checks import InputError, explain, one_line
 from ..studies.progress import warnings_as_notes
 from ..studies.sweeping import SweepError
 from .arguments import parser

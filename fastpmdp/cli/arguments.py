@@ -10,8 +10,8 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any, NoReturn
 
-from ..core.checks import InputError, printable, shown, unknown
-from ..core.version import __version__
+from ..inputs.checks import InputError, printable, shown, unknown
+from ..version import __version__
 
 
 class _Parser(argparse.ArgumentParser):

@@ -7,15 +7,16 @@ import tempfile
 from pathlib import Path
 
 from .. import learners, models
-from ..core import cache, checks
-from ..core.checks import InputError
-from ..core.files import as_text, write_csv
-from ..core.specs import parse_value
+from ..analysis import tables
+from ..analysis.intervals import mean_interval
+from ..analysis.labels import file_name, one_line
 from ..exact.theory import regret_bound
+from ..inputs import checks
+from ..inputs.checks import InputError
+from ..inputs.specs import parse_value
+from ..io.files import as_text, write_csv
+from ..jit import cache
 from ..learners.base import learn
-from ..reporting import tables
-from ..reporting.intervals import mean_interval
-from ..reporting.labels import file_name, one_line
 from ..simulation.parallel import count_jobs, prepare, simulate
 from ..simulation.result import CURVES, Result, load
 from ..simulation.runs import MAX_SEED
@@ -88,8 +89,8 @@ def _show(results: list[Result]) -> None:
 
 
 def run(options: argparse.Namespace) -> None:
-    from .. import plot  # brings in Matplotlib, which other commands do not need
-    from ..reporting.canvas import glyph_notes
+    from .. import plot
+    from ..plot.canvas import glyph_notes
 
     for label in options.learners:
         learners.make(label)

@@ -11,16 +11,16 @@ from pathlib import Path
 import numpy as np
 
 from .. import learners, models
-from ..core import specs
-from ..core.checks import InputError
+from ..analysis.tables import aligned
 from ..exact.evaluation import evaluate
 from ..exact.optimum import Solution, solve
-from ..models import notes
-from ..models.arrays import label
-from ..models.formats import policy_csv
-from ..models.mdp import LABELLED, PeriodicMDP
-from ..models.policies import MISSING
-from ..reporting.tables import aligned
+from ..inputs import specs
+from ..inputs.checks import InputError
+from ..io import policy_csv
+from ..mdp import notes
+from ..mdp.arrays import label
+from ..mdp.model import LABELLED, PeriodicMDP
+from ..mdp.policies import MISSING
 from ..simulation.result import model_notes
 from . import flags
 

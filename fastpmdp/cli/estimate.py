@@ -3,14 +3,14 @@
 import argparse
 from pathlib import Path
 
-from ..core import specs
-from ..core.checks import InputError
-from ..models.estimation import estimate_model
+from ..data.estimation import estimate_model
+from ..inputs import specs
+from ..inputs.checks import InputError
 from . import flags
 
 
 def estimate(options: argparse.Namespace) -> None:
-    from ..reporting import canvas, evidence
+    from ..plot import canvas, estimates
 
     out = Path(options.out)
     if out.suffix.lower() not in (".csv", ".npz"):
@@ -23,7 +23,7 @@ def estimate(options: argparse.Namespace) -> None:
     model = found.model
     model.save(out)
     figure, (ax,) = canvas.panels(1)
-    evidence.evidence(found, ax)
+    estimates.evidence(found, ax)
     canvas.save(figure, stem := out.with_name(f"{out.stem}-evidence"))
 
     length = f" of {found.every}" if found.every else ""

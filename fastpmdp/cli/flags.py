@@ -5,8 +5,8 @@ import re
 import warnings
 from collections.abc import Callable
 
-from ..core.checks import COMMA, InputError, shown
-from ..core.specs import parse_value
+from ..inputs.checks import COMMA, InputError, shown
+from ..inputs.specs import parse_value
 
 Add = Callable[[str, Callable[[argparse.Namespace], None], str], argparse.ArgumentParser]
 """Adds a command, given its name, its function and a line of help."""

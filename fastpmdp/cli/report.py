@@ -6,7 +6,7 @@ from . import flags
 
 
 def run_report(options: argparse.Namespace) -> None:
-    from ..studies.reporting import report  # brings in Matplotlib, which other commands do not need
+    from ..studies.reporting import report
 
     print(report(options.folder, bound=options.bound, fit=options.fit))
 

@@ -5,8 +5,8 @@ import re
 import shlex
 import sys
 
-from ..core.checks import InputError
-from ..core.specs import parse_value
+from ..inputs.checks import InputError
+from ..inputs.specs import parse_value
 from ..studies.sweeping import estimate, sweep
 from . import flags
 

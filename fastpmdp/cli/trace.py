@@ -7,10 +7,10 @@ from pathlib import Path
 import numpy as np
 
 from .. import models
-from ..core.files import check_folder, write_csv
-from ..core.specs import parse_value
-from ..models.mdp import PeriodicMDP
-from ..reporting import tables
+from ..analysis import tables
+from ..inputs.specs import parse_value
+from ..io.files import check_folder, write_csv
+from ..mdp.model import PeriodicMDP
 from ..simulation.parallel import prepare
 from ..simulation.tracing import Trace, trace
 from . import flags
@@ -36,7 +36,7 @@ def _log_rows(log: dict[str, np.ndarray], mdp: PeriodicMDP) -> Iterator[tuple[ob
 
 
 def run_trace(options: argparse.Namespace) -> None:
-    from .. import plot  # brings in Matplotlib, which other commands do not need
+    from .. import plot
 
     mdp = models.make(options.model)
     prepare(mdp, options.learner, options.horizon, 1, options.checkpoints, options.engine, options.history)

@@ -4,8 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..core.jit import Array, inline
-from ..core.rng import binomial
+from ..arrays import Array
+from ..jit.kernels import inline
+from ..sampling.rng import binomial
 from .layout import Scores
 from .statistics import Statistics, add_rewards
 

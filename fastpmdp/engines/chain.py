@@ -4,7 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..core.jit import Array, Record, fields, helper, inline, record
+from ..arrays import Array
+from ..jit.kernels import Record, fields, helper, inline, record
 from .layout import Layout, pair_index
 
 NEVER = 2**62

@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..core.jit import Array
-from ..core.structs import pin
-from ..models.mdp import PeriodicMDP
+from ..arrays import Array
+from ..jit.structs import pin
+from ..mdp.model import PeriodicMDP
 from .booking import new_ledger
 from .chain import NEVER, new_chain, new_clock
 from .episode import Counting, Run, Style, play_from_python

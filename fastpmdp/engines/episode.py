@@ -9,8 +9,9 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from ..core.jit import QUOTA, Array, helper, inline, kernel, method, prefetch
-from ..core.vectors import lowest_bit
+from ..arrays import Array
+from ..jit.kernels import QUOTA, helper, inline, kernel, method, prefetch
+from ..jit.vectors import lowest_bit
 from .booking import Ledger, Sums, add_to_curves, book, draw_wins
 from .chain import BLOCK, NEVER, Chain, adopt, can_play
 from .layout import Layout, is_full, pair_index

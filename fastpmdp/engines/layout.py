@@ -10,10 +10,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..core import memory
-from ..core.checks import InputError
-from ..core.jit import Array, frozen, inline, kernel, signed
-from ..models.mdp import PeriodicMDP
+from ..arrays import Array, frozen
+from ..inputs import memory
+from ..inputs.checks import InputError
+from ..jit.kernels import inline, kernel, signed
+from ..mdp.model import PeriodicMDP
 
 ONE = 2**62  # probabilities are whole multiples of 1/ONE, and each row sums to exactly ONE
 MAX_NODES = 2**25

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..core.jit import Array, frozen
+from ..arrays import Array, frozen
 from .booking import Sums, add_to_curves, book, draw_wins
 from .episode import Run
 from .layout import Layout, offsets, tabulate

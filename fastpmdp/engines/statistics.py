@@ -10,8 +10,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from ..core.jit import Array, frozen, inline, signed
-from ..models.mdp import PeriodicMDP
+from ..arrays import Array, frozen
+from ..jit.kernels import inline, signed
+from ..mdp.model import PeriodicMDP
 from ..planning.confidence.rows import Rows
 from .layout import offsets
 

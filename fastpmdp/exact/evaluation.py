@@ -6,9 +6,9 @@ import numpy as np
 from scipy import sparse
 
 from .. import models
-from ..core.jit import Array
-from ..models import graph, policies
-from ..models.mdp import PeriodicMDP
+from ..arrays import Array
+from ..mdp import graph, policies
+from ..mdp.model import PeriodicMDP
 from .limits import limit
 
 _FEW_STATES = 64

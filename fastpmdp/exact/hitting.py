@@ -6,11 +6,12 @@ from typing import NamedTuple
 import numpy as np
 
 from .. import models
-from ..core import memory
-from ..core.checks import InputError
-from ..core.jit import Array, frozen, helper, kernel
-from ..models import graph
-from ..models.mdp import PeriodicMDP
+from ..arrays import Array, frozen
+from ..inputs import memory
+from ..inputs.checks import InputError
+from ..jit.kernels import helper, kernel
+from ..mdp import graph
+from ..mdp.model import PeriodicMDP
 
 MAX_WORK = 2e13
 MAX_IMPROVEMENTS = 10_000

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 from scipy import sparse
 
-from ..core.jit import Array
-from ..models import graph
+from ..arrays import Array
+from ..mdp import graph
 from .reduction import Reduction, densify_if_full
 
 Steps = Sequence[Array | sparse.csr_array]

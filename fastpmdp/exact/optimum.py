@@ -8,10 +8,10 @@ import numpy as np
 from scipy import sparse
 
 from .. import models
-from ..core.checks import InputError
-from ..core.jit import Array
-from ..models import graph
-from ..models.mdp import PeriodicMDP
+from ..arrays import Array
+from ..inputs.checks import InputError
+from ..mdp import graph
+from ..mdp.model import PeriodicMDP
 from . import penalties
 from .policy_iteration import PolicyIteration
 

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from ..core.checks import InputError
-from ..core.jit import Array
-from ..models.mdp import PeriodicMDP
+from ..arrays import Array
+from ..inputs.checks import InputError
+from ..mdp.model import PeriodicMDP
 
 _DUST = 1e-14  # what rounding leaves of a reward of 0
 _SMALL = 1e-9  # the same, in large units

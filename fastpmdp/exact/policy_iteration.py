@@ -3,8 +3,8 @@
 import numpy as np
 from scipy import sparse
 
-from ..core.checks import InputError
-from ..core.jit import Array
+from ..arrays import Array
+from ..inputs.checks import InputError
 from .limits import one_period
 from .reduction import Reduction, densify_if_full
 

@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from ..core import memory
-from ..core.jit import Array
+from ..arrays import Array
+from ..inputs import memory
 
 _CLOSED = 1e-250  # a smaller chance of leaving would overflow the time that it takes
 

@@ -8,10 +8,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .. import models
-from ..core import checks
-from ..core.jit import Array
-from ..models import arrays
-from ..models.mdp import PeriodicMDP
+from ..arrays import Array
+from ..inputs import checks
+from ..mdp import arrays
+from ..mdp.model import PeriodicMDP
 from .hitting import diameter
 
 

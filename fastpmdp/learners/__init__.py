@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from ..core import specs
+from ..inputs import specs
 from .borl import BORL
 from .custom import Custom, has, label_of
 from .differentialq import DifferentialQ, PDifferentialQ

@@ -6,13 +6,14 @@ from typing import ClassVar, NamedTuple, Protocol
 
 import numpy as np
 
-from ..core import checks
-from ..core.checks import InputError
-from ..core.jit import QUOTA, Array, Record, kernel, method
-from ..core.structs import pin
+from ..arrays import Array
 from ..engines.engine import Engine
 from ..engines.episode import ENDED, PAUSED, Run, play
 from ..engines.statistics import Statistics
+from ..inputs import checks
+from ..inputs.checks import InputError
+from ..jit.kernels import QUOTA, Record, kernel, method
+from ..jit.structs import pin
 from ..planning import iteration
 from .learner import MAX_CANDIDATES, Learner, check_period
 from .protocols import Task

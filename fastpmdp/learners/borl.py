@@ -6,10 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..core.jit import Array, Record, fields, helper, record
-from ..core.rng import uniform
+from ..arrays import Array
 from ..engines.statistics import Statistics
+from ..jit.kernels import Record, fields, helper, record
 from ..planning.confidence.l1 import L1Balls, new_balls
+from ..sampling.rng import uniform
 from .base import Optimistic
 from .protocols import Task
 from .swucrl2 import floor, natural_window, new_window, slide

@@ -4,9 +4,9 @@ import copy
 from dataclasses import dataclass
 from typing import Any
 
-from ..core import checks, specs
-from ..core.checks import InputError
-from ..core.jit import Array
+from ..arrays import Array
+from ..inputs import checks, specs
+from ..inputs.checks import InputError
 from .base import Episodic
 from .episodic import PlanActor
 from .learner import MAX_CANDIDATES, UNKNOWN, Learner, check_period

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..core import checks
+from ..inputs import checks
 from .protocols import Task, compiled
 from .stepwise import Stepwise, choose, largest
 

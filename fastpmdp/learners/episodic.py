@@ -4,11 +4,12 @@ import math
 
 import numpy as np
 
-from ..core import checks
-from ..core.checks import InputError
-from ..core.jit import Array, Record, kernel
+from ..arrays import Array
 from ..engines.chain import NEVER
 from ..engines.engine import Engine
+from ..inputs import checks
+from ..inputs.checks import InputError
+from ..jit.kernels import Record, kernel
 from .protocols import Episode, EpisodicLearner, Stats, Task
 from .rules import apply_rule, new_rule
 

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from ..core.checks import InputError
-from ..core.jit import Array
+from ..arrays import Array
+from ..inputs.checks import InputError
 from .episodic import PlanActor
 from .learner import Learner
 from .protocols import Episode, Stats, Task

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..core import checks
-from ..core.jit import Array, helper
+from ..arrays import Array
+from ..inputs import checks
+from ..jit.kernels import helper
 from .protocols import Task, compiled
 from .stepwise import Capping, Stepwise, choose
 

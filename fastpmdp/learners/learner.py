@@ -5,9 +5,11 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, ClassVar, Protocol, Self
 
-from ..core import checks, sources, specs
-from ..core.jit import Array, Record, fields
+from ..arrays import Array
 from ..engines.engine import Engine
+from ..inputs import checks, specs
+from ..jit import sources
+from ..jit.kernels import Record, fields
 from .protocols import Task
 
 MAX_PERIOD = 10**7

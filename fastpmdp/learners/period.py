@@ -11,10 +11,11 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from ..core import memory
-from ..core.jit import Array, Record, fields, inline, kernel, record, signed
-from ..core.structs import pin
+from ..arrays import Array
 from ..engines.statistics import Tally, Tape
+from ..inputs import memory
+from ..jit.kernels import Record, fields, inline, kernel, record, signed
+from ..jit.structs import pin
 
 _SAME = 1e-9  # rewards in [0, 1] that differ by less are one value, to rounding
 _GROWTH = 1 + 1 / 16  # of the tested steps between two tests: less finds the period sooner, at more cost

@@ -7,11 +7,11 @@ from typing import Protocol, TypeVar
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..core import memory
-from ..core.checks import InputError
-from ..core.jit import Array, frozen
+from ..arrays import Array, frozen
 from ..engines.statistics import Statistics
 from ..engines.step.agents import Agent
+from ..inputs import memory
+from ..inputs.checks import InputError
 
 __all__ = ["Agent", "Episode", "EpisodicLearner", "Stats", "Task", "compiled"]
 

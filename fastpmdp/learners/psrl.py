@@ -6,12 +6,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..core import checks
-from ..core.jit import Array, helper
-from ..core.rng import gamma, uniform
+from ..arrays import Array
 from ..engines.chain import NEVER
 from ..engines.statistics import Statistics
+from ..inputs import checks
+from ..jit.kernels import helper
 from ..planning.confidence.rows import Rows
+from ..sampling.rng import gamma, uniform
 from .base import Episodic
 from .protocols import Task
 

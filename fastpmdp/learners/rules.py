@@ -4,7 +4,8 @@ import math
 
 import numpy as np
 
-from ..core.jit import Array, Record, fields, inline, record, signed
+from ..arrays import Array
+from ..jit.kernels import Record, fields, inline, record, signed
 
 RULES = ("doubling", "dynamic", "vanishing")
 DOUBLING, DYNAMIC, VANISHING = range(3)

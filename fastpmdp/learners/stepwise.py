@@ -8,13 +8,15 @@ import numba
 import numpy as np
 from numba import types
 
-from ..core import checks, generators, structs
-from ..core.checks import InputError
-from ..core.classes import Compiled
-from ..core.jit import QUOTA, Array, Record, inline
+from ..arrays import Array
 from ..engines.engine import Engine
 from ..engines.episode import FINISHED, PAUSED
 from ..engines.step.agents import ACTING, REFUSED, Agent, Arena, Interpreter, Match, interact, new_call
+from ..inputs import checks
+from ..inputs.checks import InputError
+from ..jit import generators, structs
+from ..jit.classes import Compiled
+from ..jit.kernels import QUOTA, Record, inline
 from .learner import MAX_PERIOD, Learner
 from .protocols import COMPILED, Task
 

@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..core import checks
-from ..core.jit import Record, fields, inline, record
 from ..engines.statistics import Statistics
+from ..inputs import checks
+from ..jit.kernels import Record, fields, inline, record
 from ..planning.confidence.l1 import L1Balls, count_informed, new_balls
 from .base import Optimistic
 from .protocols import Task

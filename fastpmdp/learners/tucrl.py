@@ -6,8 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..core.jit import Array, method
+from ..arrays import Array
 from ..engines.statistics import Statistics
+from ..jit.kernels import method
 from ..planning.confidence.box import Boxes
 from .protocols import Task
 from .ucrl2b import PUCRLB, UCRL2BAgent

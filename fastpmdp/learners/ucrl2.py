@@ -4,10 +4,10 @@ import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from ..core import checks
-from ..core.jit import inline
 from ..engines.chain import NEVER
 from ..engines.statistics import Statistics
+from ..inputs import checks
+from ..jit.kernels import inline
 from ..planning.confidence.l1 import L1Balls, count_informed, new_balls
 from .base import Episodic, Optimistic
 from .protocols import Task

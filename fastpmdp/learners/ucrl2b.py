@@ -6,9 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..core.jit import Array, inline
+from ..arrays import Array
 from ..engines.chain import NEVER
 from ..engines.statistics import Statistics
+from ..jit.kernels import inline
 from ..planning.confidence.box import EVERY, Boxes, count_informed, new_boxes
 from .base import Episodic, Optimistic
 from .protocols import Task

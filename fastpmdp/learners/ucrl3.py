@@ -6,10 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..core import checks
-from ..core.jit import Array, helper, inline
+from ..arrays import Array
 from ..engines.chain import NEVER
 from ..engines.statistics import Statistics
+from ..inputs import checks
+from ..jit.kernels import helper, inline
 from ..planning.confidence.box import OBSERVED, SELECTED, Boxes, count_informed, new_boxes
 from .base import Episodic, Optimistic
 from .protocols import Task

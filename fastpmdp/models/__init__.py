@@ -5,13 +5,13 @@ import re
 from collections.abc import Callable, Mapping
 from typing import Any, TypeAlias
 
-from ..core import specs
-from ..core.checks import InputError
-from ..core.files import PathLike
+from ..inputs import specs
+from ..inputs.checks import InputError, PathLike
+from ..io.model_files import load_model
+from ..mdp.model import PeriodicMDP
 from .applied import inventory, storage
 from .classics import access_control, deep_sea, forest, three_state, two_state
 from .grids import four_room, grid, two_room
-from .mdp import PeriodicMDP, load_model
 from .rivers import ergodic_riverswim, jump_riverswim, riverswim
 from .synthetic import cosine, garnet
 

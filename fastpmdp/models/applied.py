@@ -8,13 +8,13 @@ from pathlib import Path
 import numpy as np
 from scipy import special
 
-from ..core import checks
-from ..core.checks import InputError
-from ..core.files import PathLike
-from ..core.jit import Array
-from . import arrays, building
-from .formats import series
-from .mdp import PeriodicMDP
+from ..arrays import Array
+from ..io import series
+from ..inputs import checks
+from ..inputs.checks import InputError, PathLike
+from ..mdp import arrays
+from ..mdp.model import PeriodicMDP
+from . import building
 
 WEEKDAYS = ("Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun")
 

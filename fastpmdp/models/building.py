@@ -5,10 +5,10 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..core import checks
-from ..core.jit import Array
-from . import arrays
-from .mdp import PeriodicMDP
+from ..arrays import Array
+from ..inputs import checks
+from ..mdp import arrays
+from ..mdp.model import PeriodicMDP
 
 Move = tuple[ArrayLike, ArrayLike, ArrayLike, ArrayLike]
 """(state, action, next state, probability), which are broadcast against each other."""

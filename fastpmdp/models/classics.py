@@ -4,11 +4,11 @@ import math
 
 import numpy as np
 
-from ..core import checks
-from ..core.checks import InputError
+from ..inputs import checks
+from ..inputs.checks import InputError
+from ..mdp.model import PeriodicMDP
 from . import building
 from .building import Move
-from .mdp import PeriodicMDP
 
 _PRIORITIES = np.array([1, 2, 4, 8])
 _RELEASE = 0.06

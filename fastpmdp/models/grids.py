@@ -7,13 +7,12 @@ from pathlib import Path
 
 import numpy as np
 
-from ..core import checks, memory
-from ..core.checks import InputError
-from ..core.files import PathLike
-from ..core.jit import Array
+from ..arrays import Array
+from ..inputs import checks, memory
+from ..inputs.checks import InputError, PathLike
+from ..mdp.model import PeriodicMDP
 from . import building
 from .building import Move
-from .mdp import PeriodicMDP
 
 _STEPS = {"up": (-1, 0), "down": (1, 0), "left": (0, -1), "right": (0, 1)}
 _WORKS, _SLIPS, _STAYS = 0.7, 0.1, 0.1

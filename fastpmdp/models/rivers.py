@@ -4,11 +4,12 @@ import math
 
 import numpy as np
 
-from ..core import checks
-from ..core.jit import Array
-from . import arrays, building
+from ..arrays import Array
+from ..inputs import checks
+from ..mdp import arrays
+from ..mdp.model import PeriodicMDP
+from . import building
 from .building import Move
-from .mdp import PeriodicMDP
 
 LEFT, RIGHT = 0, 1
 _LABELS = {"action": ("left", "right")}

@@ -5,11 +5,12 @@ import math
 import numpy as np
 from scipy import sparse
 
-from ..core import checks
-from ..core.checks import InputError
-from ..core.jit import Array
-from . import arrays, building
-from .mdp import PeriodicMDP
+from ..arrays import Array
+from ..inputs import checks
+from ..inputs.checks import InputError
+from ..mdp import arrays
+from ..mdp.model import PeriodicMDP
+from . import building
 
 
 def cosine(period: int = 5, vp: float = 0.4, noise: str = "none") -> PeriodicMDP:

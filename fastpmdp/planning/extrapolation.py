@@ -11,7 +11,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..core.jit import Array, Record, fields, helper, inline, record
+from ..arrays import Array
+from ..jit.kernels import Record, fields, helper, inline, record
 
 # Plans that are coarse or quick are left alone, so that they are those of plain value iteration.
 FINE, PATIENCE = 3e-4, 200

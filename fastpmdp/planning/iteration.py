@@ -9,7 +9,8 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from ..core.jit import Array, Record, fields, helper, inline, kernel, method, record, reduction
+from ..arrays import Array
+from ..jit.kernels import Record, fields, helper, inline, kernel, method, record, reduction
 from .extrapolation import FINE, PATIENCE, Extrapolation, extrapolate, new_extrapolation
 
 RUNNING, JUMP, CONVERGED, CAPPED = range(4)

@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from ..core import checks
-from ..core.checks import InputError
-from ..core.jit import QUOTA, Array, frozen, kernel
-from ..core.structs import pin
-from ..models import arrays
+from ..arrays import Array, frozen
+from ..inputs import checks
+from ..inputs.checks import InputError
+from ..jit.kernels import QUOTA, kernel
+from ..jit.structs import pin
+from ..mdp import arrays
 from . import iteration
 from .confidence.l1 import L1Balls, new_balls
 from .confidence.rows import Rows

@@ -10,15 +10,14 @@ import numpy as np
 from tqdm import tqdm
 
 from .. import learners, models
-from ..core import checks, memory
-from ..core.checks import InputError
-from ..core.files import PathLike
-from ..core.jit import Array
-from ..core.version import __version__
-from ..models.history import read_history
-from ..models.logs.reading import Source
-from ..models.mdp import PeriodicMDP
-from ..models.notes import model_notes
+from ..arrays import Array
+from ..data.history import read_history
+from ..data.reading import Source
+from ..inputs import checks, memory
+from ..inputs.checks import InputError, PathLike
+from ..mdp.model import PeriodicMDP
+from ..mdp.notes import model_notes
+from ..version import __version__
 from .result import Result, join
 from .runs import MAX_RUNS, MAX_SEED, Player, Setup, Stopped, checkpoint_times
 from .warming import new_player

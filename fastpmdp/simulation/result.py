@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from ..core.checks import InputError
-from ..core.files import PathLike, read_npz, write_npz
-from ..core.jit import Array
+from ..arrays import Array
+from ..inputs.checks import InputError, PathLike
+from ..io.files import read_npz, write_npz
 from ..learners import REGISTRY
 
 FORMAT = 1

@@ -8,9 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from ..core import checks, rng
-from ..core.checks import InputError
-from ..core.jit import Array, frozen, record
+from ..arrays import Array, frozen
+from ..data.history import Steps
 from ..engines.chain import NEVER, STEP_COST
 from ..engines.engine import Engine, Needs, Pace, World
 from ..engines.episode import ENDED, FINISHED, LEAP
@@ -19,12 +18,15 @@ from ..engines.leap import leaping
 from ..engines.leap.loans import Tuning
 from ..engines.statistics import Tally
 from ..exact.optimum import Solution, solve
+from ..inputs import checks
+from ..inputs.checks import InputError
+from ..jit.kernels import record
 from ..learners import Fixed, Learner, Optimal
 from ..learners.learner import DIAGNOSIS
 from ..learners.period import PeriodTest, search_bytes
-from ..models.history import Steps
-from ..models.mdp import PeriodicMDP
-from ..models.policies import as_policy
+from ..mdp.model import PeriodicMDP
+from ..mdp.policies import as_policy
+from ..sampling import rng
 from . import tasks
 from .result import CURVES, PER_RUN
 

@@ -7,13 +7,13 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from ..core.checks import InputError
-from ..core.jit import Array, frozen
+from ..arrays import Array, frozen
+from ..data.history import Steps
 from ..engines.statistics import Tally
+from ..inputs.checks import InputError
 from ..learners import Learner
 from ..learners.protocols import Task
-from ..models.history import Steps
-from ..models.mdp import PeriodicMDP
+from ..mdp.model import PeriodicMDP
 
 
 class Masks(NamedTuple):

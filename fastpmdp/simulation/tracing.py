@@ -5,12 +5,12 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from ..core import checks, memory
-from ..core.jit import Array
+from ..arrays import Array
+from ..data.reading import Source
 from ..engines.episode import ENDED, FINISHED
 from ..exact.evaluation import policy_gains
-from ..models.logs.reading import Source
-from ..models.mdp import PeriodicMDP
+from ..inputs import checks, memory
+from ..mdp.model import PeriodicMDP
 from .parallel import Checkpoints, ModelLike, describe, prepare, warn_of_caps
 from .result import Result, join
 from .runs import MAX_RUNS, MAX_SEED, Game, Player

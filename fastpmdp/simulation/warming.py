@@ -6,13 +6,13 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-from ..core import cache
 from ..engines.chain import NEVER
 from ..engines.leap.leaping import leap
 from ..engines.leap.rough import LONG_ROW
+from ..jit import cache
 from ..learners import Optimal
 from ..learners.base import Planning, learn
-from ..models.mdp import PeriodicMDP
+from ..mdp.model import PeriodicMDP
 from .runs import Game, Player, Setup, checkpoint_times
 
 _TIMEOUT = 300  # seconds; what is not compiled by then is compiled when it is needed

@@ -9,12 +9,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from ..core import checks, specs
-from ..core.checks import InputError, whole
-from ..core.jit import Array
+from ..arrays import Array
 from ..exact import hitting
+from ..inputs import checks, specs
+from ..inputs.checks import InputError, whole
 from ..learners import Learner
-from ..models.mdp import PeriodicMDP
+from ..mdp.model import PeriodicMDP
 from ..simulation.parallel import describe
 from ..simulation.runs import Setup, checkpoint_times
 from . import state

@@ -14,10 +14,10 @@ from typing import Any
 import numpy as np
 
 from .. import learners, models
-from ..core import checks, specs
-from ..core.checks import InputError, shown, unknown
+from ..inputs import checks, specs
+from ..inputs.checks import InputError, shown, unknown
 from ..learners import Learner
-from ..models.mdp import PeriodicMDP
+from ..mdp.model import PeriodicMDP
 from . import state
 
 Options = dict[str, Any]

@@ -11,14 +11,14 @@ from typing import TypeVar
 from matplotlib.axes import Axes
 
 from .. import learners, models
-from ..core import specs
-from ..reporting import canvas
-from ..reporting.labels import file_name
-from ..reporting.looks import Style, styles
-from ..reporting.scaling import Law, numeric_keys
-from ..reporting.study import LEARNER, LENGTHS, Point, Study, spelled, split, with_options
-from ..reporting.study_plots import draw_curves, draw_laws, draw_regimes, shades
-from ..reporting.summary import Summary
+from ..analysis.labels import file_name
+from ..analysis.scaling import Law, numeric_keys
+from ..analysis.study import LEARNER, LENGTHS, Point, Study, spelled, split, with_options
+from ..analysis.summary import Summary
+from ..inputs import specs
+from ..plot import canvas
+from ..plot.looks import Style, styles
+from ..plot.studies import draw_curves, draw_laws, draw_regimes, shades
 
 PANELS, PAGES, LINES = 9, 2, 16
 _PREFIXES = {"regret": "", "gap_regret": "gap-", "peak": "peak-"}

@@ -16,11 +16,11 @@ from pathlib import Path
 import joblib
 import loky
 
-from ..core import checks
-from ..core.checks import InputError
-from ..core.version import BUILD
+from ..inputs import checks
+from ..inputs.checks import InputError
 from ..simulation.parallel import count_jobs
 from ..simulation.runs import Setup
+from ..version import BUILD
 from . import worker
 from .shipping import Shipper
 from .worker import Outcome

@@ -6,7 +6,7 @@ import warnings
 
 from tqdm import tqdm
 
-from ..core.checks import one_line
+from ..inputs.checks import one_line
 
 COMPILING = "Compiling kernels, which takes some seconds each. They are cached for next time."
 _LINE_SECONDS = 10

@@ -4,13 +4,15 @@ import itertools
 from collections.abc import Iterable
 from pathlib import Path
 
-from ..core import checks
-from ..core.files import PathLike, atomic, write_csv
-from ..reporting import canvas, scaling, summary, tables
-from ..reporting.comparison import Comparison, compare
-from ..reporting.labels import one_line
-from ..reporting.study import spelled
-from ..reporting.summary import FLAGS, Summary, Theory
+from ..analysis import scaling, summary, tables
+from ..analysis.comparison import Comparison, compare
+from ..analysis.labels import one_line
+from ..analysis.study import spelled
+from ..analysis.summary import FLAGS, Summary, Theory
+from ..inputs import checks
+from ..inputs.checks import PathLike
+from ..io.files import atomic, write_csv
+from ..plot import canvas
 from . import figures
 from .results import StudyResults
 

@@ -7,11 +7,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..core import checks, memory, specs
-from ..core.checks import InputError
-from ..core.files import PathLike
-from ..core.jit import Array
-from ..reporting.tables import RUN_COLUMNS, run_rows
+from ..analysis.tables import RUN_COLUMNS, run_rows
+from ..arrays import Array
+from ..inputs import checks, memory, specs
+from ..inputs.checks import InputError, PathLike
 from ..simulation.result import CURVES, Result, join
 from .cells import Cell
 from .store import Store

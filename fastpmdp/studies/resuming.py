@@ -13,10 +13,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .. import learners
-from ..core.checks import InputError, printable
-from ..core.files import NewerFormatError
+from ..inputs.checks import InputError, printable
+from ..io.files import NewerFormatError
+from ..io.model_files import load_model
 from ..learners import Learner
-from ..models.mdp import PeriodicMDP, load_model
+from ..mdp.model import PeriodicMDP
 from ..simulation.runs import Setup, solution_of
 from .entries import ModelEntry, Options
 from .spec import Study

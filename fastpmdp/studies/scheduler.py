@@ -7,8 +7,8 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from ..core.checks import InputError, explain
-from ..core.jit import Array
+from ..arrays import Array
+from ..inputs.checks import InputError, explain
 from ..simulation.runs import Setup
 from .cells import Grid, Place, Series
 from .pools import Pool, Ticket

@@ -18,7 +18,7 @@ from typing import NamedTuple
 
 import cloudpickle
 
-from ..core import sources
+from ..jit import sources
 from ..learners import Learner
 from ..simulation.runs import Setup
 from .entries import blamed

@@ -9,9 +9,8 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-from ..core import checks, specs
-from ..core.checks import InputError, shown, unknown
-from ..core.files import PathLike
+from ..inputs import checks, specs
+from ..inputs.checks import InputError, PathLike, shown, unknown
 from ..simulation.runs import ENGINES, MAX_RUNS, checkpoint_times
 from . import entries, study_file
 from .entries import LearnerEntry, ModelEntry, Options, blamed, plain

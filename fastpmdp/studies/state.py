@@ -7,8 +7,8 @@ from types import FunctionType, ModuleType
 
 import numpy as np
 
-from ..core import sources
-from ..core.checks import InputError
+from ..inputs.checks import InputError
+from ..jit import sources
 from ..learners import Learner
 
 

@@ -23,19 +23,9 @@ from typing import Any
 
 import numpy as np
 
-from ..core.checks import InputError, shown
-from ..core.files import (
-    NewerFormatError,
-    PathLike,
-    atomic,
-    check_version,
-    discard,
-    patiently,
-    read_member,
-    reading_npz,
-    write_npz,
-)
-from ..core.jit import Array
+from ..arrays import Array
+from ..inputs.checks import InputError, PathLike, shown
+from ..io.files import NewerFormatError, atomic, check_version, discard, patiently, read_member, reading_npz, write_npz
 
 FORMAT = 2
 _HEADER = ("format_version.npy", "header.npy")

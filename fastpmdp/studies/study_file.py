@@ -6,8 +6,8 @@ import unicodedata
 from pathlib import Path
 from typing import Any
 
-from ..core import checks
-from ..core.checks import InputError
+from ..inputs import checks
+from ..inputs.checks import InputError
 
 MAX_BYTES = 2**24
 _MAX_DOTS = 100  # in one key: tomllib's work grows as their square

@@ -5,12 +5,12 @@ import re
 from collections import deque
 from pathlib import Path
 
-from ..core import checks, memory
-from ..core.checks import InputError
-from ..core.files import PathLike, check_folder, discard
-from ..core.jit import Array
-from ..core.version import __version__
-from ..models.mdp import load_model
+from ..arrays import Array
+from ..inputs import checks, memory
+from ..inputs.checks import InputError, PathLike
+from ..io.files import check_folder, discard
+from ..io.model_files import load_model
+from ..version import __version__
 from . import spec
 from .cells import Grid
 from .pools import DaskPool, local_jobs, local_pool

@@ -13,11 +13,12 @@ from typing import NamedTuple
 
 import psutil
 
-from ..core import jit, memory
-from ..core.checks import InputError, explain
-from ..core.jit import Array
-from ..core.version import BUILD
+from ..arrays import Array
+from ..inputs import memory
+from ..inputs.checks import InputError, explain
+from ..jit import kernels as jit
 from ..simulation.runs import Player, Setup
+from ..version import BUILD
 from . import shipping
 from .progress import warnings_as_notes
 from .store import pack

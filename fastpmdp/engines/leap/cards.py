@@ -9,8 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...core.jit import Array, Record, fields, helper, inline, record, signed
-from ...core.rng import below, binomial, bits62, sfc64
+from ...arrays import Array
+from ...jit.kernels import Record, fields, helper, inline, record, signed
+from ...sampling.rng import below, binomial, bits62, sfc64
 from ..chain import BLOCK, STEP_COST, Chain, can_play, spend
 from ..layout import ONE, Layout, choose_entry, entry_for, next_phase, phase_of
 

@@ -10,10 +10,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...core.counts import hypergeometric, poisson
-from ...core.jit import QUOTA, Array, helper, kernel
-from ...core.rng import binomial, gamma, uniform
-from ...core.structs import pin
+from ...arrays import Array
+from ...jit.kernels import QUOTA, helper, kernel
+from ...jit.structs import pin
+from ...sampling.counts import hypergeometric, poisson
+from ...sampling.rng import binomial, gamma, uniform
 from ..chain import Chain, can_play, spend
 from ..layout import Layout
 from .grammar import LOOP, NONE, Grammar, build, new_grammar

@@ -13,7 +13,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...core.jit import Array, Record, fields, helper, inline, record
+from ...arrays import Array
+from ...jit.kernels import Record, fields, helper, inline, record
 from ..chain import Chain
 from ..layout import Layout, next_phase, phase_of
 

@@ -6,8 +6,8 @@ saved, a stretch of stepping follows, which bounds the waste on chains that defe
 
 import numpy as np
 
-from ...core.jit import QUOTA, helper, inline, kernel, record
-from ...core.structs import pin
+from ...jit.kernels import QUOTA, helper, inline, kernel, record
+from ...jit.structs import pin
 from ..chain import STEP_COST, Chain, can_play
 from ..layout import Layout
 from ..step.stepping import step_cost

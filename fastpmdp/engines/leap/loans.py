@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...core.jit import Record, fields, helper, inline
+from ...jit.kernels import Record, fields, helper, inline
 from ..chain import STEP_COST, Chain
 from ..layout import Layout, phase_of
 from ..step.packed import pack

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...core.counts import Poissons, new_poissons, poissons
-from ...core.jit import Array
+from ...arrays import Array
+from ...sampling.counts import Poissons, new_poissons, poissons
 from ..chain import Chain
 from ..layout import Layout
 from .cards import POISSON_COST, Cards

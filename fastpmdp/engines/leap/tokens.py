@@ -10,8 +10,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...core.jit import Array, Record, fields, helper, inline, method, record
-from ...core.rng import sfc64
+from ...arrays import Array
+from ...jit.kernels import Record, fields, helper, inline, method, record
+from ...sampling.rng import sfc64
 from ..chain import STEP_COST, Chain, spend
 from ..layout import Layout, is_full, next_phase
 from ..step.packed import take

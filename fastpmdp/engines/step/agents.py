@@ -7,8 +7,9 @@ import numpy as np
 from numba import types
 from numba.extending import overload
 
-from ...core.jit import Array, Record, fields, helper, inline, kernel, record, signed
-from ...core.rng import bits62
+from ...arrays import Array
+from ...jit.kernels import Record, fields, helper, inline, kernel, record, signed
+from ...sampling.rng import bits62
 from ..booking import Ledger
 from ..layout import ONE, Layout, choose_entry, next_phase, pair_index, phase_of
 

@@ -10,8 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from ...core.jit import Array, helper, inline, prefetch, signed
-from ...core.rng import bits62, sfc64
+from ...arrays import Array
+from ...jit.kernels import helper, inline, prefetch, signed
+from ...sampling.rng import bits62, sfc64
 from ..chain import BLOCK, STEP_COST, Chain
 from ..layout import ONE, Layout, entry_for, next_phase, phase_of
 

@@ -6,8 +6,8 @@ a step is a single load, and the other 54 bits are drawn only when they are need
 
 import numpy as np
 
-from ...core.jit import helper, inline, signed
-from ...core.rng import sfc64
+from ...jit.kernels import helper, inline, signed
+from ...sampling.rng import sfc64
 from ..chain import STEP_COST, Chain
 from ..layout import Layout, entry_for, next_phase, phase_of
 

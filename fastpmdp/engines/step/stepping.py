@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from ...core.jit import helper, inline, prefetch
-from ...core.rng import bits62
+from ...jit.kernels import helper, inline, prefetch
+from ...sampling.rng import bits62
 from ..chain import STEP_COST, Chain, can_play, spend
 from ..layout import Layout, entry_for, next_phase, phase_of
 from .packed import pack, step_packed

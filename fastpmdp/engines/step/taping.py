@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...core.jit import signed
-from ...core.rng import bits62, coin
+from ...jit.kernels import signed
+from ...sampling.rng import bits62, coin
 from ..booking import Sums, add_to_curves, book
 from ..chain import STEP_COST
 from ..episode import Run, seen_as

@@ -9,7 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...core.jit import Array, helper, inline
+from ...arrays import Array
+from ...jit.kernels import helper, inline
 from .rows import Ranking, Rows, new_ranking, rank_entries, rank_states
 
 FREE_SWEEPS = 20  # after these a selected support only grows, since selection can make the iteration cycle

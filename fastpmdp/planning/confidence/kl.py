@@ -9,8 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...core.jit import Array, helper, reduction
-from ...core.vectors import log_ratio
+from ...arrays import Array
+from ...jit.kernels import helper, reduction
+from ...jit.vectors import log_ratio
 from .rows import Rows
 
 MAX_STEPS = 200  # bisection alone would need fewer than 40

@@ -12,7 +12,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...core.jit import Array, helper
+from ...arrays import Array
+from ...jit.kernels import helper
 from .rows import Ranking, Rows, new_ranking, rank_entries, rank_states
 
 

@@ -4,7 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...core.jit import Array, helper
+from ...arrays import Array
+from ...jit.kernels import helper
 
 _SHORT = 12
 

@@ -1,0 +1,1 @@
+"""Intervals, fits, regimes, comparisons and tables."""

@@ -1,0 +1,1 @@
+"""From logs and series to models and policies."""

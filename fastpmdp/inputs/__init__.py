@@ -1,0 +1,1 @@
+"""Checks on what users give: single values, specs, and whether the work fits in memory."""

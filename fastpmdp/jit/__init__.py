@@ -1,0 +1,1 @@
+"""All that touches the compiler: kernels, their cache, and users' compiled classes."""

@@ -1,0 +1,147 @@
+"""The decorators for kernels, and the types of what they work on.
+
+Kernels release the GIL, check no bounds and cannot allocate: reference counting is off, because its atomic
+updates cost more than the work in a small kernel. Their state lives in NamedTuples of arrays, which Python
+hands over through `structs.pin`, and their mutable scalars in one `record`.
+"""
+
+import gc
+import logging
+import sys
+import time
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+import numba
+import numpy as np
+from llvmlite import ir
+from numba.core import cgutils, event
+from numba.extending import intrinsic, overload, register_jitable
+from tqdm import tqdm
+
+from . import cache, pipeline
+from .sources import is_ours
+
+Record = Any
+F = TypeVar("F", bound=Callable[..., Any])
+
+signed = cast(Callable[[Any], int], np.int64)
+"""In a kernel, an unsigned or narrow integer as an ordinary one. Mixed with a signed one it would give a float."""
+
+QUOTA = 2e7
+"""Work, in rough nanoseconds, after which a kernel returns to Python so that Ctrl-C is answered."""
+
+_OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
+_HELPER = _OPTIONS | pipeline.FOR_HELPERS | {"fastmath": False, "forceinline": False, "nogil": False}
+_ONE_WAIT = 5.0  # seconds between two compilations, within which one message covers both
+_log = logging.getLogger("fastpmdp.compile")
+_kernels: set[object] = set()
+
+
+def announce(message: str) -> None:
+    """Tell the user of a wait for the compiler. A worker replaces this function."""
+    tqdm.write(message, file=sys.stderr)
+    sys.stderr.flush()
+
+
+class _Compilations(event.Listener):
+    """Announces compilations, and spares them the garbage collector, which would walk Numba's objects in vain."""
+
+    last, collecting = -np.inf, False
+
+    def on_start(self, event: Any) -> None:
+        if (dispatcher := event.data["dispatcher"]) in _kernels:
+            _log.info("compiling %s", dispatcher.__name__)
+            if time.monotonic() > self.last + _ONE_WAIT:
+                announce("Compiling kernels, which takes some seconds each. They are cached for next time.")
+            self.collecting = gc.isenabled()
+            gc.disable()
+
+    def on_end(self, event: Any) -> None:
+        if event.data["dispatcher"] in _kernels:
+            self.last = time.monotonic()
+            if self.collecting:
+                gc.enable()
+
+
+event.register("numba:compile", _Compilations())
+
+
+def kernel(function: F, allocates: bool = False) -> F:
+    """Compile a function that Python calls, and cache it on disk."""
+    dispatcher = numba.njit(nogil=True, **_OPTIONS | ({"_nrt": True} if allocates else pipeline.FOR_KERNELS))(function)
+    if not numba.config.DISABLE_JIT:
+        cache.attach(dispatcher)
+        _kernels.add(dispatcher)
+    return dispatcher
+
+
+def helper(function: F) -> F:
+    """Compile a function into the kernels that call it. Called from Python, it runs as Python."""
+    return register_jitable(**_HELPER)(function)
+
+
+def inline(function: F) -> F:
+    """A `helper` that is too small to be worth a call. LLVM inlines it: Numba's inline="always" miscompiles ours."""
+    return register_jitable(**_HELPER | {"forceinline": True})(function)
+
+
+def reduction(function: F) -> F:
+    """An `inline` whose sums, minima and maxima may be taken in any order, and so by vectors. It never meets a NaN."""
+    return register_jitable(**_HELPER | {"forceinline": True, "fastmath": {"nnan", "nsz", "reassoc"}})(function)
+
+
+@intrinsic
+def prefetch(typing: Any, array: Any, index: Any) -> Any:
+    """In a kernel, `prefetch(array, index)` asks for that element's cache line, without waiting for it."""
+
+    def write(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        data, word, pointer = (
+            context.make_array(array)(context, builder, arguments[0]).data,
+            ir.IntType(32),
+            cgutils.voidptr_t,
+        )
+        call = cgutils.get_or_insert_function(
+            builder.module, ir.FunctionType(ir.VoidType(), [pointer, *[word] * 3]), "llvm.prefetch.p0"
+        )
+        builder.call(call, [builder.bitcast(builder.gep(data, [arguments[1]]), pointer), word(0), word(3), word(1)])
+        return context.get_dummy_value()
+
+    return numba.void(array, numba.int64), write
+
+
+if numba.config.DISABLE_JIT:
+    prefetch = lambda array, index: None  # noqa: E731
+
+
+def method(name: str) -> Callable[..., Any]:
+    """Return f such that, in a kernel, `f(x, ...)` calls the method `name` of the NamedTuple x.
+
+    The method is chosen when the kernel is compiled, so one loop serves every confidence set at no cost.
+    """
+
+    def call(self: Any, *args: Any) -> Any:
+        return getattr(self, name)(*args)
+
+    @overload(call, strict=False, jit_options=_HELPER | {"forceinline": True})
+    def ours(self: Any, *args: Any) -> Any:
+        return getattr(self.instance_class, name) if is_ours(self.instance_class) else None
+
+    @overload(call, strict=False, jit_options=_OPTIONS)  # a user's code may need all of Numba
+    def theirs(self: Any, *args: Any) -> Any:
+        return None if is_ours(self.instance_class) else getattr(self.instance_class, name)
+
+    return call
+
+
+def fields(integers: str = "", floats: str = "") -> np.dtype:
+    """The type of a `record` with these int64 and float64 fields."""
+    return np.dtype((np.record, [(n, "i8") for n in integers.split()] + [(n, "f8") for n in floats.split()]))
+
+
+def record(dtype: np.dtype, **values: float) -> Record:
+    """Named scalars, zero unless given, that kernels and Python both change in place."""
+    item = np.zeros(1, dtype)[0]
+    for name, value in values.items():
+        item[name] = value
+    return item

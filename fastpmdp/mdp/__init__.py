@@ -1,0 +1,1 @@
+"""The periodic MDP, its checks, its graph and its policies."""

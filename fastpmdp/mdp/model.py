@@ -1,0 +1,365 @@
+"""The periodic MDP: transitions p_n(s' | s, a) and mean rewards r_n(s, a) that repeat every N steps."""
+
+import hashlib
+import itertools
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import cached_property
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import sparse
+
+from ..arrays import Array, frozen
+from ..inputs import checks
+from ..inputs.checks import InputError, PathLike
+from . import arrays, graph
+
+LABELLED = ("phase", "state", "action")
+Matrix: TypeAlias = ArrayLike | sparse.sparray | sparse.spmatrix
+
+
+class PeriodicMDP:
+    """A validated, immutable periodic MDP. Step t = 1, 2, … is in phase (t - 1) mod N.
+
+    Parameters
+    ----------
+    transitions : array-like [N, S, A, S], or SciPy sparse matrix (N·S·A, S)
+        p_n(s' | s, a). Rows that miss 1 by rounding alone are renormalised.
+    rewards : array-like [N, S, A]
+        Mean rewards, in any units. -inf forbids a pair.
+    reward_range : (float, float), optional
+        What learners see as 0 and 1. Default: (0, 1) if the rewards fit, else their minimum and maximum.
+    noise : {"none", "bernoulli"}
+        The second pays one of the two ends of the range, with the same mean.
+    start : int or str
+        The state at t = 1, by its number from 0 or by its name.
+    labels : dict, optional
+        Names for any of "phase", "state" and "action", used in messages, tables and figures.
+    allowed : booleans [N, S, A] or [S, A], optional
+        The pairs that may be played. What `transitions` and `rewards` hold for the others is ignored.
+
+    Examples
+    --------
+    >>> transitions = [[[[1, 0], [0.5, 0.5]], [[0.25, 0.75], [0, 0]]]]
+    >>> mdp = fp.PeriodicMDP(transitions, [[[1, 0], [4, 0]]], allowed=[[True, True], [True, False]])
+    >>> round(fp.solve(mdp).gain, 6)
+    2.666667
+    """
+
+    def __init__(
+        self,
+        transitions: Matrix,
+        rewards: ArrayLike,
+        reward_range: Sequence[float] | None = None,
+        noise: str = "none",
+        start: int | str = 0,
+        labels: Mapping[str, Sequence[Any]] | None = None,
+        *,
+        allowed: ArrayLike | None = None,
+    ) -> None:
+        transitions, rewards = arrays.shaped(transitions, rewards)
+        self._labels = _clean_labels({} if labels is None else labels, rewards.shape)
+        self._noise = checks.choice("noise", noise, ("none", "bernoulli"))
+        if isinstance(start, str) and (names := self._labels.get("state")):
+            if start not in names:
+                raise InputError(f"unknown start {checks.shown(start)}; the states are {arrays.listed(names)}")
+            start = names.index(start)
+        self._start = checks.whole("start", start, 0, rewards.shape[1] - 1)
+        mask = None if allowed is None else arrays.clean_mask(allowed, rewards.shape)
+        self._rewards = arrays.clean_rewards(rewards, self.place, mask)
+        clean = arrays.clean_transitions(transitions, rewards.shape, self.place, True, self._rewards > -np.inf)
+        self._transitions = _locked(clean)
+        self._close_dead_ends()
+        self._rewards = frozen(self._rewards)
+        self._reward_range = self._clean_range(reward_range)
+
+    def _close_dead_ends(self) -> None:
+        """Forbid the empty rows of what cannot be reached. Refuse a model in which play can come to a halt."""
+        shape, p = self._rewards.shape, self._transitions
+        filled = np.diff(p.indptr).reshape(shape) > 0 if sparse.issparse(p) else p.any(axis=3)
+        empty, stuck = ~filled & (self._rewards > -np.inf), ~filled.any(axis=2)
+        if not (empty.any() or stuck.any()):
+            return
+        reached = graph.reachable(self.matrix, shape, self._start)
+        for index in np.argwhere(empty & reached[..., None])[:1]:
+            raise InputError(
+                f"transitions: the probabilities at {self.place(index)} sum to 0, not 1; "
+                "if that action cannot be taken there, say so with `allowed` or a reward of -inf"
+            )
+        for index in np.argwhere(stuck & reached)[:1]:
+            raise InputError(f"no action is allowed at {self.place(index)}, which can be reached from the start")
+        self._rewards[empty] = -np.inf
+
+    # Read-only, because kernels trust what was validated and derived tables are cached.
+    @property
+    def transitions(self) -> Any:
+        """A NumPy array [N, S, A, S], or a CSR array (N·S·A, S) if given sparse. Forbidden pairs have empty rows."""
+        return self._transitions
+
+    @property
+    def rewards(self) -> Array:
+        """Mean rewards [N, S, A], and -inf at a forbidden pair."""
+        return self._rewards
+
+    @property
+    def reward_range(self) -> tuple[float, float]:
+        """(low, high), which learners see as 0 and 1."""
+        return self._reward_range
+
+    @property
+    def noise(self) -> str:
+        """The noise on rewards: "none" or "bernoulli"."""
+        return self._noise
+
+    @property
+    def start(self) -> int:
+        """The state at t = 1."""
+        return self._start
+
+    @property
+    def labels(self) -> dict[str, tuple[str, ...]]:
+        """The names that were given, by axis."""
+        return dict(self._labels)
+
+    @property
+    def period(self) -> int:
+        """N."""
+        return self._rewards.shape[0]
+
+    @property
+    def n_states(self) -> int:
+        """S."""
+        return self._rewards.shape[1]
+
+    @property
+    def n_actions(self) -> int:
+        """A."""
+        return self._rewards.shape[2]
+
+    @cached_property
+    def allowed(self) -> Array:
+        """bool[N, S, A]: the pairs that may be played."""
+        return frozen(self._rewards > -np.inf)
+
+    def __repr__(self) -> str:
+        return f"PeriodicMDP(period={self.period}, n_states={self.n_states}, n_actions={self.n_actions})"
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name not in ("matrix", "allowed")}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, _transitions=_locked(state["_transitions"]), _rewards=frozen(state["_rewards"]))
+
+    def names(self, axis: str) -> tuple[str, ...]:
+        """The labels along "phase", "state" or "action": their numbers, unless names were given."""
+        count = self._rewards.shape[LABELLED.index(checks.choice("axis", axis, LABELLED))]
+        return self._labels.get(axis) or tuple(map(str, range(count)))
+
+    def place(self, index: Sequence[Any]) -> str:
+        """An index (n, s, a, s'), or the start of one, in words."""
+        axes = zip((*LABELLED, "state"), index, strict=False)
+        return arrays.numbered([self._labels[axis][i] if axis in self._labels else i for axis, i in axes])
+
+    def _clean_range(self, given: Sequence[float] | None) -> tuple[float, float]:
+        lowest, highest = float(self.rewards.min(where=self.allowed, initial=np.inf)), float(self.rewards.max())
+        if given is None:
+            return (0.0, 1.0) if lowest >= 0 and highest <= 1 else (lowest, highest)
+        ends = arrays.numeric("reward_range", given)
+        if ends.shape != (2,) or not (np.abs(ends.astype(float)) <= arrays.MAX_REWARD).all() or ends[0] > ends[1]:
+            raise InputError(f"reward_range must be two finite numbers (low, high), not {checks.shown(given)}")
+        low, high = float(ends[0]), float(ends[1])
+        slack = 1e-7 * (high - low)  # float32 rounding of a reward that sits on an end
+        for index in np.argwhere(self.allowed & ((self.rewards < low - slack) | (self.rewards > high + slack)))[:1]:
+            value = self.rewards[tuple(index)]
+            raise InputError(f"the reward at {self.place(index)} is {value}, outside reward_range ({low}, {high})")
+        return low, high
+
+    @property
+    def unit_rewards(self) -> Array:
+        """Mean rewards [N, S, A] as learners see them, mapped to [0, 1] by `reward_range`; 0 if forbidden."""
+        low, high = self.reward_range
+        return np.clip((self.rewards - low) / ((high - low) or 1), 0, 1)
+
+    @cached_property
+    def matrix(self) -> sparse.csr_array:
+        """The transitions as CSR (N·S·A, S), with sorted rows and no stored zeros."""
+        if sparse.issparse(self.transitions):
+            return self.transitions
+        arrays.require_room(self.rewards.size, 2 * int(np.count_nonzero(self.transitions)))
+        return _locked(sparse.csr_array(self.transitions.reshape(-1, self.n_states)))
+
+    @cached_property
+    def hash(self) -> str:
+        """SHA-256 of all that affects a simulation. The dense and sparse forms of a model share it."""
+        digest = hashlib.sha256(repr((self.rewards.shape, self.reward_range, self.noise, self.start)).encode())
+        for part in (self.matrix.indptr, self.matrix.indices):
+            digest.update(part.astype("<i8").data)
+        for part in (self.matrix.data, self.rewards + 0.0):
+            digest.update(part.astype("<f8", copy=False).data)
+        return digest.hexdigest()
+
+    @classmethod
+    def from_functions(
+        cls,
+        transitions_at: Callable[[int], ArrayLike],
+        rewards_at: Callable[[int], ArrayLike],
+        period: int,
+        **options: Any,
+    ) -> "PeriodicMDP":
+        """Sample functions of the time t = 1, 2, …. They are refused unless two more periods repeat the first.
+
+        Parameters
+        ----------
+        transitions_at, rewards_at : callable
+            Given t, they return [S, A, S] and [S, A].
+        period : int
+            N.
+        **options
+            For the constructor.
+
+        Returns
+        -------
+        PeriodicMDP
+
+        Examples
+        --------
+        >>> fp.PeriodicMDP.from_functions(lambda t: [[[1], [1]]], lambda t: [[t % 3, 1]], period=3)
+        PeriodicMDP(period=3, n_states=1, n_actions=2)
+        """
+        from ..io import functions
+
+        period = checks.whole("period", period, high=10**7)
+        transitions = functions.sample("transitions", transitions_at, period)
+        return cls(transitions, functions.sample("rewards", rewards_at, period), **options)
+
+    @classmethod
+    def from_toolbox(cls, P: Matrix | Sequence[Matrix], R: Matrix | Sequence[Matrix], **options: Any) -> "PeriodicMDP":
+        """A stationary model from the arrays of pymdptoolbox or MATLAB's MDP toolbox, which go by action first.
+
+        Parameters
+        ----------
+        P : array-like [A, S, S], or list of A dense or sparse matrices [S, S]
+            MATLAB's [S, S, A] is recognised unless S = A.
+        R : array-like [S, A] or [S], or a reward per transition in a form that P may have
+        **options
+            For the constructor.
+
+        Returns
+        -------
+        PeriodicMDP
+
+        Examples
+        --------
+        >>> P = [[[0.9, 0.1], [0.6, 0.4]], [[0.1, 0.9], [1, 0]]]
+        >>> round(fp.solve(fp.PeriodicMDP.from_toolbox(P, [[0, 0], [3, 0]])).gain, 6)
+        1.8
+        """
+        from ..io import toolboxes
+
+        return cls(*toolboxes.by_action(P, R), **options)
+
+    @classmethod
+    def from_pairs(
+        cls,
+        states: ArrayLike,
+        actions: ArrayLike,
+        transitions: Matrix,
+        rewards: ArrayLike,
+        phases: ArrayLike | None = None,
+        **options: Any,
+    ) -> "PeriodicMDP":
+        """A model from one row per allowed pair, as QuantEcon keeps them. Pairs with no row are forbidden.
+
+        Parameters
+        ----------
+        states, actions : int array-like [K]
+            The pair of each row, counted from 0.
+        transitions : array-like or sparse matrix [K, S]
+        rewards : array-like [K]
+        phases : int array-like [K], optional
+            The phase of each row. By default the model is stationary.
+        **options
+            For the constructor.
+
+        Returns
+        -------
+        PeriodicMDP
+
+        Examples
+        --------
+        >>> mdp = fp.PeriodicMDP.from_pairs([0, 0, 1], [0, 1, 0], [[1, 0], [0.5, 0.5], [0.25, 0.75]], [1, 0, 4])
+        >>> mdp.allowed.tolist()
+        [[[True, True], [True, False]]]
+        """
+        from ..io import toolboxes
+
+        return cls(*toolboxes.by_pair(states, actions, transitions, rewards, phases), **options)
+
+    @classmethod
+    def from_gymnasium(cls, envs: object, **options: Any) -> "PeriodicMDP":
+        """Read Gymnasium's toy-text tables. A terminating transition restarts play.
+
+        Parameters
+        ----------
+        envs : environment or its bare table `P`, or a list with one per phase
+            Wrappers that transform or clip rewards are applied, a time limit warns, and any other
+            that may change the problem is refused.
+        **options
+            For the constructor. A bare table starts and restarts in `start`, by default its first state.
+
+        Returns
+        -------
+        PeriodicMDP
+
+        Examples
+        --------
+        >>> fp.solve(fp.PeriodicMDP.from_gymnasium({0: {0: [(1.0, 0, 2.0, False)]}})).gain
+        2.0
+        """
+        from ..io import toy_text
+
+        return cls(**toy_text.read(envs, options))
+
+    def save(self, path: PathLike) -> None:
+        """Write the model, so that `load_model` reads it back.
+
+        Parameters
+        ----------
+        path : path
+            Its suffix, .npz or .csv, chooses the format.
+
+        Examples
+        --------
+        >>> fp.models.forest().save("forest.csv")
+        """
+        from ..io.model_files import save_model
+
+        save_model(self, path)
+
+
+def _locked(transitions: Any) -> Any:
+    if not sparse.issparse(transitions):
+        return frozen(transitions)
+    for part in (transitions.data, transitions.indices, transitions.indptr):
+        part.flags.writeable = False
+    return transitions
+
+
+def _clean_labels(labels: Mapping[str, Sequence[Any]], shape: tuple[int, ...]) -> dict[str, tuple[str, ...]]:
+    if not isinstance(labels, Mapping):
+        raise InputError(f'labels must be a dict such as {{"state": names}}, not {checks.shown(labels)}')
+    clean = {}
+    for axis, given in labels.items():
+        count = shape[LABELLED.index(checks.choice("axis in labels", axis, LABELLED))]
+        if not isinstance(given, Iterable):
+            raise InputError(f"labels needs a list of names for {axis}, not {checks.shown(given)}")
+        names = clean[axis] = tuple(map(str, itertools.islice(given, count + 1)))
+        if len(names) != count:
+            found = "more" if len(names) > count else len(names)
+            raise InputError(f"labels needs {count} distinct names for {axis}, but has {found}")
+        name, times = Counter(names).most_common(1)[0]
+        if times > 1:
+            raise InputError(f"labels needs {count} distinct names for {axis}, but repeats {checks.shown(name)}")
+    return clean

@@ -1,0 +1,40 @@
+"""What a user should know about a model before learners play it."""
+
+import numpy as np
+
+from .model import PeriodicMDP
+
+_SQUEEZE = 100
+
+
+def model_notes(mdp: PeriodicMDP) -> list[str]:
+    """Sentences on the model's forbidden pairs, and on a penalty that hides its other rewards from learners."""
+    return [note for note in (_forbidden(mdp), _penalty(mdp)) if note]
+
+
+def _forbidden(mdp: PeriodicMDP) -> str | None:
+    count = mdp.allowed.size - np.count_nonzero(mdp.allowed)
+    if count == 0:
+        return None
+    first = mdp.place(np.unravel_index(mdp.allowed.argmin(), mdp.allowed.shape))
+    if count == 1:
+        return f"One pair is missing or not allowed, and is never played: {first}."
+    return (
+        f"{count:,} of the {mdp.allowed.size:,} pairs are missing or not allowed, and are never played. "
+        f"The first is {first}."
+    )
+
+
+def _penalty(mdp: PeriodicMDP) -> str | None:
+    """A penalty is a negative reward far larger in size than all the rewards above it, of which there are several."""
+    values = np.unique(mdp.rewards[mdp.allowed])
+    sizes = np.maximum(np.abs(values[1:-1]), abs(values[-1]))
+    cliffs = np.flatnonzero((values[:-2] <= -_SQUEEZE * sizes) & (sizes > 1e-14))
+    if cliffs.size == 0:
+        return None
+    worst = mdp.place(np.argwhere(mdp.rewards == values[0])[0])
+    share = (values[-1] - values[cliffs[-1] + 1]) / (mdp.reward_range[1] - mdp.reward_range[0])
+    return (
+        f"The penalty of {values[0]:g} at {worst} squeezes the ordinary rewards into {share:.1g} of the range that "
+        "learners see, so they will learn very slowly. If it only forbids an action, use `allowed` or a reward of -inf."
+    )

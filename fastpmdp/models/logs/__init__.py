@@ -1,1 +1,0 @@
-"""Logged steps: reading them, putting them in time, finding their period and counting them."""

@@ -1,1 +1,0 @@
-"""Intervals, tables, comparisons and figures."""

@@ -1,0 +1,1 @@
+"""The random generator, and the samplers that kernels use."""

@@ -1,0 +1,173 @@
+"""Model files as other tools write them. Formatting and the messages for slips are in test_files.py."""
+
+import warnings
+
+import numpy as np
+import pytest
+from hypothesis import example, given
+from hypothesis import strategies as st
+
+import fastpmdp as fp
+from fastpmdp.inputs.checks import InputError
+from support import TESTS
+
+CASES = TESTS / "stored" / "cases"
+pytestmark = pytest.mark.filterwarnings("error::UserWarning")
+
+
+def load(tmp_path, text):
+    (tmp_path / "m.csv").write_bytes(text.encode())
+    return fp.load_model(tmp_path / "m.csv")
+
+
+def gain(mdp):
+    return pytest.approx(fp.solve(mdp).gain)
+
+
+def cycle(phases):
+    """One state, whose reward is the row's number."""
+    rows = (f"{phase},s,a,s,1,{k}\n" for k, phase in enumerate(phases))
+    return "phase,state,action,next_state,probability,reward\n" + "".join(rows)
+
+
+@pytest.mark.parametrize(
+    "name, value", [("from_to_header", 8 / 3), ("thirds_six_decimals", 1), ("underscore_labels", 2)]
+)
+def test_cases_that_just_load(name, value):
+    assert gain(fp.load_model(CASES / f"{name}.csv")) == value
+
+
+def test_a_pair_left_out_is_forbidden():
+    with pytest.warns(UserWarning, match="no row for phase 0, state high, action climb, so that pair is not allowed"):
+        mdp = fp.load_model(CASES / "action_not_everywhere.csv")
+    assert gain(mdp) == 8 / 3 and mdp.allowed.tolist() == [[[True, True], [True, False]]]
+
+
+def test_a_slip_in_a_label_is_pointed_at(tmp_path):
+    text = (CASES / "big_penalty.csv").read_text().replace("0,low,rest", "0,low,rset")
+    with pytest.warns(UserWarning, match="only line 2 has the action 'rset'"):
+        load(tmp_path, text.replace("-1e20", "0"))
+
+
+@pytest.mark.parametrize("cell", ["-inf", "-Inf", "-Infinity", "−∞"])
+def test_minus_infinity_forbids(tmp_path, cell):
+    mdp = load(tmp_path, (CASES / "big_penalty.csv").read_text().replace("-1e20", cell))
+    assert gain(mdp) == 8 / 3 and mdp.reward_range == (0, 4) and not mdp.allowed[0, 1, 1]
+
+
+def test_costs_are_negative_rewards(tmp_path):
+    mdp = load(tmp_path, "From,Action,To,Prob,Cost (EUR)\na,x,b,1,2\na,y,a,1,inf\nb,x,a,1,4\nb,y,b,1,7\n")
+    assert mdp.rewards.tolist() == [[[-2, -np.inf], [-4, -7]]]
+    assert load(tmp_path, "s,a,s',p,reward,cost\n0,0,0,1,5,1\n").rewards.item() == 5
+
+
+def test_a_column_that_repeats_the_model_is_named(tmp_path):
+    with pytest.raises(InputError, match="the column 'idoutcome' repeats the model for its 2 values"):
+        fp.load_model(CASES / "two_outcomes.csv")
+    with pytest.raises(InputError, match="the column 'hour' repeats .* rename it to phase"):
+        load(tmp_path, cycle(range(3)).replace("phase", "hour"))
+
+
+def test_clock_times_sorted_as_text():
+    with pytest.warns(UserWarning, match="calendar order"):
+        mdp = fp.load_model(CASES / "clock_labels_sorted_as_text.csv")
+    assert gain(mdp) == 2 and mdp.names("phase") == ("0:00", "6:00", "12:00", "18:00")
+
+
+@pytest.mark.parametrize(
+    "phases, order",
+    [
+        ("Fri,Mon,Sat,Sun,Thu,Tue,Wed", [0, 2, 3, 1, 5, 6, 4]),
+        ("April,February,January,March", [0, 2, 1, 3]),
+        ("12 AM,12 PM,6 AM,6 PM", [0, 2, 1, 3]),
+        ("Mon 0:00,Sun 12:00,Mon 12:00,Sun 0:00", [0, 2, 3, 1]),
+    ],
+)
+def test_calendar_phases_are_put_in_order_from_the_first(tmp_path, phases, order):
+    with pytest.warns(UserWarning, match="calendar order"):
+        assert load(tmp_path, cycle(phases.split(","))).rewards.ravel().tolist() == order
+
+
+@pytest.mark.parametrize("phases", ["Sat,Sun,Mon", "18:00,0:00,6:00", "0,6,12,18", "night,day,Mon", "May,Mon,Mar"])
+def test_phases_in_an_order_of_their_own_stay(tmp_path, phases):
+    assert load(tmp_path, cycle(phases.split(","))).names("phase") == tuple(phases.split(","))
+
+
+def test_a_missing_phase():
+    with pytest.warns(UserWarning, match="phase 2 is missing"):
+        assert fp.load_model(CASES / "missing_phase.csv").period == 3
+
+
+def test_a_log_is_sent_to_estimate_model():
+    with pytest.raises(InputError, match="estimate_model"):
+        fp.load_model(CASES / "log.csv")
+
+
+def test_underscores_and_accents(tmp_path):
+    mdp = load(tmp_path, "state,action,next_state,probability,reward\n1_0,a,10,1,1\n10,a,1_0,1,3\n")
+    assert mdp.names("state") == ("1_0", "10") and gain(mdp) == 2
+    mdp = load(tmp_path, "state,action,next_state,probability,reward\ncaf\xe9,a,cafe\u0301,1,1\n")
+    assert mdp.names("state") == ("caf\xe9",)
+
+
+AWKWARD = [
+    "-1.0",
+    "0.0",
+    "1.0",
+    "-1",
+    "+1",
+    "1",
+    "01",
+    "2",
+    "3",
+    " a",
+    "a ",
+    "a",
+    "",
+    "'",
+    "'a",
+    "=1",
+    "e\u0301",
+    "\xe9",
+]
+AWKWARD += ["Mon", "Wed", "Tue", "a\nb,,,,,,,\n", '"', "\r", "phase", "state", "#", "Total", "\ufeff", "\0", "\t"]
+LABELS = st.sampled_from(AWKWARD) | st.text(max_size=3)
+
+
+@given(*(st.lists(LABELS, min_size=size, max_size=size, unique=True) for size in (3, 4, 2)), st.integers(0, 3))
+@example(["Mon", "Wed", "Tue"], ["3", "1", "2", "0"], ["-1", "+1"], 0)
+@example(["0", "1", "3"], ["-1.0", "0.0", "1.0", "2.0"], ["0", "1"], 2)
+def test_any_labels_and_mask_read_back(tmp_path_factory, phases, states, actions, start):
+    base = fp.models.garnet(states=4, actions=2, period=3, seed=1)
+    allowed = np.ones((3, 4, 2), bool)
+    allowed[0, :, 0] = allowed[2, 1, 1] = False
+    names = {"phase": phases, "state": states, "action": actions}
+    mdp = fp.PeriodicMDP(base.transitions, base.rewards, start=start, labels=names, allowed=allowed)
+    mdp.save(path := tmp_path_factory.getbasetemp() / "labels.csv")
+    again = fp.load_model(path)
+    assert again.hash == mdp.hash and all(again.names(axis) == mdp.names(axis) for axis in names)
+
+
+def test_format_2_opens_and_a_later_one_is_refused(tmp_path):
+    """The sample was written once, and must never be written again."""
+    mdp = fp.load_model(path := TESTS / "stored" / "format2" / "labels.csv")
+    assert [mdp.names(axis) for axis in ("phase", "state", "action")] == [("2", "1"), (" a",), ("-1.0", "+1")]
+    assert mdp.rewards.tolist() == [[[1, -np.inf]], [[2, 3]]]
+    with pytest.raises(InputError, match="format version 3"):
+        load(tmp_path, path.read_text().replace(",2\n", ",3\n"))
+
+
+@pytest.mark.parametrize(
+    "text", ["{}", cycle(["0"]) + "0,s,a,{},1,0", cycle(["0"]) + "0,s,a,s,1,{}", cycle(["0", "{}"] * 2)]
+)
+def test_messages_are_short_and_escaped(tmp_path, text):
+    with warnings.catch_warnings(action="ignore"), pytest.raises(InputError) as caught:
+        load(tmp_path, text.replace("{}", "\x1b[2J" * 20_000))
+    assert len(str(caught.value)) < 300 + len(str(tmp_path)) and str(caught.value).isprintable()
+
+
+def test_a_huge_penalty_is_solved_or_sent_to_allowed():
+    try:
+        assert gain(fp.load_model(CASES / "big_penalty.csv")) == 8 / 3
+    except InputError as error:
+        assert "allowed" in str(error)

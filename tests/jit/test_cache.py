@@ -1,0 +1,57 @@
+"""Compiled code is cached between processes, and is never stale."""
+
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import fastpmdp
+
+SCRIPT = """
+import logging, sys, fastpmdp
+logging.basicConfig(stream=sys.stdout, format="%(message)s")
+logging.getLogger("fastpmdp.compile").setLevel(logging.INFO)
+from fastpmdp.jit.probe import probe
+print(probe())
+"""
+
+
+@pytest.fixture
+def probe(tmp_path):
+    """A copy of the package with one small kernel, and a function that runs it in a new process."""
+    package = shutil.copytree(Path(fastpmdp.__file__).parent, tmp_path / "fastpmdp", ignore=lambda *_: ["__pycache__"])
+    (package / "jit/probe.py").write_text(
+        "from .kernels import kernel\nfrom .callee import f\n@kernel\ndef probe(): return f()"
+    )
+
+    def run(value, first=""):
+        (package / "jit/callee.py").write_text(f"from .kernels import helper\n@helper\ndef f(): return {value}")
+        env = {name: text for name, text in os.environ.items() if name != "NUMBA_CACHE_DIR"}
+        done = subprocess.run(
+            [sys.executable, "-B", "-c", first + SCRIPT], cwd=tmp_path, env=env, text=True, capture_output=True
+        )
+        assert done.returncode == 0 and ("compiling" in done.stdout) == ("Compiling kernels" in done.stderr), (
+            done.stderr
+        )
+        return done.stdout.split()[::2], done.stderr
+
+    return package / "jit/__pycache__", run
+
+
+def test_an_edit_to_a_callee_in_another_file_is_seen_and_damage_heals(probe):
+    folder, run = probe
+    assert run(1)[0] == ["compiling", "1"] and run(1)[0] == ["1"] and run(2)[0] == ["compiling", "2"]
+    (path,) = folder.glob("kernels-*/*")
+    for spoil in (lambda data: b"", lambda data: data[:-500] + bytes(500)):
+        path.write_bytes(spoil(path.read_bytes()))
+        assert run(2)[0] == ["compiling", "2"] and run(2)[0] == ["2"]
+
+
+def test_without_numbas_private_parts_it_runs_uncached_and_says_so(probe):
+    # Numba's own modules take the class first: only we are to miss it.
+    first = "import numba.core.ccallback\ndel numba.core.caching.FunctionCache\nnumba.__version__ = '0.99.0'"
+    printed, warned = probe[1](3, first)
+    assert printed == ["compiling", "3"] and warned.count("without its cache") == 1 and not probe[0].exists()

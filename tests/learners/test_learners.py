@@ -1,0 +1,413 @@
+"""What every learner owes, and each one's formulas."""
+
+import math
+
+import numpy as np
+import pytest
+from scipy import sparse, stats
+
+import fastpmdp as fp
+import naive
+import support
+import twins
+from fastpmdp.engines import statistics
+from fastpmdp.engines.episode import FINISHED
+from fastpmdp.learners import REGISTRY, borl, ucrl3
+from fastpmdp.sampling import rng
+from fastpmdp.simulation.parallel import prepare
+from fastpmdp.simulation.result import PER_RUN
+from fastpmdp.simulation.runs import Game, Player
+
+OWN = ["support:Varied", "support:Greedy", "support:QuickGreedy:period=2", "support:Varied:period=unknown"]
+VARIANTS = ["pucrl2:period=2,planner=modified", "pucrl2:period=unknown,rule=dynamic", "pucrl3:support=observed"]
+BLIND = {cls.__base__.name: name for name, cls in REGISTRY.items() if cls.__base__ in REGISTRY.values() and cls.blind}
+EVERY = [*REGISTRY, *VARIANTS, *OWN]
+
+
+def for_model(learner, mdp):
+    return (
+        fp.learners.Fixed(mdp.allowed / np.maximum(mdp.allowed.sum(2, keepdims=True), 1))
+        if learner == "fixed"
+        else learner
+    )
+
+
+@pytest.mark.parametrize("learner", EVERY)
+def test_contract(learner):
+    sizes = [(4, 2, 3), (1, 2, 3), (4, 1, 3), (4, 2, 1), (1, 1, 1)]
+    plain = [fp.models.garnet(*size, noise="bernoulli" if size[1] == 2 else "none") for size in sizes]
+    for mdp in (*plain, twins.masked()):
+        best, period, own = fp.solve(mdp), mdp.period, for_model(learner, mdp)
+        for horizon in (1, 2, 3001):
+            result = fp.simulate(mdp, own, horizon, runs=3, n_jobs=1)
+            support.assert_same(result, fp.simulate(mdp, own, horizon, runs=2, n_jobs=2), slice(2))
+            assert (result.visits.sum(axis=(2, 3)) == np.bincount(np.arange(horizon) % period, minlength=period)).all()
+            assert not result.visits[:, ~mdp.allowed].any()
+            tables = (np.nan_to_num(table, posinf=0, neginf=0) for table in (mdp.rewards, best.gaps))
+            earned, lost = (np.tensordot(result.visits, table, 3) for table in tables)
+            np.testing.assert_allclose(result.regret[:, -1], horizon * best.gain - earned, atol=1e-8)
+            np.testing.assert_allclose(result.gap_regret[:, -1], lost, atol=1e-8)
+            assert mdp.noise != "none" or np.allclose(result.reward[:, -1], earned)
+            assert result.times[-1] == horizon and (result.episodes >= 1).all() and (result.episodes <= horizon).all()
+
+
+@pytest.mark.parametrize("learner", EVERY)
+def test_a_trace_is_that_run_and_its_log_adds_up(learner):
+    for mdp, horizon in ((fp.models.garnet(4, 2, 3, noise="bernoulli"), 30_000), (twins.masked(), 2000)):
+        own, arguments = for_model(learner, mdp), {"seed": 4, "checkpoints": 2, "engine": "step"}
+        horizon //= 20 if learner in ("borl", "swucrl2") else 1
+        run, both = (
+            fp.trace(mdp, own, horizon, run=1, log=True, **arguments),
+            fp.simulate(mdp, own, horizon, 2, **arguments),
+        )
+        for name in PER_RUN:
+            np.testing.assert_array_equal(getattr(run.result, name)[0], getattr(both, name)[1], name)
+        assert len(run.starts) == both.episodes[1] and (np.cumsum(run.lengths) - run.lengths + 1 == run.starts).all()
+        step, state, action, reward, following = run.log.values()
+        assert (step == np.arange(horizon) + 1).all() and (state == np.append(mdp.start, following[:-1])).all()
+        pair = ((step - 1) % mdp.period, state, action)
+        assert naive.dense(mdp)[(*pair, following)].all()
+        np.testing.assert_array_equal(
+            np.bincount(np.ravel_multi_index(pair, mdp.rewards.shape), minlength=mdp.rewards.size),
+            both.visits[1].ravel(),
+        )
+        np.testing.assert_allclose(np.cumsum(reward)[both.times - 1], both.reward[1])
+        for start, length, policy in zip(run.starts, run.lengths, run.policies, strict=True):
+            t = np.arange(start - 1, start - 1 + length)
+            played = policy[t % len(policy), state[t]]
+            assert (played == action[t]).all() if policy.ndim == 2 else played[np.arange(length), action[t]].all()
+
+
+@pytest.mark.parametrize("learner", EVERY)
+def test_long_runs_keep_to_the_mask_or_say_that_they_cannot_leap(learner):
+    mdp = twins.masked()
+    own = fp.learners.make(for_model(learner, mdp))
+    if own.stepwise() or own.history((1, 4, 3), 99):
+        with pytest.raises(fp.InputError, match="cannot leap"):
+            fp.simulate(mdp, own, 1e7, engine="leap")
+    else:
+        visits = fp.simulate(mdp, own, 1e7, runs=1, engine="leap").visits[0]
+        assert visits[mdp.allowed].sum() == visits.sum() == 1e7
+
+
+@pytest.mark.parametrize("learner", [*BLIND, "pucrl3:support=observed"])
+def test_it_learns_where_a_blind_learner_cannot(learner):
+    """Each (phase, state) has its own names for the actions, and the best policy must look ahead."""
+    mdp, horizon = fp.models.ergodic_riverswim(states=3, period=3), 2e5 if "imedrl" in learner else 4e6
+    learner += ":epsilon=0.02" * (learner == "pdifferentialq") + ":gamma=0.9" * (learner == "pqlearning")
+    told, blind = (
+        fp.simulate(mdp, spec, horizon, runs=3, checkpoints=[horizon / 2]) for spec in (learner, "pucrl2:period=1")
+    )
+    late = [np.diff(result.gap_regret).mean() / (horizon / 2) for result in (told, blind)]
+    assert late[0] < 0.04 and late[1] > 0.1
+
+
+@pytest.mark.parametrize("learner", ["pucrl2:scale=0.02", "pucrlb", "pucrl3", "pklucrl", "ppsrl", "borl:scale=0.02"])
+def test_dense_and_sparse_forms_give_the_same_runs(learner):
+    thin = fp.models.garnet(30, 2, 3, branching=3)
+    full = fp.PeriodicMDP(naive.dense(thin), thin.rewards)
+    one, other = (fp.simulate(mdp, learner, 20_000, runs=2) for mdp in (thin, full))
+    np.testing.assert_array_equal(one.visits, other.visits)
+    np.testing.assert_allclose(one.regret, other.regret, atol=1e-8)
+
+
+@pytest.mark.parametrize("learner", ["pucrl2:scale=0.02", "pucrlb", "pucrl3", "pklucrl", "ppsrl"])
+def test_storage_does_not_leak_the_support(learner):
+    """Successors that are stored but never drawn must change no plan."""
+    thin = fp.models.garnet(20, 2, 3, branching=1)
+    padded = fp.PeriodicMDP(naive.dense(thin) + 1e-100, thin.rewards)
+    one, other = (fp.simulate(mdp, learner, 5000, runs=2).visits for mdp in (thin, padded))
+    np.testing.assert_array_equal(one, other)
+
+
+def test_a_blind_learner_is_its_periodic_form_with_period_1(mdp):
+    for periodic, blind in BLIND.items():
+        support.assert_same(fp.simulate(mdp, f"{periodic}:period=1", 999, 2), fp.simulate(mdp, blind, 999, 2))
+
+
+def agent_after(learner, counts, sums, scatter, t, horizon=10**6):
+    """A learner's agent, prepared at step t from counts [M, S, A, S] and rewards [M, S, A]."""
+    shape, matrix = counts.shape[:3], sparse.csr_array(counts.reshape(-1, counts.shape[1]))
+    known = statistics.new_statistics(shape, matrix.indptr.astype(np.int64), tape=1)
+    known.rows.length[:], known.rows.state[:], known.rows.weight[:] = (
+        np.diff(matrix.indptr),
+        matrix.indices,
+        matrix.data,
+    )
+    known.visits[:] = known.rows.total[:] = counts.sum(-1).ravel()
+    known.reward_sums[:], known.reward_scatter[:] = np.ravel(sums), np.ravel(scatter)
+    masks = (np.ones(shape, bool), np.zeros(shape[:2], bool))
+    agent = fp.learners.make(learner).build(
+        known, fp.Task(*shape, horizon, 0, (0.0, 1.0), *masks, rng.streams(t, 0)[0])
+    )
+    agent.prepare(known, t)
+    return agent
+
+
+def sets_at_n_10000(learner):
+    """M = 3, S = 4, A = 2, t = 300,000, p̂ = (0.7, 0.2, 0.1, 0), r̂ = 0.25 and σ̂² = 0.04."""
+    return agent_after(learner, np.tile([7000, 2000, 1000, 0], (3, 4, 2, 1)), 2500, 400, 300_000).sets
+
+
+@pytest.mark.parametrize(
+    "learner, reward, radius",
+    [
+        ("pucrl2", 3.5 * math.log(96e6), 14 * 12 * math.log(24e6)),
+        ("pucrl2:radius=phase,delta=0.5,scale=2", 4 * 3.5 * math.log(96e5), 4 * 14 * 4 * math.log(24e5)),
+        ("pucrl2:radius=laplace", 1.0001 * math.log(1920 * 10001**0.5) / 2, 2.0002 * math.log(14 * 960 * 10001**0.5)),
+        ("swucrl2:window=1e6,widening=0", 8 * math.log(16e7), 32 * math.log(16e7)),
+    ],
+)
+def test_l1_radii(learner, reward, radius):
+    """The expected values are n times the squared radii."""
+    balls = sets_at_n_10000(learner)
+    np.testing.assert_allclose(balls.reward, 0.25 + math.sqrt(reward / 1e4))
+    np.testing.assert_allclose(2 * balls.slack / 1e4, math.sqrt(radius / 1e4))
+
+
+def test_clip_widening_and_laplace_with_many_states():
+    assert (sets_at_n_10000("pucrl2:clip=true,scale=100").reward == 1).all()
+    wide, narrow = (sets_at_n_10000(f"swucrl2:window=1e6,widening={eta}").slack for eta in (0.3, 0))
+    np.testing.assert_allclose(2 * (wide - narrow) / 1e4, 0.3)
+    slack = agent_after("ucrl2:radius=laplace", np.eye(2000, dtype=int)[None, :, None], 0, 0, 9).sets.slack
+    np.testing.assert_allclose(slack, math.sqrt(2000 * math.log(2) + math.log(2**0.5 * 4000 / 0.05)))
+
+
+def test_bernstein_and_kl_radii():
+    boxes, ratio = sets_at_n_10000("pucrlb"), math.log(6 * 24 * 1e4 / 0.05) / 1e4
+    width = 2 * math.sqrt(0.21 * ratio) + 6 * ratio
+    assert (boxes.lower[0], boxes.upper[0], boxes.cap[0]) == pytest.approx((0.7 - width, 0.7 + width, 6 * ratio))
+    assert boxes.reward[0] == pytest.approx(0.25 + 2 * math.sqrt(0.04 * ratio) + 6 * ratio)
+
+    balls, m = sets_at_n_10000("pklucrl"), math.log(3e5)
+    big_b = math.log(2 * math.e * 12 * 4 * 2 * m / 0.05)
+    assert balls.radius[0] == pytest.approx(4 * (big_b + (1 + 1 / (big_b + 1 / m)) * math.log(big_b + 1 / m)) / 1e4)
+    assert balls.reward[0] == pytest.approx(0.25 + math.sqrt(math.log(4 * 24 * m / 0.05) / 1.99e4))
+
+    boxes = sets_at_n_10000("pucrl3")
+    ell = 1.12 * math.log(math.log(11200) * math.log(12544) * 24 * 15 / (0.05 * math.log(1.12) ** 2))
+    assert boxes.reward[0] == pytest.approx(0.25 + math.sqrt(0.08 * ell / 1e4) + 7 * ell / 3e4)
+    assert boxes.kappa[0] == pytest.approx(10 / 1e4 ** (2 / 3))
+
+
+@pytest.mark.parametrize(
+    "p, n, lower, upper",
+    [(0, 100, 0, 0.22002), (0.5, 10, 0.01229, 0.98771), (0.4, 100, 0.18447, 0.63114), (0.9, 100, 0.68219, 0.99627)]
+    + [(1, 100, 0.82047, 1)],
+)
+def test_ucrl3_reference_intervals(p, n, lower, upper):
+    counts = np.tile([round(p * n), n - round(p * n), 0, 0, 0, 0], (1, 6, 2, 1))
+    boxes = agent_after("ucrl3", counts, 0, 0, 9999).sets
+    assert ((boxes.lower[0], boxes.upper[0]) if p else (0, boxes.cap[0])) == pytest.approx((lower, upper), abs=1e-5)
+    if p == 1:
+        assert agent_after("ucrl3:trust_repeats=true", counts, 0, 0, 9999).sets.lower[0] == 0.5**0.01
+
+
+@pytest.mark.parametrize("delta", [0.05 / 252, 1e-9])
+def test_ucrl3_intervals_end_where_plausibility_does(delta):
+    for n in (*range(1, 130), 10**4, 10**9, 10**15):
+        for k in {0, 1, min(2, n), n // 3, n // 2, n - 1, n}:
+            for side in (-1, 1):
+                end = ucrl3.interval_end(k / n, n, *ucrl3.levels(n, delta), side)
+                nudge = side * (1e-6 * abs(end - k / n) + 1e-15)
+                assert end == k / n or naive.ucrl3_plausible(k / n, end - nudge, n, delta)
+                assert not 0 <= end + nudge <= 1 or not naive.ucrl3_plausible(k / n, end + nudge, n, delta)
+
+
+def holds(sets, counts, p, reward):
+    """Whether prepared sets hold the true model, in which all pairs are alike."""
+    counts = counts.reshape(-1, p.size)
+    n, seen = counts.sum(1), counts > 0
+    if hasattr(sets, "slack"):
+        inside = np.abs(counts - n[:, None] * p).sum(1) <= 2 * sets.slack
+    elif hasattr(sets, "radius"):
+        inside = stats.entropy(counts, p, axis=1) <= sets.radius
+    else:
+        lower, upper = np.zeros(counts.shape), np.repeat(sets.cap[:, None], p.size, 1)
+        lower[seen], upper[seen] = sets.lower, sets.upper
+        inside = (lower <= p) & (p <= upper)
+    return inside.all() and (reward <= sets.reward).all()
+
+
+@pytest.mark.parametrize(
+    "learner",
+    [
+        "pucrl2:",
+        "pucrl2:radius=phase,",
+        "pucrl2:radius=laplace,",
+        "pucrlb:",
+        "pucrl3:",
+        "pklucrl:",
+        "swucrl2:window=1e6,",
+    ],
+)
+def test_confidence_sets_hold_the_true_model_at_all_times(learner):
+    p, rng = np.array([0.6, 0.37, 0.03]), np.random.default_rng(0)
+    ns = 4 ** np.arange(6)
+    batches = np.diff(ns, prepend=0)[:, None, None, None] * np.ones((2, 3, 1), int)
+
+    def coverage(scale, trials):
+        good = 0
+        for _ in range(trials):
+            paths = zip(ns, rng.multinomial(batches, p).cumsum(0), rng.binomial(batches, 0.3).cumsum(0), strict=True)
+            spec = f"{learner}delta=0.2,scale={scale}"
+            good += all(
+                holds(agent_after(spec, counts, wins, wins * (n - wins) / n, 6 * n + 1).sets, counts, p, 0.3)
+                for n, counts, wins in paths
+            )
+        return good / trials
+
+    assert coverage(1, 100) >= 0.8
+    assert coverage(0.03, 10) < 0.5
+
+
+@pytest.mark.parametrize("prior", [1, 0.3])
+def test_psrl_draws_from_the_posterior(prior):
+    counts, draws = np.tile([5, 0, 2], (1, 3, 40, 1)), []
+    with np.errstate(over="ignore"):  # the generator's words wrap round
+        for t in range(1, 16):
+            sample = agent_after(f"psrl:prior={prior}", counts, 1.5, 0, t).sets
+            sample.backup(0, u := np.array([0.0, -1, -3]), q := np.empty(120), 0)
+            np.testing.assert_allclose(q, sample.reward + sample.transitions @ u)
+            draws.append(np.c_[sample.transitions, sample.reward])
+    for values, (a, b) in zip(
+        np.vstack(draws).T, [*((c + prior, 7 - c + 2 * prior) for c in (5, 0, 2)), (2.5, 6.5)], strict=True
+    ):
+        assert stats.kstest(values, stats.beta(a, b).cdf).pvalue > 1e-3
+        assert stats.kstest(values, stats.beta(a + 1, b).cdf).pvalue < 1e-6
+
+
+class PlainPUCRL2:
+    def __init__(self, scale):
+        self.scale = scale
+
+    def plan(self, stats, rng):
+        return naive.pucrl2_policy(stats.t, stats.visits, stats.reward_sums, stats.transition_counts, self.scale)
+
+
+@pytest.mark.parametrize("scale, vacuous", [(1, True), (0.02, False)])
+def test_pucrl2_is_algorithm_1(mdp, scale, vacuous):
+    """On the same random draws its plans are the plain version's, and with plain stepping too it has the same law."""
+    ours = fp.simulate(mdp, f"pucrl2:planner=modified,scale={scale}", 1200, runs=3)
+    plain = fp.simulate(mdp, PlainPUCRL2(scale), 1200, runs=3)
+    np.testing.assert_array_equal(ours.visits, plain.visits)
+    assert (ours.vacuous == vacuous).all() and any("never used" in note for note in ours.notes()) == vacuous
+
+    rng = np.random.default_rng(0)
+    visits, episodes = zip(*(naive.pucrl2(mdp, 400, rng, scale) for _ in range(40)), strict=True)
+    lost = np.tensordot(visits, fp.solve(mdp).gaps, 3)
+    ours, wrong = (
+        fp.simulate(mdp, f"pucrl2:scale={x}", 400, runs=400, checkpoints=1) for x in (scale, 0.2 if vacuous else 1)
+    )
+    assert stats.ttest_ind(lost, ours.gap_regret[:, 0], equal_var=False).pvalue > 1e-3
+    assert stats.ttest_ind(episodes, ours.episodes, equal_var=False).pvalue > 1e-3
+    assert stats.ttest_ind(lost, wrong.gap_regret[:, 0], equal_var=False).pvalue < 1e-4
+
+
+@pytest.mark.parametrize("period, mean, deviation", [(5, 1810, 65), (15, 1580, 70)])
+def test_reference_rewards_on_the_papers_example(period, mean, deviation):
+    for learner, (mu, sd) in {"pucrl2": (mean, deviation), "ucrl2": (1200, 25)}.items():
+        result = fp.simulate(fp.models.cosine(period), learner, 6000, runs=100)
+        assert result.reward[:, -1].mean() == pytest.approx(mu, abs=sd / 2)
+        assert result.episodes.max() <= 4 * period * math.log2(8 * 6000 / (4 * period))
+
+
+@pytest.mark.parametrize("learner", ["swucrl2:window=37", "borl"])
+def test_the_window_equals_a_recount(learner):
+    """With a checkpoint at every step, the ring buffer can be as long as the run, and be checked against it."""
+    mdp = fp.models.garnet(4, 2, 3, noise="bernoulli")
+    for horizon in (30, 111, 500, 1234):
+        setup = prepare(mdp, learner, horizon, 1, horizon, "step")
+        expected = Player(setup).play(0, [0])["reward"][0]
+        setup.history = horizon
+        game, last = Game(Player(setup), 0, 0), 0  # last: the steps before the last episode
+        game.engine.clock["pausing"] = 1
+        while game.advance() != FINISHED:
+            last = last if game.engine.clock["playing"] else game.engine.t
+        known = game.engine.stats
+        np.testing.assert_array_equal(game.engine.ledger.reward, expected)
+        pair, following, _, reward = (column[:horizon] for column in known.tape)
+        np.testing.assert_array_equal(np.cumsum(reward), expected)
+        np.testing.assert_array_equal(following[:-1], pair[1:] // 2)
+
+        kept = known.visits.sum() - (horizon - last)
+        block = int(3 * 4 ** (2 / 3) * (2 * horizon) ** 0.5)
+        assert kept == min(last, 37) if learner != "borl" else kept <= last % block
+        window = slice(last - kept, None)
+        np.testing.assert_array_equal(known.visits, np.bincount(pair[window], minlength=8))
+        np.testing.assert_array_equal(known.reward_sums, np.bincount(pair[window], reward[window], 8))
+        counts = np.zeros((4, 8))
+        np.add.at(counts, (following[window], pair[window]), 1)
+        np.testing.assert_array_equal(known.table[0], counts)
+
+
+def test_a_window_of_one_makes_every_step_an_episode(mdp):
+    assert (fp.simulate(mdp, "swucrl2:window=1", 50, runs=2).episodes == 50).all()
+
+
+def test_exp3p_where_gamma_is_below_1():
+    bandit, score, drawn, expected = borl.new_bandit(3, 3000, rng.streams(0, 0)[0]), np.zeros(3), [], 0
+    beta, gamma = math.sqrt(math.log(3) / 9000), 1.05 * math.sqrt(3 * math.log(3) / 3000)
+    with np.errstate(over="ignore"):
+        for _ in range(3000):
+            weights = np.exp(0.95 * beta * score)
+            chance = (1 - gamma) * weights / weights.sum() + gamma / 3
+            drawn.append(arm := borl.pull(bandit))
+            np.testing.assert_allclose(bandit.chance, chance)
+            borl.credit(bandit, reward := (0.2, 0.9, 0.4)[arm])
+            score, expected = score + (beta + (np.arange(3) == arm) * reward) / chance, expected + chance
+    assert stats.chisquare(np.bincount(drawn), expected).pvalue > 1e-3 and drawn.count(1) > 2000
+
+
+def test_borls_arms():
+    arms = borl.arms((1, 2, 2), 6000)
+    assert sorted(set(arms[:, 0])) == [1, 2, 8, 22, 64, 183, 521] and len(arms) == 7 * 6
+    assert arms[:6, 1] == pytest.approx(2 ** (7 / 12) * (2 * 6000**0.5) ** -(np.arange(6) / 5))
+
+
+class Recorder(support.Random):
+    seen = []  # a class attribute, which copies share
+
+    def plan(self, stats, rng):
+        self.plans = getattr(self, "plans", 0) + 1
+        policy = super().plan(stats, rng)
+        self.seen.append((self.plans, stats.t, stats.visits, stats.reward_sums, stats.transition_counts, policy))
+        return policy
+
+
+@pytest.mark.parametrize("engine, horizon", [("step", 1e5), ("leap", 1e11)])
+@pytest.mark.parametrize("period", [None, 2])
+def test_a_users_learner_sees_its_statistics_under_the_doubling_rule(mdp, period, engine, horizon):
+    Recorder.seen.clear()
+    wide = fp.PeriodicMDP(mdp.transitions, 10 * mdp.rewards, (0, 10))
+    result = fp.simulate(wide, Recorder(period), horizon, runs=2, n_jobs=1, engine=engine)
+    assert [plans for plans, *_ in Recorder.seen] == [k + 1 for count in result.episodes for k in range(count)]
+    run = Recorder.seen[: result.episodes[0]]
+    for (_, _, before, _, _, policy), (_, t, visits, sums, counts, _) in zip(run, run[1:], strict=False):
+        assert visits.shape == (period or 3, 4, 2) and not visits.flags.writeable
+        assert visits.sum() == t - 1 and (counts.sum(-1) == visits).all()
+        assert period or np.allclose(sums, visits * mdp.rewards)
+        room = np.where(policy[..., None] == np.arange(2), np.maximum(1, before), 0)
+        assert (visits - before <= room).all()
+        # Flow is conserved, except where the walk began and where it stands, and there the budget is spent.
+        surplus = np.roll(counts.sum(axis=(1, 2)), 1, axis=0) - visits.sum(-1)
+        surplus[0, 0] += 1
+        assert np.abs(surplus).sum() == 1 and (visits - before == room)[surplus == 1].all()
+
+
+@pytest.mark.parametrize(
+    "policy, message",
+    [
+        (np.zeros((4, 3), int), r"\(3, 4\)"),
+        (np.zeros((3, 4)), "integers"),
+        (-np.eye(3, 4, 1, int), "action -1 at phase 0"),
+    ]
+    + [(np.full((3, 4), 2), "0 to 1"), (None, "None")],
+)
+def test_a_bad_policy(mdp, policy, message):
+    class Bad:
+        def plan(self, stats, rng):
+            return policy
+
+    with pytest.raises(ValueError, match=message):
+        fp.simulate(mdp, Bad(), 10)
