@@ -1,10 +1,12 @@
 """The manual's examples, the notebooks and the benchmark all run."""
 
 import json
+import os
 import re
 import shlex
 import subprocess
 import sys
+from pathlib import Path
 
 import nbclient
 import nbformat
@@ -14,24 +16,48 @@ import support
 from fastpmdp.cli import main
 
 ROOT = support.TESTS.parent
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
+# A fenced block, and the block of plain text that follows it at once, which shows what it prints.
+EXAMPLE = re.compile(r"^```(\w+)\n(.*?)^```\n(?:\n```text\n(.*?)^```\n)?", re.DOTALL | re.MULTILINE)
+
+
+def run_example(language, code, scope):
+    """Run a `python` block, or the fastpmdp commands of a `console` block. A block may name a file to be."""
+    if name := re.match(r"# (\w+\.\w+)\n", code):
+        Path(name[1]).write_text(code, encoding="utf-8")
+    elif language == "python":
+        exec(code, scope)
+    elif language == "console":
+        for command in re.findall(r"^\$ fastpmdp (.*)", code, re.MULTILINE):
+            assert main(shlex.split(command, comments=True)) == 0
+
+
+def words(output):
+    """Numbers differ between processors and libraries, and may reorder a table's rows."""
+    return set(re.findall(r"[A-Za-z_]{3,}", output))
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_a_pages_examples_and_links(page, tmp_path, monkeypatch):
-    """Runs its `python` blocks, and the fastpmdp commands in its `console` blocks. A block may name a file to be."""
+def test_a_pages_examples_and_links(page, tmp_path, monkeypatch, capsys):
+    """With FASTPMDP_REFRESH=1, what the examples print is written into the page."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.syspath_prepend(tmp_path)
     (tmp_path / "examples").symlink_to(ROOT / "examples")
     text, scope = page.read_text(encoding="utf-8"), {"__name__": "example"}
-    for language, code in re.findall(r"^```(\w+)\n(.*?)^```", text, re.DOTALL | re.MULTILINE):
-        if name := re.match(r"# (\w+\.\w+)\n", code):
-            (tmp_path / name[1]).write_text(code, encoding="utf-8")
-        elif language == "python":
-            exec(code, scope)
-        elif language == "console":
-            for command in re.findall(r"^\$ fastpmdp (.*)", code, re.MULTILINE):
-                assert main(shlex.split(command, comments=True)) == 0
+    refresh = os.environ.get("FASTPMDP_REFRESH")
+
+    def with_its_output(example):
+        language, code, shown = example.groups()
+        run_example(language, code, scope)
+        printed = capsys.readouterr().out
+        if shown is None or language not in ("python", "console"):
+            return example[0]
+        assert refresh or words(shown) == words(printed)
+        return f"```{language}\n{code}```\n\n```text\n{printed}```\n"
+
+    refreshed = EXAMPLE.sub(with_its_output, text)
+    if refresh:
+        page.write_text(refreshed, encoding="utf-8")
     for target in re.findall(r"\]\((?!http|#)([^)#]+)", text):
         assert (page.parent / target).exists()
 
