@@ -7,8 +7,8 @@ import numpy as np
 from ..arrays import Array
 from ..jit.kernels import Record, fields, inline, record, signed
 
-RULES = ("doubling", "dynamic", "vanishing")
-DOUBLING, DYNAMIC, VANISHING = range(3)
+RULES = ("doubling", "dynamic", "vanishing", "geometric")
+DOUBLING, DYNAMIC, VANISHING, GEOMETRIC = range(4)
 _RULE = fields("kind began")
 
 
@@ -33,6 +33,8 @@ def apply_rule(rule: Record, visits: Array, policy: Array, budgets: Array, clock
         share = math.sqrt(math.log(2.0 + clock.t) / (clock.t + 1))
         for x in range(policy.size):
             budgets[x] = math.ceil(share * budgets[x])
+    if rule.kind == GEOMETRIC:
+        clock.episode_end = min(clock.episode_end, clock.t + (clock.t + 64) // 64)
     if dynamic:
         clock.episode_end = min(clock.episode_end, 2 * clock.t - rule.began + 1)
     clock.overtime, rule.began = dynamic, clock.t
