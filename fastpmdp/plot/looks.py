@@ -15,6 +15,8 @@ Style = dict[str, Any]
 """Keywords for Matplotlib's `plot`."""
 Colours = Mapping[str, ColorType] | Sequence[ColorType] | None
 
+BLUE, VERMILION, GREEN, GREY = "#0072B2", "#D55E00", "#009E73", "0.65"  # for lines that are not learners
+
 # In the order of the registry. The first are Okabe and Ito's and Tol's colours for colour-blind readers. No thirty
 # colours can be told apart by everyone, so the line style differs too.
 _BUILT_IN = (

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -11,9 +11,9 @@ import numpy as np
 from ..arrays import Array
 from ..inputs.checks import InputError, PathLike
 from ..io.files import read_npz, write_npz
-from ..learners import REGISTRY
+from .former import former_label, told_period
 
-FORMAT = 1
+FORMAT = 2  # format 1 has the same arrays, and labels that go by the defaults of releases 0.1.0 and 0.2.0
 CURVES = ("reward", "regret", "gap_regret")
 PER_RUN = (*CURVES, "episodes", "visits", "informed", "capped", "periods", "misfit")
 _LATER = ("periods", "misfit")  # which release 0.1.0 did not store
@@ -45,12 +45,8 @@ class Result:
     informed: Array
     capped: Array
     settings: dict[str, Any]
-    periods: Array = field(default_factory=lambda: np.empty(0, np.int64))
-    misfit: Array = field(default_factory=lambda: np.empty(0, bool))
-
-    def __post_init__(self) -> None:
-        if self.periods.size == 0:
-            vars(self).update(_earlier(self.runs, self.settings))
+    periods: Array
+    misfit: Array
 
     @property
     def learner(self) -> str:
@@ -138,30 +134,34 @@ def model_notes(unreachable: int, transient: int, learner: str = "") -> list[str
     return [f"The model has {', and '.join(kinds)}. {chased}"] if kinds else []
 
 
-def _earlier(runs: int, settings: dict[str, Any]) -> dict[str, Array]:
-    """The arrays that release 0.1.0 did not store. Its learners were all told their period."""
-    name, _, rest = settings.get("learner", "").partition(":")
-    built_in = REGISTRY.get(name.strip().lower()) if "=" in rest.partition(":")[0] or not rest else None
-    period = settings.get("options", {}).get("period") or (
-        1 if built_in and built_in.blind else settings.get("period", 0)
-    )
-    return {"periods": np.full(runs, period if isinstance(period, int) else 0), "misfit": np.zeros(runs, bool)}
-
-
-def _complete(block: Any, settings: dict[str, Any]) -> dict[str, Array]:
+def _per_run(block: Any, settings: dict[str, Any]) -> dict[str, Array]:
+    """The per-run arrays of a block, which is a dict or a record array, with those that release 0.1.0 lacked."""
     names = block.keys() if isinstance(block, dict) else block.dtype.names
-    return _earlier(len(block["episodes"]), settings) | {name: block[name] for name in PER_RUN if name in names}
+    arrays = {name: block[name] for name in PER_RUN if name in names}
+    if "periods" not in names:
+        runs = len(block["episodes"])
+        arrays["periods"] = np.full(runs, told_period(settings))
+        arrays["misfit"] = np.zeros(runs, bool)
+    return arrays
 
 
 def join(times: Array, blocks: Iterable[Any], settings: dict[str, Any]) -> Result:
     """One result from blocks of runs, each of which gives its per-run arrays by name."""
-    blocks = [_complete(block, settings) for block in blocks]
+    blocks = [_per_run(block, settings) for block in blocks]
     arrays = {name: np.concatenate([block[name] for block in blocks]) for name in PER_RUN}
     return Result(times=np.array(times), settings=settings | {"runs": len(arrays["episodes"])}, **arrays)
 
 
+def _format_of(path: PathLike) -> int:
+    with np.load(path, allow_pickle=False) as archive:
+        return int(archive.get("format_version", 1))
+
+
 def load(path: PathLike) -> Result:
     """Read what `Result.save` wrote, in this release or an earlier one.
+
+    If a default has changed since the runs were made, their label spells out the old value: "ppsrl" from release
+    0.2.0 becomes "ppsrl:rule=doubling".
 
     Parameters
     ----------
@@ -181,14 +181,17 @@ def load(path: PathLike) -> Result:
         raise InputError(f"no such result file: {path}")
     try:
         arrays = read_npz(Path(path), FORMAT)
-        if missing := [name for name in ("times", *PER_RUN, "settings") if name not in (*arrays, *_LATER)]:
-            raise InputError(f"not a result: it has no array {missing[0]!r} (for a model, use load_model)")
-        stored = {name: arrays[name] for name in ("times", *PER_RUN) if name in arrays}
-        result = Result(settings=json.loads(str(arrays["settings"])), **stored)
+        for name in ("times", *PER_RUN, "settings"):
+            if name not in arrays and name not in _LATER:
+                raise InputError(f"not a result: it has no array {name!r} (for a model, use load_model)")
+        settings = json.loads(str(arrays["settings"]))
+        if _format_of(path) == 1:
+            settings["learner"] = former_label(settings["learner"], settings["options"])
+        result = Result(times=arrays["times"], settings=settings, **_per_run(arrays, settings))
         if any(arrays[name].shape != (result.runs, result.times.size) for name in CURVES):
             raise InputError("its curves do not match its runs and times")
     except InputError as error:
         raise type(error)(f"{path}: {error}") from error
-    except (ValueError, TypeError, AttributeError) as error:
+    except (ValueError, TypeError, AttributeError, KeyError) as error:
         raise InputError(f"{path}: not a readable result ({error})") from error
     return result

@@ -1,0 +1,70 @@
+"""Runs that releases 0.1.0 and 0.2.0 stored, described in today's words.
+
+Some defaults have changed since, so an old label would now name another learner. The options that were stored
+with the runs say what it really was.
+"""
+
+from collections.abc import Collection, Mapping
+from typing import Any
+
+from ..learners import REGISTRY
+
+_POSTERIOR_SAMPLING = ("ppsrl", "psrl")
+_LONGEST_PERIOD = 32  # that release 0.2.0 tried for an unknown period, unless it was told otherwise
+
+
+def former_label(label: str, options: Mapping[str, Any], varied: Collection[str] = ()) -> str:
+    """The label of a learner of release 0.1.0 or 0.2.0, with each option whose default has changed spelled out.
+
+    Parameters
+    ----------
+    label : str
+        The learner as it was stored, such as "ppsrl".
+    options : mapping
+        The stored `settings["options"]`.
+    varied : collection of str, default ()
+        Options that a study's grid sets, such as "rule". The grid shows their values, so the label leaves them out.
+
+    Returns
+    -------
+    str
+        Such as "ppsrl:rule=doubling". If no learner of today behaves as that one did, the label has an option that
+        none takes, so it cannot be mistaken for one: `precision=coarse`, or `release=0.2.0` for the rule "vanishing".
+    """
+    was: dict[str, object] = {}
+    if _built_in(label) in _POSTERIOR_SAMPLING or {"precision", "prior", "rule"} <= options.keys():  # or a subclass
+        if options.get("rule", "doubling") == "doubling":
+            was["rule"] = "doubling"
+        if options.get("precision", "coarse") == "coarse":  # release 0.1.0 had no other
+            was["precision"] = "coarse"
+    if options.get("rule") == "vanishing":
+        was["release"] = "0.2.0"
+    if options.get("period") == "unknown":
+        was["max_period"] = options.get("max_period") or _LONGEST_PERIOD
+
+    for option, value in was.items():
+        if option not in varied and option not in _spelled_options(label):
+            separator = "," if "=" in label else ":"
+            label = f"{label.rstrip(':, ')}{separator}{option}={value}"
+    return label
+
+
+def told_period(settings: Mapping[str, Any]) -> int:
+    """The period that a learner of release 0.1.0 modelled. That release stored none, since all were told theirs."""
+    period = settings["options"].get("period")
+    if isinstance(period, int):
+        return period
+    learner = REGISTRY.get(_built_in(settings["learner"]))
+    return 1 if learner and learner.blind else settings["period"]
+
+
+def _built_in(label: str) -> str:
+    """The name in a label "name" or "name:option=value". A label "module:Class" has none."""
+    name, _, rest = label.partition(":")
+    if rest.strip() and "=" not in rest.partition(":")[0]:
+        return ""
+    return name.strip().lower()
+
+
+def _spelled_options(label: str) -> set[str]:
+    return {part.partition("=")[0].strip() for part in label.replace(":", ",").split(",") if "=" in part}
