@@ -13,6 +13,7 @@ from ..inputs.checks import InputError, shown
 
 ROW_TOLERANCE = 1e-6
 MAX_ROUNDING = 1e-3  # of a row's sum, however many rounded entries it has
+LAST_BITS = 2e-15  # a sum that is this close to 1 is as right as doubles allow
 MAX_REWARD = 1e290  # a sum over the longest horizon must not overflow
 DENSE_ENTRIES = 2**22
 AXES = ("phase", "state", "action", "next state")
@@ -67,37 +68,81 @@ def _layout_hint(shape: tuple[int, ...]) -> str:
     return "".join(f"; {hint}" for hint in hints)
 
 
-def shaped(transitions: Any, rewards: object) -> tuple[Any, Array]:
-    """Check that the shapes agree: transitions [N, S, A, S] or sparse (N·S·A, S), rewards [N, S, A]."""
+def shapes_agree(transitions: Any, rewards: Any) -> tuple[Any, Any, tuple[int, int, int]]:
+    """Both as arrays or sparse matrices, and (N, S, A).
+
+    Transitions are [N, S, A, S] or sparse (N·S·A, S). Rewards are [N, S, A], or [N, S, A, S], which may be sparse.
+    """
     if isinstance(transitions, list | tuple) and any(map(sparse.issparse, transitions)):
         raise InputError(f"transitions must be one array or one sparse matrix, not a list of them; {_BY_ACTION}")
-    means = numeric("rewards", rewards)
-    if not sparse.issparse(transitions):
+    if not sparse.issparse(rewards):
+        rewards = numeric("rewards", rewards)
+    if sparse.issparse(transitions):
+        shape = _sparse_shape(transitions, rewards)
+    else:
         transitions = numeric("transitions", transitions)
-        if transitions.ndim != 4 or transitions.shape[1] != transitions.shape[3]:
-            raise InputError(
-                f"transitions must have the shape [N, S, A, S] (phase, state, action, next state), "
-                f"not {transitions.shape}{_layout_hint(transitions.shape)}"
-            )
-        if means.shape != transitions.shape[:3]:
-            raise InputError(
-                f"rewards must have the shape [N, S, A] = {transitions.shape[:3]} to match transitions, "
-                f"not {means.shape}; the axes are phase, state, action"
-            )
-    elif means.ndim != 3:
+        shape = _dense_shape(transitions, rewards)
+    if 0 in shape:
+        raise InputError(f"a model needs at least one phase, state and action, but has the shape {shape}")
+    require_room(math.prod(shape), transitions.size)
+    return transitions, rewards, shape
+
+
+def _dense_shape(transitions: Array, rewards: Any) -> tuple[int, int, int]:
+    if transitions.ndim != 4 or transitions.shape[1] != transitions.shape[3]:
         raise InputError(
-            f"rewards must have the shape [N, S, A], not {means.shape}, and row (n·S + s)·A + a of sparse transitions "
-            f"belongs to phase n, state s and action a. A vstack by action has another order: {_BY_ACTION}"
+            f"transitions must have the shape [N, S, A, S] (phase, state, action, next state), "
+            f"not {transitions.shape}{_layout_hint(transitions.shape)}"
         )
-    elif transitions.shape != (means.size, means.shape[1]):
+    shape = transitions.shape[:3]
+    other_form = (math.prod(shape), shape[1]) if sparse.issparse(rewards) else shape
+    if rewards.shape not in (transitions.shape, other_form):
         raise InputError(
-            f"sparse transitions must have the shape (N·S·A, S) = {(means.size, means.shape[1])} "
+            f"rewards must have the shape [N, S, A] = {shape} to match transitions, or [N, S, A, S], "
+            f"not {rewards.shape}; the axes are phase, state, action, next state"
+        )
+    return shape
+
+
+def _sparse_shape(transitions: Any, rewards: Any) -> tuple[int, int, int]:
+    if sparse.issparse(rewards) and rewards.ndim != 4:
+        raise InputError(
+            f"sparse rewards must have the shape [N, S, A, S], not {rewards.shape}, as sparse transitions do not "
+            "tell N from A; pass scipy.sparse.coo_array(rewards).reshape(N, S, A, S)"
+        )
+    by_transition = rewards.ndim == 4 and rewards.shape[1] == rewards.shape[3]
+    if rewards.ndim != 3 and not by_transition:
+        raise InputError(
+            f"rewards must have the shape [N, S, A] or [N, S, A, S], not {rewards.shape}, and row (n·S + s)·A + a of "
+            "sparse transitions belongs to phase n, state s and action a. "
+            f"A vstack by action has another order: {_BY_ACTION}"
+        )
+    shape = rewards.shape[:3]
+    if transitions.shape != (math.prod(shape), shape[1]):
+        raise InputError(
+            f"sparse transitions must have the shape (N·S·A, S) = {(math.prod(shape), shape[1])} "
             f"to match rewards, not {transitions.shape}"
         )
-    if means.size == 0:
-        raise InputError(f"a model needs at least one phase, state and action, but has the shape {means.shape}")
-    require_room(means.size, transitions.nnz if sparse.issparse(transitions) else transitions.size)
+    return shape
+
+
+def shaped(transitions: Any, rewards: object) -> tuple[Any, Array]:
+    """Check that the shapes agree: transitions [N, S, A, S] or sparse (N·S·A, S), and mean rewards [N, S, A]."""
+    transitions, means, shape = shapes_agree(transitions, numeric("rewards", rewards))
+    if means.shape != shape:
+        raise InputError(f"rewards must have the shape [N, S, A] = {shape} to match transitions, not {means.shape}")
     return transitions, means
+
+
+def entry_rows(matrix: sparse.csr_array) -> Array:
+    """The row of each stored entry of a CSR matrix."""
+    return np.repeat(np.arange(matrix.shape[0]), np.diff(matrix.indptr))
+
+
+def entry_index(matrix: sparse.csr_array, shape: tuple[int, ...], entry: int) -> tuple[Any, ...]:
+    """(n, s, a, s') of one stored entry of CSR transitions."""
+    row = np.searchsorted(matrix.indptr, entry, side="right") - 1
+    return (*np.unravel_index(row, shape), matrix.indices[entry])
 
 
 def require_room(pairs: int, entries: int) -> None:

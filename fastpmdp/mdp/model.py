@@ -14,7 +14,7 @@ from scipy import sparse
 from ..arrays import Array, frozen
 from ..inputs import checks
 from ..inputs.checks import InputError, PathLike
-from . import arrays, graph
+from . import arrays, graph, payments, ranges
 
 LABELLED = ("phase", "state", "action")
 Matrix: TypeAlias = ArrayLike | sparse.sparray | sparse.spmatrix
@@ -27,10 +27,12 @@ class PeriodicMDP:
     ----------
     transitions : array-like [N, S, A, S], or SciPy sparse matrix (N·S·A, S)
         p_n(s' | s, a). Rows that miss 1 by rounding alone are renormalised.
-    rewards : array-like [N, S, A]
-        Mean rewards, in any units. -inf forbids a pair.
+    rewards : array-like [N, S, A] or [N, S, A, S]
+        The reward of each pair, or of each transition, in any units. -inf forbids a pair. The second form may be a
+        SciPy `coo_array`, in which a transition that is left out pays 0.
     reward_range : (float, float), optional
-        What learners see as 0 and 1. Default: (0, 1) if the rewards fit, else their minimum and maximum.
+        What learners see as 0 and 1. Default: the least and the most that can be paid, or (0, 1) if the rewards lie
+        in it and either fill half of it or have Bernoulli noise.
     noise : {"none", "bernoulli"}
         The second pays one of the two ends of the range, with the same mean.
     start : int or str
@@ -51,7 +53,7 @@ class PeriodicMDP:
     def __init__(
         self,
         transitions: Matrix,
-        rewards: ArrayLike,
+        rewards: Matrix | payments.Outcomes,
         reward_range: Sequence[float] | None = None,
         noise: str = "none",
         start: int | str = 0,
@@ -59,21 +61,42 @@ class PeriodicMDP:
         *,
         allowed: ArrayLike | None = None,
     ) -> None:
-        transitions, rewards = arrays.shaped(transitions, rewards)
-        self._labels = _clean_labels({} if labels is None else labels, rewards.shape)
+        transitions, given, shape = _shaped(transitions, rewards)
+        self._labels = _clean_labels({} if labels is None else labels, shape)
         self._noise = checks.choice("noise", noise, ("none", "bernoulli"))
         if isinstance(start, str) and (names := self._labels.get("state")):
             if start not in names:
                 raise InputError(f"unknown start {checks.shown(start)}; the states are {arrays.listed(names)}")
             start = names.index(start)
-        self._start = checks.whole("start", start, 0, rewards.shape[1] - 1)
-        mask = None if allowed is None else arrays.clean_mask(allowed, rewards.shape)
-        self._rewards = arrays.clean_rewards(rewards, self.place, mask)
-        clean = arrays.clean_transitions(transitions, rewards.shape, self.place, True, self._rewards > -np.inf)
-        self._transitions = _locked(clean)
+        self._start = checks.whole("start", start, 0, shape[1] - 1)
+        mask = np.ones(shape, bool) if allowed is None else arrays.clean_mask(allowed, shape)
+        self._transition_rewards: Array | None = None
+        self._payouts: payments.Payouts | None = None
+        if isinstance(given, np.ndarray):
+            self._rewards = arrays.clean_rewards(given, self.place, mask)
+            self._set_transitions(transitions, self._rewards > -np.inf)
+        else:
+            mask = mask & given.allowed()
+            self._set_transitions(transitions, mask)
+            self._set_payouts(given.payouts(self.matrix), mask)
         self._close_dead_ends()
         self._rewards = frozen(self._rewards)
         self._reward_range = self._clean_range(reward_range)
+
+    def _set_transitions(self, transitions: Any, allowed: Array) -> None:
+        self._transitions = _locked(arrays.clean_transitions(transitions, allowed.shape, self.place, True, allowed))
+
+    def _set_payouts(self, payouts: payments.Payouts, allowed: Array) -> None:
+        """Set the mean rewards, and keep what they do not tell."""
+        matrix = self.matrix
+        payments.require_finite(payouts, matrix, allowed.shape, self.place)
+        by_transition = payments.row_means(payouts.first, payouts.chance, payouts.reward)
+        by_pair = payments.row_means(matrix.indptr, matrix.data, by_transition)
+        self._rewards = np.where(allowed, by_pair.reshape(allowed.shape), -np.inf)
+        if payouts.reward.size > matrix.nnz:
+            self._payouts = payouts.locked()
+        if self._payouts is not None or (by_transition != by_pair[arrays.entry_rows(matrix)]).any():
+            self._transition_rewards = frozen(by_transition)
 
     def _close_dead_ends(self) -> None:
         """Forbid the empty rows of what cannot be reached. Refuse a model in which play can come to a halt."""
@@ -102,6 +125,31 @@ class PeriodicMDP:
     def rewards(self) -> Array:
         """Mean rewards [N, S, A], and -inf at a forbidden pair."""
         return self._rewards
+
+    @property
+    def transition_rewards(self) -> Array | None:
+        """The mean reward of each transition, in the order of `matrix.data`. None if each pair has only one reward."""
+        return self._transition_rewards
+
+    @property
+    def payouts(self) -> payments.Payouts | None:
+        """The rewards that each transition can pay, with their chances. None if each transition has only one."""
+        return self._payouts
+
+    def outcomes(self) -> payments.Outcomes:
+        """All that can happen, before noise: the arrays `pair`, `successor`, `probability` and `reward`.
+
+        A pair is numbered (n·S + s)·A + a. They are in that order, and a forbidden one has no outcome.
+        """
+        matrix = self.matrix
+        pair = arrays.entry_rows(matrix)
+        shape = (self.period, self.n_states, self.n_actions)
+        if self.payouts is not None:
+            entry = self.payouts.entries()
+            probability = matrix.data[entry] * self.payouts.chance
+            return payments.Outcomes(pair[entry], matrix.indices[entry], probability, self.payouts.reward, shape)
+        paid = self.rewards.ravel()[pair] if self.transition_rewards is None else self.transition_rewards
+        return payments.Outcomes(pair, matrix.indices, matrix.data, paid, shape)
 
     @property
     def reward_range(self) -> tuple[float, float]:
@@ -151,6 +199,10 @@ class PeriodicMDP:
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state, _transitions=_locked(state["_transitions"]), _rewards=frozen(state["_rewards"]))
+        if self._transition_rewards is not None:
+            self._transition_rewards = frozen(self._transition_rewards)
+        if self._payouts is not None:
+            self._payouts = self._payouts.locked()
 
     def names(self, axis: str) -> tuple[str, ...]:
         """The labels along "phase", "state" or "action": their numbers, unless names were given."""
@@ -162,33 +214,42 @@ class PeriodicMDP:
         axes = zip((*LABELLED, "state"), index, strict=False)
         return arrays.numbered([self._labels[axis][i] if axis in self._labels else i for axis, i in axes])
 
+    def paid_range(self) -> tuple[float, float]:
+        """The least and the most that a step can pay, before noise."""
+        if self.payouts is not None:
+            paid = self.payouts.reward
+        elif self.transition_rewards is not None:
+            paid = self.transition_rewards
+        else:
+            paid = self.rewards[self.allowed]
+        return float(paid.min()), float(paid.max())
+
     def _clean_range(self, given: Sequence[float] | None) -> tuple[float, float]:
-        lowest, highest = float(self.rewards.min(where=self.allowed, initial=np.inf)), float(self.rewards.max())
         if given is None:
-            return (0.0, 1.0) if lowest >= 0 and highest <= 1 else (lowest, highest)
-        ends = arrays.numeric("reward_range", given)
-        if ends.shape != (2,) or not (np.abs(ends.astype(float)) <= arrays.MAX_REWARD).all() or ends[0] > ends[1]:
-            raise InputError(f"reward_range must be two finite numbers (low, high), not {checks.shown(given)}")
-        low, high = float(ends[0]), float(ends[1])
-        slack = 1e-7 * (high - low)  # float32 rounding of a reward that sits on an end
-        for index in np.argwhere(self.allowed & ((self.rewards < low - slack) | (self.rewards > high + slack)))[:1]:
-            value = self.rewards[tuple(index)]
-            raise InputError(f"the reward at {self.place(index)} is {value}, outside reward_range ({low}, {high})")
-        return low, high
+            return ranges.default_range(*self.paid_range(), self.noise)
+        ends = ranges.checked_range(given)
+        if ranges.outside(self.paid_range(), ends).any():
+            outcomes = self.outcomes()
+            k = ranges.outside(outcomes.reward, ends).argmax()
+            index = np.unravel_index(outcomes.pair[k], outcomes.shape)
+            if self.transition_rewards is not None:
+                index = (*index, outcomes.successor[k])
+            raise InputError(f"the reward at {self.place(index)} is {outcomes.reward[k]}, outside reward_range {ends}")
+        return ends
 
     @property
     def unit_rewards(self) -> Array:
         """Mean rewards [N, S, A] as learners see them, mapped to [0, 1] by `reward_range`; 0 if forbidden."""
-        low, high = self.reward_range
-        return np.clip((self.rewards - low) / ((high - low) or 1), 0, 1)
+        return ranges.to_unit(self.rewards, self.reward_range)
 
     @cached_property
     def matrix(self) -> sparse.csr_array:
         """The transitions as CSR (N·S·A, S), with sorted rows and no stored zeros."""
         if sparse.issparse(self.transitions):
             return self.transitions
-        arrays.require_room(self.rewards.size, 2 * int(np.count_nonzero(self.transitions)))
-        return _locked(sparse.csr_array(self.transitions.reshape(-1, self.n_states)))
+        rows = self.transitions.reshape(-1, self.transitions.shape[-1])
+        arrays.require_room(len(rows), 2 * int(np.count_nonzero(rows)))
+        return _locked(sparse.csr_array(rows))
 
     @cached_property
     def hash(self) -> str:
@@ -198,6 +259,11 @@ class PeriodicMDP:
             digest.update(part.astype("<i8").data)
         for part in (self.matrix.data, self.rewards + 0.0):
             digest.update(part.astype("<f8", copy=False).data)
+        if self.transition_rewards is not None:
+            digest.update((self.transition_rewards + 0.0).astype("<f8", copy=False).data)
+        if self.payouts is not None:
+            for part in self.payouts:
+                digest.update((part + 0.0).astype("<f8", copy=False).data)
         return digest.hexdigest()
 
     @classmethod
@@ -337,6 +403,17 @@ class PeriodicMDP:
         from ..io.model_files import save_model
 
         save_model(self, path)
+
+
+def _shaped(transitions: Any, rewards: Any) -> tuple[Any, Array | payments.Table | payments.Outcomes, Any]:
+    """The transitions, the rewards as means [N, S, A] or as what gives their payouts, and (N, S, A)."""
+    if isinstance(rewards, payments.Outcomes):
+        transitions, _, shape = arrays.shapes_agree(transitions, np.broadcast_to(0.0, rewards.shape))
+        return transitions, rewards, shape
+    transitions, rewards, shape = arrays.shapes_agree(transitions, rewards)
+    if rewards.ndim == 3:
+        return transitions, rewards, shape
+    return transitions, payments.Table(rewards, transitions, shape), shape
 
 
 def _locked(transitions: Any) -> Any:
