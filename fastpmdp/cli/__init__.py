@@ -1,16 +1,50 @@
 """The command line: parse it, run the command, and turn a failure into one line and an exit code."""
 
+import contextlib
 import gc
 import io
+import logging
 import os
 import sys
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from ..inputs.checks import InputError, explain, one_line
-from ..studies.progress import warnings_as_notes
+from ..studies.progress import say, warnings_as_notes
 from ..studies.sweeping import SweepError
-from .arguments import parser
+from .arguments import parse
+
+FAILED = 1
+BAD_INPUT = 2
+INTERRUPTED = 130
+_RARE_COLLECTIONS = 200_000  # allocations between two searches for garbage
+
+
+class _EachLineOnce(logging.Handler):
+    def __init__(self) -> None:
+        super().__init__()
+        self.said: set[str] = set()
+
+    def emit(self, record: logging.LogRecord) -> None:
+        line = one_line(record.getMessage())
+        if line not in self.said:
+            self.said.add(line)
+            say(line)
+
+
+@contextlib.contextmanager
+def _telling_what_is_read() -> Iterator[None]:
+    """Show what the readers of logs and series report: the columns that they took, and the span of time."""
+    log = logging.getLogger("fastpmdp.reading")
+    level = log.level
+    handler = _EachLineOnce()
+    log.setLevel(logging.INFO)
+    log.addHandler(handler)
+    try:
+        yield
+    finally:
+        log.removeHandler(handler)
+        log.setLevel(level)
 
 
 def _fail(message: object, code: int) -> int:
@@ -19,37 +53,37 @@ def _fail(message: object, code: int) -> int:
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    """Exit codes: 2 for bad input, 1 for a failure of the work itself, 130 after Ctrl-C."""
+    """Run a command, and return its exit code."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # a label must not crash a console that cannot show it
     if os.getcwd() not in sys.path:
         sys.path.append(os.getcwd())  # for specs that name users' modules
     try:
-        with warnings.catch_warnings():
+        with warnings.catch_warnings(), _telling_what_is_read():
             warnings_as_notes()
-            options = parser().parse_args(arguments)
+            options = parse(sys.argv[1:] if arguments is None else arguments)
             options.command(options)
         sys.stdout.flush()
     except InputError as error:
-        return _fail(f"error: {explain(error)}", 2)
+        return _fail(f"error: {explain(error)}", BAD_INPUT)
     except BrokenPipeError:  # the reader has seen enough
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 1
+        return FAILED
     except (SweepError, OSError) as error:
-        return _fail(f"error: {error}", 1)
+        return _fail(f"error: {error}", FAILED)
     except Exception as error:
         if not hasattr(error, "__notes__"):  # not from the user's code, so a bug of ours that deserves its traceback
             raise
-        return _fail(f"error: {explain(error)}", 1)
+        return _fail(f"error: {explain(error)}", FAILED)
     except KeyboardInterrupt:
-        return _fail("interrupted; what was finished is saved", 130)
+        return _fail("interrupted; what was finished is saved", INTERRUPTED)
     return 0
 
 
 def script() -> int:
     """`main` as a whole process, which need not spend a tenth of its time searching Numba's objects for garbage."""
     gc.freeze()
-    gc.set_threshold(200_000)
+    gc.set_threshold(_RARE_COLLECTIONS)
     try:
         return main()
     finally:

@@ -1,47 +1,25 @@
 """The parser. Each file in this folder that has a function `register` adds its own commands to it."""
 
 import argparse
-import difflib
 import importlib
 import pkgutil
 import re
-import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import NoReturn
 
-from ..inputs.checks import InputError, printable, shown, unknown
+from ..inputs import checks
+from ..inputs.checks import InputError
 from ..version import __version__
 
 
 class _Parser(argparse.ArgumentParser):
-    commands: tuple[str, ...] = ()  # of the top parser alone
-    given: tuple[str, ...] = ()
-
-    def parse_known_args(self, args: Iterable[str] | None = None, namespace: Any = None) -> Any:
-        self.given = tuple(sys.argv[1:] if args is None else args)
-        options, rest = super().parse_known_args(self.given, namespace)
-        if rest:  # refused here, where the command's own flags are known
-            self.error(f"unrecognized arguments: {' '.join(rest)}")
-        return options, rest
-
     def error(self, message: str) -> NoReturn:
-        if message.startswith("argument COMMAND: invalid choice") and not self.given[0].startswith("-"):
-            raise unknown("command", self.given[0], self.commands)
-        valid = [*re.findall(r"--[\w-]+", self.format_usage()), "--help"]
-        for word in self.given[:1] if self.commands else self.given:
-            if flag := re.match(r"(--?|[–—])([^\W\d][\w-]+)(=|$)", word):
-                if flag[1] == "--" and any(name.startswith(f"--{flag[2]}") for name in valid):
-                    continue
-                near = difflib.get_close_matches(flag[2][:60].lower(), [name[2:] for name in valid], n=1)
-                hint = f"did you mean '--{near[0]}'? " if near else ""
-                raise InputError(f"unknown flag {shown(flag[1] + flag[2])}; {hint}valid: {', '.join(valid)}")
-        if isinstance(cause := getattr(sys.exception(), "__context__", None), InputError):
-            message = f"{message.partition(':')[0]}: {cause}"  # of a flag's value, argparse says only "invalid"
-        raise InputError(f"{printable(message, 200)}; see {self.prog} --help")
+        raise InputError(f"{checks.printable(message, 200)}; see {self.prog} --help")
 
 
-def parser() -> argparse.ArgumentParser:
+def parse(arguments: Sequence[str]) -> argparse.Namespace:
+    """The options of a command line. `options.command` is the function that carries it out."""
     top = _Parser(prog="fastpmdp", description="Simulate online reinforcement learning in periodic MDPs.")
     top.add_argument("--version", action="version", version=f"fastpmdp {__version__}")
     commands = top.add_subparsers(required=True, metavar="COMMAND")
@@ -52,7 +30,22 @@ def parser() -> argparse.ArgumentParser:
         return command
 
     for found in pkgutil.iter_modules([str(Path(__file__).parent)]):
-        if register := getattr(importlib.import_module(f".{found.name}", __package__), "register", None):
-            register(add)
-    top.commands = tuple(commands.choices)
-    return top
+        module = importlib.import_module(f".{found.name}", __package__)
+        if hasattr(module, "register"):
+            module.register(add)
+
+    chosen: argparse.ArgumentParser = top
+    if arguments and not arguments[0].startswith("-"):
+        chosen = commands.choices[checks.choice("command", arguments[0], commands.choices)]
+    _check_flags(arguments, [*re.findall(r"--[\w-]+", chosen.format_usage()), "--help"])
+    return top.parse_args(arguments)
+
+
+def _check_flags(arguments: Sequence[str], valid: list[str]) -> None:
+    """Name the nearest flag to a mistyped one. Word processors turn two hyphens into a dash."""
+    for word in arguments:
+        flag = word.partition("=")[0]
+        if flag == "--":
+            return
+        if flag.startswith(("--", "–", "—")) and not any(name.startswith(flag) for name in valid):
+            raise checks.unknown("flag", flag, valid)

@@ -3,9 +3,6 @@
 import argparse
 import inspect
 import json
-import os
-import re
-from collections.abc import Iterable
 from pathlib import Path
 
 import numpy as np
@@ -15,8 +12,7 @@ from ..analysis.tables import aligned
 from ..exact.evaluation import evaluate
 from ..exact.optimum import Solution, solve
 from ..inputs import specs
-from ..inputs.checks import InputError
-from ..io import policy_csv
+from ..io import outputs, policy_csv
 from ..mdp import notes
 from ..mdp.arrays import label
 from ..mdp.model import LABELLED, PeriodicMDP
@@ -24,7 +20,9 @@ from ..mdp.policies import MISSING
 from ..simulation.result import model_notes
 from . import flags
 
-_MAX_SHOWN = 20_000
+_MAX_SHOWN = 20_000  # entries of a policy
+_MAX_COLUMNS = 10  # with more states, and fewer phases than states, the table is turned
+_SOLVER_ERROR = 1e-11  # a smaller relative difference in gain is none
 
 
 def _policy_table(mdp: PeriodicMDP, best: Solution) -> str:
@@ -33,45 +31,62 @@ def _policy_table(mdp: PeriodicMDP, best: Solution) -> str:
     phases, states, actions = ([label(name) for name in mdp.names(axis)] for axis in LABELLED)
     names = np.where(best.reachable, np.array(actions)[best.policy], "-")
     rows = [["phase \\ state", *states], *([phase, *row] for phase, row in zip(phases, names, strict=True))]
-    if mdp.n_states > max(mdp.period, 10):
+    if mdp.n_states > max(mdp.period, _MAX_COLUMNS):
         rows = [["state \\ phase", *phases], *([state, *row] for state, row in zip(states, names.T, strict=True))]
     return f"optimal policy\n{aligned(rows)}"
 
 
-def _require_other_file(out: str, sources: Iterable[str | None]) -> None:
-    for source in filter(None, sources):
-        for path in (source, source.rpartition(":")[0], *re.findall(r"=([^,]+)", source)):  # a spec's files
-            if os.path.isfile(path) and os.path.isfile(out) and os.path.samefile(path, out):
-                raise InputError(f"--out would overwrite {label(path, 200)}, which this command reads")
+def _price(mdp: PeriodicMDP, policy: str, best: Solution) -> dict[str, float]:
+    """What a policy file earns a step, and how much less that is than the best."""
+    gain = evaluate(mdp, policy).gain
+    loss = best.gain - gain
+    if loss <= _SOLVER_ERROR * max(abs(best.gain), abs(gain)):
+        loss = 0.0
+    return {"policy_gain": gain, "policy_loss": loss}
+
+
+def _notes(mdp: PeriodicMDP, best: Solution) -> list[str]:
+    return notes.model_notes(mdp) + model_notes(int((~best.reachable).sum()), int(best.transient.sum()))
+
+
+def _as_json(mdp: PeriodicMDP, best: Solution, price: dict[str, float]) -> str:
+    bias = best.bias.astype(object)
+    bias[~best.reachable] = None
+    return json.dumps(
+        {
+            "gain": best.gain,
+            "bias_span": best.span,
+            "unreachable": int((~best.reachable).sum()),
+            "transient": int(best.transient.sum()),
+            **price,
+            "policy": best.policy.tolist(),
+            "bias": bias.tolist(),
+            **{f"{axis}s": mdp.names(axis) for axis in LABELLED},
+            "forbidden": int((~mdp.allowed).sum()),
+            "notes": _notes(mdp, best),
+        }
+    )
 
 
 def show_solution(options: argparse.Namespace) -> None:
     mdp = models.make(options.model)
-    given = None if options.policy is None else evaluate(mdp, options.policy).gain
     best = solve(mdp)
+    price = {} if options.policy is None else _price(mdp, options.policy, best)
     if options.out is not None:
-        _require_other_file(options.out, (options.model, options.policy))
-        policy_csv.write(Path(options.out), mdp, np.where(best.reachable, best.policy, MISSING))
-    unreachable, transient = int((~best.reachable).sum()), int(best.transient.sum())
-    remarks = notes.model_notes(mdp) + model_notes(unreachable, transient)
-    # A difference within the solver's own error is none.
-    same = given is not None and best.gain - given <= 1e-11 * max(abs(best.gain), abs(given))
-    priced = {} if given is None else {"policy_gain": given, "policy_loss": 0.0 if same else best.gain - given}
+        out = Path(options.out)
+        with outputs.writing(out.parent, [out.name], flags.files_in(options.model, options.policy)) as draft:
+            policy_csv.write(draft / out.name, mdp, np.where(best.reachable, best.policy, MISSING))
     if options.json:
-        numbers = {"gain": best.gain, "bias_span": best.span, "unreachable": unreachable, "transient": transient}
-        tables = {"policy": best.policy.tolist(), "bias": np.where(best.reachable, best.bias, None).tolist()}  # type: ignore[call-overload]
-        names = {f"{axis}s": mdp.names(axis) for axis in LABELLED}
-        forbidden = {"forbidden": int((~mdp.allowed).sum()), "notes": remarks}
-        print(json.dumps(numbers | priced | tables | names | forbidden))
+        print(_as_json(mdp, best, price))
         return
     start = label(mdp.names("state")[mdp.start])
     print(f"period {mdp.period}, {mdp.n_states} states, {mdp.n_actions} actions, start in state {start}")
     print(f"gain       {best.gain:.13g}\nbias span  {best.span:.6g}\n")
-    if priced:
-        verdict = f"{priced['policy_loss']:.6g} less than the best policy" if not same else "as much as the best policy"
-        print(f"{options.policy} earns {given:.13g} a step, {verdict}\n")
+    if price:
+        verdict = f"{price['policy_loss']:.6g} less than" if price["policy_loss"] else "as much as"
+        print(f"{options.policy} earns {price['policy_gain']:.13g} a step, {verdict} the best policy\n")
     print(_policy_table(mdp, best) if options.out is None else f"wrote the optimal policy to {options.out}")
-    for note in remarks:
+    for note in _notes(mdp, best):
         print(f"\nNote: {note}")
 
 

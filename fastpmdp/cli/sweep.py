@@ -6,7 +6,6 @@ import shlex
 import sys
 
 from ..inputs.checks import InputError
-from ..inputs.specs import parse_value
 from ..studies.sweeping import estimate, sweep
 from . import flags
 
@@ -37,5 +36,5 @@ def register(add: flags.Add) -> None:
     flags.add_jobs(command)
     command.add_argument("--shard", default="1/1", metavar="I/K", help="do only the I-th of K parts, counting from 1")
     command.add_argument("--dask", metavar="ADDRESS", help="run on this Dask scheduler")
-    command.add_argument("--wait", type=parse_value, default=60, metavar="S", help="seconds to wait for Dask workers")
+    command.add_argument("--wait", type=flags.value, default=60, metavar="S", help="seconds to wait for Dask workers")
     command.add_argument("--dry-run", action="store_true", help="check the study, and estimate runs, memory and disk")

@@ -1,0 +1,51 @@
+"""What `run` and `paper` print and write about their results."""
+
+from pathlib import Path
+
+from ..analysis import tables
+from ..analysis.intervals import mean_interval
+from ..analysis.labels import one_line
+from ..inputs import checks
+from ..inputs.checks import InputError
+from ..io.files import write_csv
+from ..simulation.parallel import count_jobs
+from ..simulation.result import CURVES, Result
+from ..simulation.runs import MAX_SEED
+
+RUNS = "runs.csv"
+
+
+def check_flags(seed: object, jobs: object, out: str | None) -> None:
+    """Refuse them before any folder is made."""
+    checks.whole("seed", seed, 0, MAX_SEED)
+    count_jobs(jobs)
+    if out and Path(out, "study.json").exists():
+        raise InputError(f"{checks.printable(out, 200)} is a study's folder, whose report would replace {RUNS}")
+
+
+def write_runs(folder: Path, results: list[Result]) -> None:
+    rows = (
+        (result.learner, result.settings["period"], result.horizon, *row)
+        for result in results
+        for row in tables.run_rows(vars(result), range(result.runs))
+    )
+    write_csv(folder / RUNS, ("learner", "period", "horizon", *tables.RUN_COLUMNS), rows)
+
+
+def show_table(results: list[Result]) -> None:
+    """Learners on one model, at the horizon."""
+    first = results[0]
+    print(
+        f"N = {first.settings['period']}, T = {first.horizon:,}, optimum T·gain = "
+        f"{tables.number(first.horizon * first.gain)}; runs: {first.runs}, means ± 95% intervals"
+    )
+    rows = [["learner", "reward", "regret", "gap regret", "episodes"]]
+    for result in results:
+        finals = [tables.plus_minus(*mean_interval(getattr(result, name)[:, -1])) for name in CURVES]
+        rows.append([one_line(result.learner), *finals, f"{result.episodes.mean():,.0f}"])
+    print(tables.aligned(rows), end="\n\n", flush=True)
+
+
+def show_notes(results: list[Result]) -> None:
+    for note in dict.fromkeys(note for result in results for note in result.notes()):
+        print(f"Note: {note}")
