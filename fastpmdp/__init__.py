@@ -15,6 +15,7 @@ from .exact.theory import regret_bound, variation_budgets
 from .inputs.checks import InputError
 from .io.model_files import load_model
 from .learners.protocols import Agent, Episode, EpisodicLearner, Stats, Task, compiled
+from .mdp.labelled import Policy
 from .mdp.model import PeriodicMDP
 from .planning.optimistic import Plan, extended_value_iteration
 from .simulation.parallel import simulate
@@ -43,6 +44,7 @@ __all__ = [
     "InputError",
     "PeriodicMDP",
     "Plan",
+    "Policy",
     "Result",
     "Solution",
     "StudyResults",

@@ -11,6 +11,7 @@ from .. import models
 from ..arrays import Array
 from ..inputs.checks import InputError
 from ..mdp import graph
+from ..mdp.labelled import Policy, labelled
 from ..mdp.model import PeriodicMDP
 from . import penalties
 from .policy_iteration import PolicyIteration
@@ -30,7 +31,8 @@ class Solution:
     bias : array [N, S]
         h, which is 0 at the start and NaN where it cannot be reached.
     policy : int array [N, S]
-        A best action. Where it cannot be reached, the first allowed one.
+        A best action. Where it cannot be reached, the first allowed one. It is a `Policy`, which carries the model's
+        labels, so that another model takes it by name.
     gaps : array [N, S, A]
         What each action loses against the best: inf if it is forbidden, and NaN where it cannot be reached.
     reachable, transient : bool arrays [N, S]
@@ -39,7 +41,7 @@ class Solution:
 
     gain: float
     bias: Array
-    policy: Array
+    policy: Policy
     gaps: Array
     reachable: Array
     transient: Array
@@ -106,7 +108,7 @@ def _solve(mdp: PeriodicMDP, means: Array, reachable: Array, transient: Array) -
     gaps[usable] = width * (np.take_along_axis(q, policy[..., None], axis=2) - q)[usable]
     bias = width * (bias - bias[0, mdp.start])
     policy[~reachable], gaps[~reachable], bias[~reachable] = mdp.allowed[~reachable].argmax(axis=1), np.nan, np.nan
-    return Solution(float(low + width * gain), bias, policy, gaps, reachable, transient)
+    return Solution(float(low + width * gain), bias, labelled(mdp, policy), gaps, reachable, transient)
 
 
 def _looks_full(mdp: PeriodicMDP) -> bool:

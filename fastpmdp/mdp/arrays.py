@@ -14,6 +14,7 @@ from ..inputs.checks import InputError, shown
 ROW_TOLERANCE = 1e-6
 MAX_ROUNDING = 1e-3  # of a row's sum, however many rounded entries it has
 LAST_BITS = 2e-15  # a sum that is this close to 1 is as right as doubles allow
+DUST = 1e-15  # what 1 - a - b can leave below a probability of 0
 MAX_REWARD = 1e290  # a sum over the longest horizon must not overflow
 DENSE_ENTRIES = 2**22
 AXES = ("phase", "state", "action", "next state")
@@ -38,6 +39,11 @@ def listed(names: Sequence[object]) -> str:
 
 def numbered(index: Sequence[Any]) -> str:
     return ", ".join(f"{axis} {label(i)}" for axis, i in zip(AXES, index, strict=False))
+
+
+def first(found: Array) -> tuple[Any, ...]:
+    """The index of the first true entry."""
+    return np.unravel_index(found.argmax(), found.shape)
 
 
 def numeric(name: str, value: object) -> Array:
