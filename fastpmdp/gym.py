@@ -12,6 +12,7 @@ from .arrays import Array
 from .inputs import checks
 from .inputs.checks import InputError
 from .io import model_npz
+from .mdp import ranges
 from .mdp.model import PeriodicMDP
 
 if TYPE_CHECKING:
@@ -49,10 +50,11 @@ class PeriodicEnv(gymnasium.Env):
     Parameters
     ----------
     mdp : PeriodicMDP, spec or path
-    observe_phase : bool
+        The model. A step pays what its transition pays, with the model's noise.
+    observe_phase : bool, default True
         Whether an observation is [phase, state], or the state alone.
     horizon : int, optional
-        The step at which an episode is truncated.
+        The step at which an episode is truncated. By default it never is.
     render_mode : None
         Nothing is rendered.
 
@@ -78,12 +80,16 @@ class PeriodicEnv(gymnasium.Env):
             self.mdp = models.make(mdp)  # type: ignore[arg-type]
         self.observe_phase = checks.flag("observe_phase", observe_phase)
         self.horizon = None if horizon is None else checks.whole("horizon", horizon)
-        spaces, (period, states, actions) = gymnasium.spaces, self.mdp.rewards.shape
-        self.action_space = spaces.Discrete(actions)
-        self.observation_space = spaces.MultiDiscrete([period, states]) if observe_phase else spaces.Discrete(states)
+        spaces = gymnasium.spaces
+        self.action_space = spaces.Discrete(self.mdp.n_actions)
+        if observe_phase:
+            self.observation_space = spaces.MultiDiscrete([self.mdp.period, self.mdp.n_states])
+        else:
+            self.observation_space = spaces.Discrete(self.mdp.n_states)
         self.spec = _Spec(ID, _ENTRY_POINT, kwargs={"mdp": mdp, "observe_phase": observe_phase, "horizon": horizon})
-        self._chance_of_high = self.mdp.unit_rewards
-        self._steps, self._state = 0, self.mdp.start
+        self._outcomes = self.mdp.outcomes()
+        self._steps = 0
+        self._state = self.mdp.start
 
     @property
     def spec(self) -> gymnasium.envs.registration.EnvSpec | None:
@@ -92,38 +98,49 @@ class PeriodicEnv(gymnasium.Env):
     @spec.setter
     def spec(self, spec: gymnasium.envs.registration.EnvSpec | None) -> None:
         # gymnasium.make sets a spec of its own, which could not write a model as JSON.
-        self._spec = spec and _Spec(**{f.name: getattr(spec, f.name) for f in dataclasses.fields(spec) if f.init})
+        if spec is not None:
+            spec = _Spec(**{field.name: getattr(spec, field.name) for field in dataclasses.fields(spec) if field.init})
+        self._spec = spec
 
     def _observe(self) -> tuple[Array | int, dict[str, Any]]:
         phase = self._steps % self.mdp.period
         info = {"phase": phase, "action_mask": self.mdp.allowed[phase, self._state].astype(np.int8)}
-        return np.array([phase, self._state], np.int64) if self.observe_phase else self._state, info
+        observation = np.array([phase, self._state], np.int64) if self.observe_phase else self._state
+        return observation, info
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Array | int, dict[str, Any]]:
         """Return to the start, in phase 0."""
         super().reset(seed=seed)
-        self._steps, self._state = 0, self.mdp.start
+        self._steps = 0
+        self._state = self.mdp.start
         return self._observe()
 
     def step(self, action: int) -> tuple[Array | int, float, bool, bool, dict[str, Any]]:
         """Play an action. One that is not allowed is an error, and changes nothing."""
-        mdp, matrix = self.mdp, self.mdp.matrix
+        mdp = self.mdp
         if not self.action_space.contains(action):
             raise InputError(f"the action must be an integer from 0 to {mdp.n_actions - 1}, not {checks.shown(action)}")
         pair = (self._steps % mdp.period, self._state, int(action))
         if not mdp.allowed[pair]:
             raise InputError(f'{mdp.place(pair)} is not allowed; info["action_mask"] marks the actions that are')
-        reward = mdp.rewards[pair]
-        if mdp.noise == "bernoulli":
-            reward = mdp.reward_range[int(self.np_random.random() < self._chance_of_high[pair])]
-        row = np.ravel_multi_index(pair, mdp.rewards.shape)
-        entries = slice(matrix.indptr[row], matrix.indptr[row + 1])
-        self._state = int(self.np_random.choice(matrix.indices[entries], p=matrix.data[entries]))
+        self._state, reward = self._draw(int(np.ravel_multi_index(pair, mdp.rewards.shape)))
         self._steps += 1
+        truncated = self.horizon is not None and self._steps >= self.horizon
         observation, info = self._observe()
-        return observation, float(reward), False, self.horizon is not None and self._steps >= self.horizon, info
+        return observation, reward, False, truncated, info
+
+    def _draw(self, pair: int) -> tuple[int, float]:
+        """The next state and the reward of one play of the pair with this number."""
+        outcomes = self._outcomes
+        first, last = np.searchsorted(outcomes.pair, [pair, pair + 1])
+        drawn = first + self.np_random.choice(last - first, p=outcomes.probability[first:last])
+        reward = outcomes.reward[drawn]
+        if self.mdp.noise == "bernoulli":
+            low, high = self.mdp.reward_range
+            reward = high if self.np_random.random() < ranges.to_unit(reward, (low, high)) else low
+        return int(outcomes.successor[drawn]), float(reward)
 
 
 if ID not in gymnasium.registry:

@@ -10,6 +10,9 @@ from ..arrays import Array
 from ..inputs.checks import InputError
 from ..mdp import arrays
 
+_CHECKED_PERIODS = 2  # that must repeat the first
+_ROUNDING = 1e-7  # of the largest value, as of sin(2πt/N) in float32
+
 
 def sample(name: str, function: Callable[[int], ArrayLike], period: int) -> Array:
     """The values at t = 1 … period, stacked, after checking that two more periods repeat them."""
@@ -24,9 +27,9 @@ def sample(name: str, function: Callable[[int], ArrayLike], period: int) -> Arra
 
     values = np.array([at(t) for t in range(1, period + 1)])
     scale = np.abs(values[np.isfinite(values)]).max(initial=0)
-    for t in range(period + 1, 3 * period + 1):
+    for t in range(period + 1, (1 + _CHECKED_PERIODS) * period + 1):
         value, first = at(t), values[(t - 1) % period]
-        if not np.allclose(value, first, rtol=0, atol=1e-7 * scale, equal_nan=True):
+        if not np.allclose(value, first, rtol=0, atol=_ROUNDING * scale, equal_nan=True):
             differs = ~np.isclose(value, first, rtol=0, atol=0, equal_nan=True)
             raise InputError(
                 f"{name} are not periodic with period {period}: t = {t} differs from "

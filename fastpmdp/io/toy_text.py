@@ -1,5 +1,6 @@
 """Gymnasium's toy-text tables, `P[state][action] = [(probability, next state, reward, terminated), …]`."""
 
+import math
 import numbers
 import warnings
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
@@ -10,93 +11,20 @@ from scipy import sparse
 
 from ..arrays import Array
 from ..inputs.checks import InputError, shown
-from ..mdp import arrays
-from ..mdp.graph import reachable
+from ..mdp import arrays, graph, payments
+from ..mdp.payments import Outcomes
 from .wrappers import unwrap
 
 
 class _Table(NamedTuple):
+    """One phase's environment."""
+
     rows: dict[Hashable, dict[Hashable, Any]]  # [state][action]: the outcomes
-    states: dict[Hashable, int]
+    states: dict[Hashable, int]  # each key's number
     actions: dict[Hashable, int]
-    initial: Array  # [S]
-    reward: Callable[[float], float]
+    initial: dict[Hashable, float]  # the chance of each state in which play can begin
+    reward: Callable[[float], float]  # what the wrappers make of a reward
     time_limit: int | None
-
-
-def _keyed(name: str, value: object) -> dict[Hashable, Any]:
-    if isinstance(value, str) or not isinstance(value, Mapping | Sequence | np.ndarray):
-        raise InputError(f"{name} must be a dict or a list, as in P[state][action], not {shown(value)}")
-    return dict(value) if isinstance(value, Mapping) else dict(enumerate(value))
-
-
-def _numbered(keys: Iterable[Any]) -> dict[Hashable, int]:
-    order = list(dict.fromkeys(keys))
-    if all(isinstance(key, numbers.Integral) for key in order):
-        order.sort()
-    return {key: k for k, key in enumerate(order)}
-
-
-def _table(given: object, start: object) -> _Table:
-    if isinstance(given, str):
-        raise InputError(f"from_gymnasium needs an environment, as from gymnasium.make({shown(given)}), not its name")
-    env, reward, time_limit = unwrap(given)
-    bare = isinstance(env, Mapping)
-    if not bare and not (hasattr(env, "P") and hasattr(env, "initial_state_distrib")):
-        hint = "; pass its table P, with start=" if hasattr(env, "P") else ""
-        raise InputError(f"{type(env).__name__} has no toy-text tables `P` and `initial_state_distrib`{hint}")
-    rows = {s: _keyed(f"P[{shown(s)}]", row) for s, row in _keyed("P", env if bare else env.P).items()}
-    states, actions = _numbered(rows), _numbered(a for row in rows.values() for a in row)
-    if not actions:
-        raise InputError("the table P is empty")
-    if bare:
-        initial = np.array([start is None or str(s) == str(start) for s in states], float)
-        if not initial.any():
-            raise InputError(f"the table has no state {shown(start)} to start in")
-        initial[initial.argmax() + 1 :] = 0
-    elif (initial := arrays.numeric("initial_state_distrib", env.initial_state_distrib)).shape != (len(states),):
-        raise InputError(f"initial_state_distrib must have the shape ({len(states)},), not {initial.shape}")
-    return _Table(rows, states, actions, initial, reward, time_limit)
-
-
-def _outcomes(table: _Table, where: str, outcomes: Any) -> Iterator[tuple[float, int | None, float]]:
-    """(probability, next state or None if it terminates, reward) for each outcome that can happen."""
-    for outcome in outcomes if isinstance(outcomes, Sequence | np.ndarray) else [outcomes]:
-        try:
-            probability, successor, reward, terminated = outcome
-            chance, paid, target = float(probability), float(reward), None if terminated else table.states[successor]
-        except KeyError:
-            raise InputError(f"{where} leads to {shown(successor)}, which is no state of the table") from None
-        except (TypeError, ValueError, OverflowError):
-            form = "(probability, next state, reward, terminated)"
-            raise InputError(f"{where} must be a list of {form}, but has {shown(outcome)}") from None
-        if not 0 <= chance <= 1 + arrays.ROW_TOLERANCE:
-            raise InputError(f"{where} has the probability {chance}; it must lie in [0, 1]")
-        if chance > 0:
-            yield chance, target, table.reward(paid)
-
-
-def _tables(envs: object, start: object) -> list[_Table]:
-    tables = []
-    for n, env in enumerate(envs if isinstance(envs, list | tuple) else [envs]):
-        try:
-            tables.append(_table(env, start))
-        except InputError as error:
-            raise InputError(f"phase {n}: {error}") from error
-        one, first = tables[-1], tables[0]
-        if one.states.keys() != first.states.keys() or one.actions.keys() != first.actions.keys():
-            raise InputError(
-                f"the environments must have the same numbers of states and actions, under the same names; phase 0 "
-                f"has {len(first.states)} and {len(first.actions)}, phase {n} {len(one.states)} and {len(one.actions)}"
-            )
-        initial = one.initial[[one.states[s] for s in first.states]] if start is not None else one.initial
-        tables[-1] = one._replace(states=first.states, actions=first.actions, initial=initial)
-    if not tables:
-        raise InputError("from_gymnasium needs at least one environment")
-    if limits := [table.time_limit for table in tables if table.time_limit]:
-        message = f"the time limit of {min(limits)} steps is no part of the model: play restarts only on termination"
-        warnings.warn(f"{message}. Pass env.unwrapped to say that you mean this", stacklevel=4)
-    return tables
 
 
 def read(envs: object, options: Mapping[str, Any]) -> dict[str, Any]:
@@ -106,46 +34,150 @@ def read(envs: object, options: Mapping[str, Any]) -> dict[str, Any]:
     it enters. The start is the likeliest initial state. States never reached in any phase are dropped.
     """
     options = dict(options)
-    first = envs[0] if isinstance(envs, list | tuple) and envs else envs
-    tables = _tables(envs, options.pop("start", None) if isinstance(first, Mapping) else None)
+    envs = list(envs) if isinstance(envs, list | tuple) else [envs]
+    if not envs:
+        raise InputError("from_gymnasium needs at least one environment")
+    bare_start = options.pop("start", None) if isinstance(envs[0], Mapping) else None
+    tables = _tables(envs, bare_start)
+    first = tables[0]
+    start = first.states[max(first.initial, key=first.initial.__getitem__)]
+
+    outcomes = _all_outcomes(tables)
+    kept = _reached(outcomes, start)
+    transitions, rewards = _restricted(outcomes, kept, start)
+    labels = {"state": [state for state, keep in zip(first.states, kept, strict=True) if keep]}
+    if list(first.actions) != list(range(len(first.actions))):
+        labels["action"] = list(first.actions)
+    model = {"transitions": transitions, "rewards": rewards, "start": int(kept[:start].sum()), "labels": labels}
+    return model | options
+
+
+def _tables(envs: Sequence[object], bare_start: object) -> list[_Table]:
+    tables: list[_Table] = []
+    for n, env in enumerate(envs):
+        try:
+            tables.append(_table(env, bare_start))
+        except InputError as error:
+            raise InputError(f"phase {n}: {error}") from error
+        one, first = tables[-1], tables[0]
+        if one.states.keys() != first.states.keys() or one.actions.keys() != first.actions.keys():
+            raise InputError(
+                f"the environments must have the same numbers of states and actions, under the same names; phase 0 "
+                f"has {len(first.states)} and {len(first.actions)}, phase {n} {len(one.states)} and {len(one.actions)}"
+            )
+        if bare_start is None:  # later tables may list their states in another order
+            bare_start = next(iter(first.states))
+    if limits := [table.time_limit for table in tables if table.time_limit]:
+        message = f"the time limit of {min(limits)} steps is no part of the model: play restarts only on termination"
+        warnings.warn(f"{message}. Pass env.unwrapped to say that you mean this", stacklevel=4)
+    return tables
+
+
+def _table(given: object, bare_start: object) -> _Table:
+    if isinstance(given, str):
+        raise InputError(f"from_gymnasium needs an environment, as from gymnasium.make({shown(given)}), not its name")
+    env, reward, time_limit = unwrap(given)
+    bare = isinstance(env, Mapping)
+    if not bare and not (hasattr(env, "P") and hasattr(env, "initial_state_distrib")):
+        hint = "; pass its table P, with start=" if hasattr(env, "P") else ""
+        raise InputError(f"{type(env).__name__} has no toy-text tables `P` and `initial_state_distrib`{hint}")
+    rows = {s: _keyed(f"P[{shown(s)}]", row) for s, row in _keyed("P", env if bare else env.P).items()}
+    states = _numbered(rows)
+    actions = _numbered(a for row in rows.values() for a in row)
+    if not actions:
+        raise InputError("the table P is empty")
+    initial = {_bare_start(states, bare_start): 1.0} if bare else _initial(states, env.initial_state_distrib)
+    return _Table(rows, states, actions, initial, reward, time_limit)
+
+
+def _keyed(name: str, value: object) -> dict[Hashable, Any]:
+    if isinstance(value, str) or not isinstance(value, Mapping | Sequence | np.ndarray):
+        raise InputError(f"{name} must be a dict or a list, as in P[state][action], not {shown(value)}")
+    return dict(value) if isinstance(value, Mapping) else dict(enumerate(value))
+
+
+def _numbered(keys: Iterable[Any]) -> dict[Hashable, int]:
+    """A number for each distinct key: in their order if all are integers, else as they come."""
+    order = list(dict.fromkeys(keys))
+    if all(isinstance(key, numbers.Integral) for key in order):
+        order.sort()
+    return {key: k for k, key in enumerate(order)}
+
+
+def _bare_start(states: Iterable[Hashable], start: object) -> Hashable:
+    for state in states:
+        if start is None or str(state) == str(start):
+            return state
+    raise InputError(f"the table has no state {shown(start)} to start in")
+
+
+def _initial(states: Mapping[Hashable, int], distribution: object) -> dict[Hashable, float]:
+    chances = arrays.numeric("initial_state_distrib", distribution)
+    if chances.shape != (len(states),):
+        raise InputError(f"initial_state_distrib must have the shape ({len(states)},), not {chances.shape}")
+    if not ((chances >= 0).all() and abs(chances.sum() - 1) < arrays.MAX_ROUNDING):
+        raise InputError("initial_state_distrib must hold probabilities that sum to 1")
+    return {state: float(chances[k]) for state, k in states.items() if chances[k] > 0}
+
+
+def _pair_outcomes(
+    table: _Table, listed: Any, restarts: Mapping[Hashable, float], where: str
+) -> Iterator[tuple[Hashable, float, float]]:
+    """(next state, probability, reward) for each outcome of one pair that can happen."""
+    if not isinstance(listed, Sequence | np.ndarray):
+        listed = [listed]
+    for outcome in listed:
+        try:
+            probability, successor, reward, terminated = outcome
+            chance, paid = float(probability), float(reward)
+            targets = restarts if terminated else {successor: 1.0}
+        except (TypeError, ValueError, OverflowError):
+            form = "(probability, next state, reward, terminated)"
+            raise InputError(f"{where} must be a list of {form}, but has {shown(outcome)}") from None
+        if not targets.keys() <= table.states.keys():
+            raise InputError(f"{where} leads to {shown(successor)}, which is no state of the table")
+        if not 0 <= chance <= 1 + arrays.ROW_TOLERANCE:
+            raise InputError(f"{where} has the probability {chance}; it must lie in [0, 1]")
+        if chance > 0:
+            paid = table.reward(paid)
+            for target, share in targets.items():
+                yield target, chance * share, paid
+
+
+def _all_outcomes(tables: Sequence[_Table]) -> Outcomes:
+    """The outcomes of all phases, with states and actions numbered as in the first."""
     states, actions = tables[0].states, tables[0].actions
     shape = (len(tables), len(states), len(actions))
-    arrays.require_room(shape[0] * shape[1] * shape[2], 0)
-    rewards, allowed = np.zeros(shape), np.zeros(shape, bool)
-    entries = []
+    arrays.require_room(math.prod(shape), 0)
+    found = []
     for n, table in enumerate(tables):
-        initial = tables[(n + 1) % len(tables)].initial
-        restarts = [(z, initial[z]) for z in np.flatnonzero(initial)]
+        restarts = tables[(n + 1) % len(tables)].initial
         for state, row in table.rows.items():
-            for action, outcomes in row.items():
-                s, a, where = states[state], actions[action], arrays.numbered((n, state, action))
-                for probability, successor, reward in _outcomes(table, where, outcomes):
-                    allowed[n, s, a] = True
-                    rewards[n, s, a] = float(rewards[n, s, a]) + probability * reward
-                    targets = restarts if successor is None else [(successor, 1)]
-                    entries += [((n * shape[1] + s) * shape[2] + a, z, probability * share) for z, share in targets]
-    if not entries:
+            for action, listed in row.items():
+                pair = (n * len(states) + states[state]) * len(actions) + actions[action]
+                where = arrays.numbered((n, state, action))
+                for successor, probability, reward in _pair_outcomes(table, listed, restarts, where):
+                    found.append((pair, states[successor], probability, reward))
+    if not found:
         raise InputError("the table P has no transitions")
-    rewards[~allowed] = -np.inf
-    model, kept = _without_unreached(entries, rewards, int(np.argmax(tables[0].initial)))
-    labels = {"state": [state for state, keep in zip(states, kept, strict=True) if keep]}
-    if list(actions) != list(range(len(actions))):
-        labels["action"] = list(actions)
-    return model | {"labels": labels} | options
+    pairs, successors, probabilities, rewards = map(np.array, zip(*found, strict=True))
+    return Outcomes(pairs, successors, probabilities, rewards, shape)
 
 
-def _without_unreached(entries: Sequence[Any], rewards: Array, start: int) -> tuple[dict[str, Any], Array]:
-    """The model of (pair, next state, probability) entries on the states that play can reach, and those as bool[S]."""
-    shape = rewards.shape
-    pairs, successors, probabilities = map(np.array, zip(*entries, strict=True))
-    matrix = sparse.csr_array((probabilities, (pairs, successors)), shape=(rewards.size, shape[1]))
-    kept = np.asarray(reachable(matrix, shape, start).any(axis=0))
-    index = np.cumsum(kept) - 1
-    phase, state, action = np.array(np.unravel_index(pairs, shape))
-    # A state that is reached in other phases only may lead to a dropped one: send it to the start.
-    successors = np.where(kept[successors], successors, start)
-    small = (shape[0], int(kept.sum()), shape[2])
+def _reached(outcomes: Outcomes, start: int) -> Array:
+    """bool[S]: the states that play can reach in some phase."""
+    size = (math.prod(outcomes.shape), outcomes.shape[1])
+    matrix = sparse.csr_array((outcomes.probability, (outcomes.pair, outcomes.successor)), shape=size)
+    return np.asarray(graph.reachable(matrix, outcomes.shape, start).any(axis=0))
+
+
+def _restricted(outcomes: Outcomes, kept: Array, start: int) -> tuple[arrays.Transitions, Outcomes]:
+    """The transitions and rewards of the model on the states that are `kept`."""
+    number = np.cumsum(kept) - 1
+    shape = (outcomes.shape[0], int(kept.sum()), outcomes.shape[2])
+    phase, state, action = np.unravel_index(outcomes.pair, outcomes.shape)
     use = kept[state]
-    renumbered = np.ravel_multi_index((phase[use], index[state[use]], action[use]), small)
-    transitions = arrays.from_entries(renumbered, index[successors[use]], probabilities[use], small)
-    return {"transitions": transitions, "rewards": rewards[:, kept], "start": int(index[start])}, kept
+    pair = np.ravel_multi_index((phase[use], number[state[use]], action[use]), shape)
+    # A state that is reached in other phases only may lead to a dropped one: send it to the start.
+    successor = number[np.where(kept[outcomes.successor], outcomes.successor, start)[use]]
+    return payments.from_outcomes(pair, successor, outcomes.probability[use], outcomes.reward[use], shape)

@@ -1,6 +1,7 @@
 """Gymnasium's wrappers round a toy-text environment: each is honoured or refused, never dropped."""
 
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from ..inputs.checks import InputError
@@ -22,7 +23,8 @@ def _from_gymnasium(kind: type) -> bool:
 
 def unwrap(env: Any) -> Unwrapped:
     """The innermost environment, and what the wrappers round it do."""
-    inner, rewarding, limits = getattr(env, "unwrapped", env), [], []
+    inner = getattr(env, "unwrapped", env)
+    rewarding, limits = [], []
     while env is not inner:
         name = type(env).__name__
         if not _from_gymnasium(type(env)) or name not in (*_PASSIVE, *_RENDERING, *_REWARDING, "TimeLimit"):
@@ -35,26 +37,38 @@ def unwrap(env: Any) -> Unwrapped:
         if name == "TimeLimit":
             limits.append(env._max_episode_steps)
         env = env.env
-    stepping = [kind for kind in type(inner).__mro__ if "step" in vars(kind)]
-    if any(kind.__module__.startswith("gymnasium.envs.") for kind in stepping) and not _from_gymnasium(stepping[0]):
+    _require_true_to_table(inner)
+    return Unwrapped(inner, _reward_function(rewarding), min(limits, default=None))
+
+
+def _require_true_to_table(env: Any) -> None:
+    """Refuse a variant of one of Gymnasium's environments whose steps need not follow `P`."""
+    stepping = [kind for kind in type(env).__mro__ if "step" in vars(kind)]
+    built_on_theirs = any(kind.__module__.startswith("gymnasium.envs.") for kind in stepping)
+    if built_on_theirs and not _from_gymnasium(stepping[0]):
         raise InputError(
             f"{stepping[0].__name__} has a `step` of its own, which may change what the table `P` says; "
             "pass env.unwrapped.P to read the table alone"
         )
-    if getattr(inner, "fickle_passenger", False):
+    if getattr(env, "fickle_passenger", False):
         raise InputError("a fickle passenger changes the dynamics outside the table `P`")
 
+
+def _reward_function(wrappers: Sequence[Any]) -> Callable[[float], float]:
+    """What wrappers, the outermost first, make of a reward. It is refused if that is not always the same."""
     seen: dict[float, float] = {}
 
     def wrapped(reward: float) -> float:
-        for wrapper in reversed(rewarding):
+        for wrapper in reversed(wrappers):
             reward = float(wrapper.reward(reward))
         return reward
 
-    def reward(given: float) -> float:
-        value = wrapped(given)
-        if value == value and (value != wrapped(given) or value != seen.setdefault(given, value)):
-            raise InputError(f"the wrapper {type(rewarding[0]).__name__} does not always make the same of one reward")
+    def checked(reward: float) -> float:
+        value = wrapped(reward)
+        if math.isnan(value):  # the model names its place
+            return value
+        if value != wrapped(reward) or value != seen.setdefault(reward, value):
+            raise InputError(f"the wrapper {type(wrappers[0]).__name__} does not always make the same of one reward")
         return value
 
-    return Unwrapped(inner, reward, min(limits, default=None))
+    return checked

@@ -279,7 +279,7 @@ class PeriodicMDP:
         Parameters
         ----------
         transitions_at, rewards_at : callable
-            Given t, they return [S, A, S] and [S, A].
+            Given t, they return [S, A, S], and [S, A] or [S, A, S].
         period : int
             N.
         **options
@@ -307,8 +307,9 @@ class PeriodicMDP:
         Parameters
         ----------
         P : array-like [A, S, S], or list of A dense or sparse matrices [S, S]
-            MATLAB's [S, S, A] is recognised unless S = A.
+            MATLAB's [S, S, A] is recognised too.
         R : array-like [S, A] or [S], or a reward per transition in a form that P may have
+            The `P` and `R` that a pymdptoolbox solver keeps, two tuples by action, are taken as such.
         **options
             For the constructor.
 
@@ -332,7 +333,7 @@ class PeriodicMDP:
         states: ArrayLike,
         actions: ArrayLike,
         transitions: Matrix,
-        rewards: ArrayLike,
+        rewards: Matrix,
         phases: ArrayLike | None = None,
         **options: Any,
     ) -> "PeriodicMDP":
@@ -343,7 +344,9 @@ class PeriodicMDP:
         states, actions : int array-like [K]
             The pair of each row, counted from 0.
         transitions : array-like or sparse matrix [K, S]
-        rewards : array-like [K]
+            The chances of the next states, in each row.
+        rewards : array-like [K], or array-like or sparse matrix [K, S]
+            The reward of each row's pair, or of each of its transitions.
         phases : int array-like [K], optional
             The phase of each row. By default the model is stationary.
         **options

@@ -74,6 +74,25 @@ def test_the_environment_plays_the_model():
         env.step(-1)
 
 
+GAMBLE = {0: {0: [(0.25, 1, -10, True), (0.25, 2, 11, True), (0.5, 3, 3, False)]}, 3: {0: [(1, 0, 0, False)]}}
+
+
+def test_outcomes_keep_their_rewards_though_they_restart_alike():
+    mdp = fp.PeriodicMDP.from_gymnasium(GAMBLE)
+    assert mdp.outcomes().reward.tolist() == [-10, 11, 3, 0] and mdp.reward_range == (-10, 11)
+    for name in ("FrozenLake-v1", "FrozenLake8x8-v1"):
+        assert set(fp.PeriodicMDP.from_gymnasium(gymnasium.make(name)).outcomes().reward) == {0, 1}
+
+
+@pytest.mark.parametrize("noise", ["none", "bernoulli"])
+def test_the_environment_pays_what_its_transition_pays(noise):
+    env = fp.gym.PeriodicEnv(fp.PeriodicMDP.from_gymnasium(GAMBLE, noise=noise), observe_phase=False)
+    env.reset(seed=0)
+    states, rewards = np.array([env.step(0)[:2] for _ in range(6000)]).T
+    assert set(rewards) == ({-10, 11, 3, 0} if noise == "none" else {-10, 11})
+    assert rewards[states == 1].mean() == pytest.approx(3, abs=0.7)  # the pair's mean is 1.75
+
+
 def lake():
     return FrozenLakeEnv(desc=["SFG"], is_slippery=False)
 
@@ -143,7 +162,10 @@ def test_the_environment_keeps_to_the_mask():
     assert {(int(step[0][1]), *step[4]["action_mask"].tolist()) for step in steps} == {(1, 1, 0), (0, 1, 1)}
 
 
-@pytest.mark.parametrize("model", ["forest:period=2", chains.climb(), fp.models.garnet(5, 2, 3, branching=2)])
+MODELS = ["forest:period=2", chains.climb(), fp.models.garnet(5, 2, 3, 2), fp.PeriodicMDP.from_gymnasium(GAMBLE)]
+
+
+@pytest.mark.parametrize("model", MODELS)
 def test_the_id_and_the_spec_make_the_same_environment(model):
     made = gymnasium.make("fastpmdp.gym:fastpmdp/Periodic-v0", mdp=model, horizon=9, render_mode=None)
     for env in (made, fp.gym.PeriodicEnv(model, horizon=np.int64(9))):

@@ -48,7 +48,25 @@ def test_from_toolbox(form):
     paid = np.random.default_rng(0).normal(size=BY_ACTION.shape)
     mdp = fp.PeriodicMDP.from_toolbox(form(BY_ACTION), form(paid), start=2)
     np.testing.assert_allclose(mdp.rewards[0], (paid * BY_ACTION).sum(axis=2).T)
-    assert mdp.start == 2
+    assert mdp.start == 2 and np.array_equal(mdp.transition_rewards, paid.swapaxes(0, 1).ravel())
+
+
+def test_a_solvers_own_arrays_go_by_action():
+    assert fp.solve(fp.PeriodicMDP.from_toolbox(tuple(P), tuple(R.T))).gain == pytest.approx(1.8)
+    assert fp.PeriodicMDP.from_toolbox(BY_ACTION, list(ONE.rewards[0].T)).hash == ONE.hash
+    assert fp.PeriodicMDP.from_toolbox(BY_ACTION, list(ONE.rewards[0])).hash == ONE.hash
+    for transitions, rewards in ((P, tuple(R.T)), (list(P), list(R))):
+        with pytest.raises(fp.InputError, match="np.vstack.* np.column_stack"):
+            fp.PeriodicMDP.from_toolbox(transitions, rewards)
+
+
+def test_matlabs_layout_is_recognised_or_refused_when_s_equals_a():
+    paid = np.arange(8).reshape(P.shape)
+    matlab = fp.PeriodicMDP.from_toolbox(np.moveaxis(P, 0, 2), np.moveaxis(paid, 0, 2))
+    assert matlab.hash == fp.PeriodicMDP.from_toolbox(P, paid).hash
+    turns = np.array([np.roll(np.eye(3), a, axis=1) for a in range(3)])  # it sums to 1 along every axis
+    with pytest.raises(fp.InputError, match="both as"):
+        fp.PeriodicMDP.from_toolbox(np.asfortranarray(np.moveaxis(turns, 0, 2)), np.eye(3))
 
 
 def test_a_reward_on_an_impossible_transition_is_not_read():
@@ -63,6 +81,9 @@ def test_from_pairs(mdp, form):
     n, s, a = np.random.default_rng(0).permutation(np.argwhere(allowed)).T
     found = fp.PeriodicMDP.from_pairs(s, a, form(mdp.transitions[n, s, a]), mdp.rewards[n, s, a], phases=n)
     assert found.hash == fp.PeriodicMDP(mdp.transitions, mdp.rewards, allowed=allowed).hash
+    paid = np.random.default_rng(1).integers(-1, 2, mdp.transitions.shape)
+    found = fp.PeriodicMDP.from_pairs(s, a, form(mdp.transitions[n, s, a]), form(paid[n, s, a]), phases=n)
+    assert found.hash == fp.PeriodicMDP(mdp.transitions, paid, allowed=allowed).hash
 
 
 @pytest.mark.parametrize(
@@ -120,6 +141,25 @@ def test_only_masks_need_format_2(tmp_path):
     assert stored.hash == thin.hash and stored.labels == chains.climb().labels
 
 
+def test_a_stored_model_of_format_3_opens():
+    stored = fp.load_model(TESTS / "stored" / "format3" / "model.npz")
+    assert stored.outcomes().reward.tolist() == [-10, 11, 3, 2, 0] and stored.reward_range == (-10, 11)
+    np.testing.assert_allclose(stored.outcomes().probability, [0.3, 0.2, 0.5, 1, 1])
+    assert stored.allowed.tolist() == [[[True, True], [False, True]]]
+
+
+def test_a_stored_model_keeps_the_range_that_it_had():
+    stored = fp.load_model(TESTS / "stored" / "format1" / "small-rewards.npz")
+    assert stored.rewards.max() == 0.01 and stored.reward_range == (0, 1)
+
+
+def test_an_npz_may_have_rewards_by_transition(tmp_path):
+    paid = np.random.default_rng(0).normal(size=ONE.transitions.shape)
+    np.savez(tmp_path / "m.npz", transitions=ONE.transitions, rewards=paid, action_labels=list("abc"))
+    loaded = fp.load_model(tmp_path / "m.npz")
+    assert loaded.hash == fp.PeriodicMDP(ONE.transitions, paid).hash and loaded.names("action") == tuple("abc")
+
+
 def test_an_npz_may_have_a_mask(tmp_path):
     plain = chains.climb(0)
     np.savez(tmp_path / "m.npz", transitions=plain.transitions, rewards=plain.rewards, allowed=[[1, 1], [1, 0]])
@@ -150,7 +190,8 @@ def test_labels_are_never_echoed_whole(name):
 
 
 SAMPLES = [model_npz.as_arrays(mdp) for mdp in (chains.climb(), fp.models.garnet(3, 2, 2, branching=2))]
-NAMES = sorted({"allowed", "phase_labels", "format_version", *SAMPLES[0], *SAMPLES[1]})
+SAMPLES.append(model_npz.as_arrays(fp.load_model(TESTS / "stored" / "format3" / "model.npz")))
+NAMES = sorted({"allowed", "phase_labels", "format_version"}.union(*SAMPLES))
 DTYPES = arrays.scalar_dtypes() | arrays.unicode_string_dtypes() | arrays.byte_string_dtypes() | arrays.array_dtypes()
 
 

@@ -63,6 +63,12 @@ def test_minus_infinity_forbids_a_pair_only_where_it_can_be_paid():
     assert fp.PeriodicMDP(transitions, rewards).rewards.tolist() == [[[1, -np.inf, -np.inf], [3, -np.inf, 4]]]
 
 
+def test_functions_of_the_time_may_give_rewards_by_transition():
+    transitions, rewards = tables()
+    mdp = fp.PeriodicMDP.from_functions(lambda t: transitions[(t - 1) % 2], lambda t: rewards[(t - 1) % 2], 2)
+    assert mdp.hash == fp.PeriodicMDP(transitions, rewards).hash
+
+
 def test_a_reward_that_is_no_number_is_named():
     with pytest.raises(fp.InputError, match="state 1, action 0, next state 0 is nan"):
         fp.PeriodicMDP([[[[0, 1]], [[1, 0]]]], [[[[0, 1]], [[np.nan, 0]]]])
