@@ -5,7 +5,7 @@ instances, and then runs within each. Many runs are pooled in at most `BATCHES` 
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -13,7 +13,8 @@ from numpy.typing import ArrayLike
 from ..arrays import Array
 from ..inputs.checks import InputError
 from ..mdp import arrays
-from .intervals import student
+from ..simulation.tails import carried_by_one
+from .intervals import RISK, mean_and_error, student
 
 BATCHES = 200
 RESAMPLES = 1000
@@ -23,10 +24,24 @@ _ROUNDING = 1e-9
 
 @dataclass(frozen=True)
 class Fit:
-    """mean ≈ factor · x^exponent from x = `start` to `stop`, with a 95% interval (low, high) for the exponent.
+    """A power law, mean ≈ factor · x^exponent. What could not be computed is NaN.
 
-    What could not be computed is NaN, and `note` says why.
-    `curved` is true if the points leave the power law by more than their sampling error.
+    Attributes
+    ----------
+    exponent, factor : float
+        Those of the least-squares line through (ln x, ln mean).
+    low, high : float
+        A 95% interval for the exponent.
+    start, stop : float
+        The least and the largest x that were fitted.
+    points : int
+        How many were.
+    note : str
+        What was left out or could not be computed, and why.
+    curved : bool
+        The points leave the power law by more than their sampling error.
+    carried : bool
+        A few runs carry the mean at some point, so there is no interval.
     """
 
     exponent: float = math.nan
@@ -38,73 +53,135 @@ class Fit:
     points: int = 0
     note: str = ""
     curved: bool = False
+    carried: bool = False
 
     def __str__(self) -> str:
-        interval = "" if math.isnan(self.low) else f" [{self.low:.2f}, {self.high:.2f}]"
-        return "no fit" if math.isnan(self.exponent) else f"{self.exponent:.2f}{interval}"
+        if math.isnan(self.exponent):
+            return "no fit"
+        if math.isnan(self.low):
+            return f"{self.exponent:.2f}"
+        return f"{self.exponent:.2f} [{self.low:.2f}, {self.high:.2f}]"
 
 
-def _means(sums: Array, counts: Array, rng: np.random.Generator | None) -> Array:
-    """[resamples, points]: the mean over instances of the mean over runs. Without `rng`, of the sample itself."""
-    size, instances = RESAMPLES if rng else 1, len(sums)
+@dataclass(frozen=True)
+class Batches:
+    """The sums of some runs' values and the numbers of those runs, both [instance, batch, point]."""
 
-    def draw(n: int) -> Array:
-        if rng is None:
-            return np.ones((1, n))
-        picks = rng.integers(n, size=(size, n)) + n * np.arange(size)[:, None]
-        return np.bincount(picks.ravel(), minlength=size * n).reshape(size, n).astype(float)
+    sums: Array
+    counts: Array
 
-    total, weight = np.zeros((2, size, sums.shape[2]))
-    for i, times in enumerate(draw(instances).T):
-        live = counts[i].any(axis=1)
-        picks = draw(int(live.sum()))
-        runs = picks @ counts[i, live]
-        total += times[:, None] * (picks @ sums[i, live]) / np.maximum(runs, 1)
-        weight += times[:, None] * (runs > 0)
-    return np.where(weight > 0, total / np.maximum(weight, 1), np.nan)
+    @classmethod
+    def empty(cls, instances: int, runs: int, points: int) -> "Batches":
+        shape = (instances, min(runs, BATCHES), points)
+        return cls(np.zeros(shape), np.zeros(shape))
+
+    @classmethod
+    def side_by_side(cls, parts: list["Batches"]) -> "Batches":
+        """The points of all the parts."""
+        return cls(np.dstack([part.sums for part in parts]), np.dstack([part.counts for part in parts]))
+
+    def add(self, instance: int, runs: ArrayLike, values: Array) -> None:
+        """Add the values [run, point] of the runs with these numbers. NaN stands for a missing run."""
+        batch = np.asarray(runs) % self.sums.shape[1]
+        np.add.at(self.sums[instance], batch, np.nan_to_num(values))
+        np.add.at(self.counts[instance], batch, ~np.isnan(values))
+
+    def at(self, points: ArrayLike) -> "Batches":
+        return Batches(self.sums[..., np.asarray(points)], self.counts[..., np.asarray(points)])
+
+    def instance_means(self) -> Array:
+        """[instance, point]"""
+        return _ratio(self.sums.sum(axis=1), self.counts.sum(axis=1))
+
+    def is_carried(self) -> bool:
+        """Whether one batch, or one instance, carries the mean at some point."""
+        batch_means = _ratio(self.sums, self.counts).reshape(-1, self.sums.shape[2])
+        return any(carried_by_one(values) for values in [*batch_means.T, *self.instance_means().T])
+
+    def resampled_means(self, rng: np.random.Generator) -> Array:
+        """[resample, point]: the mean over drawn instances of the mean over drawn batches."""
+        instances = np.flatnonzero(self.counts.any(axis=(1, 2)))
+        total = np.zeros((RESAMPLES, self.sums.shape[2]))
+        weight = np.zeros(total.shape)
+        for instance, times_drawn in zip(instances, _draw(instances.size, rng).T, strict=True):
+            filled = self.counts[instance].any(axis=1)
+            drawn = _draw(int(filled.sum()), rng)
+            runs = drawn @ self.counts[instance, filled]
+            total += times_drawn[:, None] * (drawn @ self.sums[instance, filled]) / np.maximum(runs, 1)
+            weight += times_drawn[:, None] * (runs > 0)
+        return _ratio(total, weight)
+
+    def units(self) -> int:
+        """The fewest independent units at any point: instances or, if only one has runs, its batches."""
+        with_runs = self.counts.any(axis=(1, 2))
+        if with_runs.sum() > 1:
+            return int(self.counts.any(axis=1).sum(axis=0).min())
+        return int((self.counts > 0).sum(axis=(0, 1)).min())
 
 
-def fit_batches(x: Array, sums: Array, counts: Array) -> Fit:
-    """The fit from the sums of regret and the numbers of runs, both [instance, batch, point]."""
-    live = counts.any(axis=(1, 2))
-    sums, counts = sums[live], counts[live]
-    mean = _means(sums, counts, None)[0]
-    notes = []
-    for left_out, why in ((np.isnan(mean), "no runs"), (mean <= 0, "mean regret <= 0"), (x <= 0, "no logarithm")):
-        if left_out.any():
-            notes.append(f"left out for {why}: {', '.join(f'{value:g}' for value in x[left_out])}")
+def _ratio(sums: Array, counts: Array) -> Array:
+    return sums / np.where(counts > 0, counts, np.nan)
+
+
+def _draw(size: int, rng: np.random.Generator) -> Array:
+    """[resample, size]: how often each of `size` things is drawn, in so many draws with replacement."""
+    picks = rng.integers(size, size=(RESAMPLES, size)) + size * np.arange(RESAMPLES)[:, None]
+    return np.bincount(picks.ravel(), minlength=RESAMPLES * size).reshape(RESAMPLES, size).astype(float)
+
+
+def _noted(fit: Fit, note: str) -> Fit:
+    return replace(fit, note=f"{fit.note}; {note}" if fit.note else note)
+
+
+def _slope(logs: Array, y: Array) -> Array:
+    """The least-squares slope of y [..., point] on logs [point]."""
+    centred = logs - logs.mean()
+    return y @ centred / (centred @ centred)
+
+
+def fit_batches(x: Array, batches: Batches, carried: bool) -> Fit:
+    """The power law in x [point]. If some mean is `carried` by a few runs, it gets no interval."""
+    mean = mean_and_error(batches.instance_means())[0]
     kept = (mean > 0) & (x > 0)
+    fit = Fit(points=int(kept.sum()))
+    for why, left_out in {"no runs": np.isnan(mean), "mean regret <= 0": mean <= 0, "no logarithm": x <= 0}.items():
+        if left_out.any():
+            fit = _noted(fit, f"left out for {why}: {', '.join(f'{value:g}' for value in x[left_out])}")
     if np.unique(x[kept]).size < 2:
-        return Fit(points=int(kept.sum()), note="; ".join([*notes, "fewer than two points to fit"]))
-    logs, sums, counts = np.log(x[kept]), sums[..., kept], counts[..., kept]
-    slope_of = (logs - logs.mean()) / ((logs - logs.mean()) ** 2).sum()
-    exponent = float(np.log(mean[kept]) @ slope_of)
-    with np.errstate(over="ignore"):
-        factor = float(np.exp(np.log(mean[kept]).mean() - exponent * logs.mean()))
+        return _noted(fit, "fewer than two points to fit")
 
-    low, high, curved = math.nan, math.nan, False
-    units = int((counts.any(axis=1) if len(counts) > 1 else counts[0] > 0).sum(axis=0).min())
+    logs, observed = np.log(x[kept]), np.log(mean[kept])
+    exponent = float(_slope(logs, observed))
+    with np.errstate(over="ignore"):
+        factor = float(np.exp(observed.mean() - exponent * logs.mean()))
+    fit = replace(fit, exponent=exponent, factor=factor, start=float(x[kept].min()), stop=float(x[kept].max()))
+    if carried:
+        return _noted(replace(fit, carried=True), "no interval: a few runs carry a mean")
+    return _with_interval(fit, logs, observed, batches.at(kept))
+
+
+def _with_interval(fit: Fit, logs: Array, observed: Array, batches: Batches) -> Fit:
+    """The fit of `observed`, which is ln(mean) [point], with its interval and the test for a bend."""
+    units = batches.units()
     if units < 2:
-        notes.append(f"too few {'instances' if live.size > 1 else 'runs'} for an interval")
-    else:
-        means = _means(sums, counts, np.random.default_rng(0))
-        means = means[~np.isnan(means).any(axis=1)]
-        positive = (means > 0).all(axis=1)
-        lost = 1 - positive.mean() if positive.size else 1.0
-        if lost >= 0.025:  # such a resample could stand for any exponent, so both ends would be infinite
-            notes.append(f"no interval: {lost:.1%} of resamples have a mean <= 0, which has no logarithm")
-        else:
-            resampled = np.log(means[positive])
-            slopes, tail = resampled @ slope_of, (0.025 - lost) / (1 - lost)
-            # Percentiles are far too narrow for few runs, so the interval also covers Student's t on the same spread.
-            half = student(units) * float(_error(slopes, units))
-            low = min(exponent - half, float(np.quantile(slopes, tail, method="lower")))
-            high = max(exponent + half, float(np.quantile(slopes, 1 - tail, method="higher")))
-            curved = _is_curved(logs, np.log(mean[kept]), resampled, units)
-            if lost:
-                notes.append(f"{lost:.1%} of resamples have a mean <= 0, and count as any exponent")
-    span = (float(x[kept].min()), float(x[kept].max()))
-    return Fit(exponent, low, high, factor, *span, int(kept.sum()), "; ".join(notes), curved)
+        return _noted(fit, f"too few {'instances' if len(batches.sums) > 1 else 'runs'} for an interval")
+    means = batches.resampled_means(np.random.default_rng(0))
+    means = means[~np.isnan(means).any(axis=1)]
+    positive = (means > 0).all(axis=1)
+    lost = 1 - positive.mean() if positive.size else 1.0
+    if lost >= RISK / 2:  # such a resample could stand for any exponent, so both ends would be infinite
+        return _noted(fit, f"no interval: {lost:.1%} of resamples have a mean <= 0, which has no logarithm")
+    if lost:
+        fit = _noted(fit, f"{lost:.1%} of resamples have a mean <= 0, and count as any exponent")
+
+    resampled = np.log(means[positive])
+    slopes = _slope(logs, resampled)
+    tail = (RISK / 2 - lost) / (1 - lost)
+    # Percentiles are far too narrow for few runs, so the interval also covers Student's t on the same spread.
+    half = float(student(units) * _error(slopes, units))
+    low = min(fit.exponent - half, float(np.quantile(slopes, tail, method="lower")))
+    high = max(fit.exponent + half, float(np.quantile(slopes, 1 - tail, method="higher")))
+    return replace(fit, low=low, high=high, curved=_is_curved(logs, observed, resampled, units))
 
 
 def _error(resampled: Array, units: int) -> Array:
@@ -121,20 +198,15 @@ def _is_curved(logs: Array, observed: Array, resampled: Array, units: int) -> bo
     if np.unique(logs).size < 3:
         return False
     basis = np.linalg.qr(np.vander(logs - logs.mean(), 3, increasing=True))[0]
+    line, bend = basis[:, :2], basis[:, 2]
 
     def departures(y: Array) -> Array:
-        return np.column_stack([y - y @ basis[:, :2] @ basis[:, :2].T, y @ basis[:, 2]])
+        residuals = y - y @ line @ line.T
+        return np.column_stack([residuals, y @ bend])
 
     tests = 1 if logs.size == 3 else logs.size + 1  # three points can leave a line in one way only
     allowed = student(units, CURVED_RISK / tests) * _error(departures(resampled), units)
     return bool((np.abs(departures(observed[None])) > allowed + _ROUNDING).any())
-
-
-def add_runs(sums: Array, counts: Array, runs: ArrayLike, values: Array) -> None:
-    """Add values [run, point] to one instance's batches [batch, point]. NaN stands for a missing run."""
-    batch = np.asarray(runs) % len(sums)
-    np.add.at(sums, batch, np.nan_to_num(values))
-    np.add.at(counts, batch, ~np.isnan(values))
 
 
 def fit_exponent(x: ArrayLike, regret: ArrayLike) -> Fit:
@@ -143,12 +215,14 @@ def fit_exponent(x: ArrayLike, regret: ArrayLike) -> Fit:
     Parameters
     ----------
     x : array [point]
+        The sizes, such as periods or horizons.
     regret : array [run, point] or [instance, run, point]
         NaN stands for a missing run. A resample takes the same runs at every point.
 
     Returns
     -------
     Fit
+        It has no interval if one run carries the mean at some point.
 
     Examples
     --------
@@ -156,13 +230,15 @@ def fit_exponent(x: ArrayLike, regret: ArrayLike) -> Fit:
     >>> print(fit, fit.curved)
     0.50 [0.50, 0.50] False
     """
-    x, regret = arrays.numeric("x", x).astype(float), arrays.numeric("regret", regret).astype(float)
+    x = arrays.numeric("x", x).astype(float)
+    regret = arrays.numeric("regret", regret).astype(float)
     if x.ndim != 1 or regret.ndim not in (2, 3) or regret.shape[-1] != x.size or regret.size == 0:
         raise InputError(f"x must be [point] and regret [run, point] or [instance, run, point], not {regret.shape}")
     if not np.isfinite(x).all() or np.isinf(regret).any():
         raise InputError("x and regret must be finite")
-    regret = regret.reshape(-1, *regret.shape[-2:])
-    sums, counts = np.zeros((2, len(regret), min(regret.shape[1], BATCHES), x.size))
-    for i, values in enumerate(regret):
-        add_runs(sums[i], counts[i], np.arange(len(values)), values)
-    return fit_batches(x, sums, counts)
+    if regret.ndim == 2:
+        regret = regret[None]
+    batches = Batches.empty(*regret.shape)
+    for instance, values in enumerate(regret):
+        batches.add(instance, np.arange(len(values)), values)
+    return fit_batches(x, batches, batches.is_carried())

@@ -1,36 +1,58 @@
 """What `compare` ranks: the learners' final values on each problem, gathered from results or from a study."""
 
+import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
 from ..arrays import Array
 from ..inputs import checks, memory, specs
 from ..inputs.checks import InputError
+from ..simulation.found import missed_period, seeks_period
+from ..simulation.kinds import built_in_name
 from ..simulation.result import Result
+from ..simulation.tails import carried_by_one, has_rare_runs
 from . import labels as naming
+from .intervals import mean_and_error, mean_interval
 from .labels import Results
-from .study import Cell, Study, spelled, split, with_options
+from .study import LENGTHS, Cell, Study, spelled, split, with_options
 
 
 @dataclass(frozen=True)
 class Entry:
-    """A learner's final values [unit], NaN where missing, and the options that tuning chose for it."""
+    """One learner, with one choice of options, on one problem. Arrays are [unit], with NaN for a missing one."""
 
-    values: Array
-    uniform: bool
-    chosen: str = ""
+    learner: str
+    values: Array  # the measure at the horizon
+    losses: Array  # the same as a regret, which is lower for the better learner
+    gaps: Array  # gap regret at the horizon
+    options: Mapping[str, Any] = field(default_factory=dict)  # those that a study's grid sets
+    carried: bool = False  # a few runs carry the mean
+    rare_runs: bool = False  # and they may not be among these
+    missed_period: bool = False
+    chosen: str = ""  # the options, if tuning chose them
+    edges: tuple[str, ...] = ()  # the chosen options whose value is the least or the largest of its grid
+
+    @property
+    def name(self) -> str:
+        return built_in_name(self.learner)
 
 
 @dataclass
 class Problem:
-    """One model at one horizon. `columns` name it in a table of data, and `title` for a reader."""
+    """One model at one horizon. `columns` name it in a table of data, and `words` for a reader."""
 
     columns: dict[str, object]
-    title: str
+    words: list[str]
+    model: str = ""  # the same for problems that differ only in the horizon
     unit: str = "runs"
-    entries: dict[str, Entry] = field(default_factory=dict)
+    entries: dict[str, Entry] = field(default_factory=dict)  # by label
+
+    @property
+    def title(self) -> str:
+        return ", ".join(self.words)
 
     def values(self) -> Array:
         """[learner, unit]"""
@@ -39,99 +61,142 @@ class Problem:
         memory.require(64 * len(rows) * (units + len(rows)), f"a comparison of {len(rows):,} learners")
         return np.array([np.pad(row, (0, units - len(row)), constant_values=np.nan) for row in rows])
 
+    def uniform(self) -> str | None:
+        """The label of the learner `uniform`, if it is among the entries."""
+        return next((label for label, entry in self.entries.items() if entry.name == "uniform"), None)
+
+    def scale(self) -> float:
+        """Uniform's mean regret if it is clearly above 0, and else NaN: a ratio to anything less is noise."""
+        if (label := self.uniform()) is None:
+            return math.nan
+        mean, half = mean_interval(self.entries[label].losses)
+        return float(mean) if mean > np.nan_to_num(half) else math.nan
+
 
 def _steps(horizon: int) -> str:
+    """A horizon such as "T = 50,000" or "T = 1e9"."""
     digits = str(horizon)
-    return f"{digits[0]}e{len(digits) - 1}" if horizon >= 10**6 and not digits[1:].strip("0") else f"{horizon:,}"
+    if horizon >= 10**6 and not digits[1:].strip("0"):
+        return f"T = {digits[0]}e{len(digits) - 1}"
+    return f"T = {horizon:,}"
 
 
-def _is_uniform(spec: str) -> bool:
-    return spec.strip(": ").lower() == "uniform"
+def _losses(values: Array, measure: str, optimum: float | Array) -> Array:
+    return optimum - values if measure == "reward" else values
+
+
+def _model_names(groups: Mapping[str, list[Result]]) -> dict[str, str]:
+    """A user's name for each model, by its hash."""
+    names: dict[str, str] = {}
+    for name, group in groups.items():
+        model = group[0].model_hash
+        if any(result.model_hash != model for result in group):
+            raise InputError(f"the results under {checks.shown(name)} are from different models")
+        if model in names:
+            both = f"{checks.shown(names[model])} and {checks.shown(name)}"
+            raise InputError(f"the results under {both} are from the same model")
+        names[model] = name
+    return names
+
+
+def _place(result: Result) -> tuple[str, int]:
+    return result.model_hash, result.horizon
 
 
 def of_results(results: Results | Mapping[str, Results], measure: str, labels: Iterable[str] | None) -> list[Problem]:
+    """The problems of a list of results, or of such lists by the model's name."""
     names: dict[str, str] = {}
     if isinstance(results, Mapping):
         groups = {name: naming.listed(group, "compare") for name, group in results.items()}
-        for name, group in groups.items():
-            if len({result.model_hash for result in group}) > 1:
-                raise InputError(f"the results under {checks.shown(name)} are from different models")
-            if names.setdefault(group[0].model_hash, name) != name:
-                other = checks.shown(names[group[0].model_hash])
-                raise InputError(f"the results under {other} and {checks.shown(name)} are from the same model")
+        names = _model_names(groups)
         results = [result for group in groups.values() for result in group]
-    found = naming.listed(results, "compare")
-
-    def place(result: Result) -> tuple[str, int]:
-        return result.model_hash, result.horizon
+    results = naming.listed(results, "compare")
+    labels = naming.distinct(results, _place) if labels is None else naming.given(labels, results)
 
     problems: dict[tuple[str, int], Problem] = {}
-    for result, label in zip(
-        found, naming.distinct(found, place) if labels is None else naming.given(labels, found), strict=True
-    ):
-        if place(result) not in problems:
+    for result, label in zip(results, labels, strict=True):
+        settings = result.settings
+        if _place(result) not in problems:
             name = names.setdefault(result.model_hash, f"model {len(names) + 1}")
-            period, states, actions = (result.settings[fact] for fact in ("period", "states", "actions"))
-            title = f"{name} (N = {period}, S = {states}, A = {actions}), T = {_steps(result.horizon)}"
-            problems[place(result)] = Problem({"model": name, "period": period, "horizon": result.horizon}, title)
-        if label in (entries := problems[place(result)].entries):
+            columns = {"model": name, "period": settings["period"], "horizon": result.horizon}
+            sizes = [f"N = {settings['period']}", f"S = {settings['states']}", f"A = {settings['actions']}"]
+            unit = "instances" if len(settings.get("instances", ())) > 1 else "runs"
+            problems[_place(result)] = Problem(columns, [str(name), *sizes, _steps(result.horizon)], name, unit)
+        entries = problems[_place(result)].entries
+        if label in entries:
             raise InputError(f"two results on one model have the label {checks.shown(label)}")
-        entries[label] = Entry(getattr(result, measure)[:, -1], _is_uniform(result.learner))
+        values = result.units(measure)[:, -1]
+        entries[label] = Entry(
+            result.learner,
+            values,
+            _losses(values, measure, result.gain * result.horizon),
+            result.units("gap_regret")[:, -1],
+            carried=result.carried,
+            rare_runs=has_rare_runs(settings),
+            missed_period=bool(result.missed_period.any()),
+        )
     return list(problems.values())
 
 
-def _units(study: Study, cell: Cell, measure: str) -> tuple[Array, int]:
-    """A cell's final values by run or, with several instances, their means by instance; and the runs it lacks."""
+def _units(finals: Array) -> Array:
+    """[unit] from [instance, run]: the runs or, with several instances, their means."""
+    return finals[0] if len(finals) == 1 else mean_and_error(finals.T)[0]
+
+
+def _entry(study: Study, cell: Cell, measure: str) -> tuple[Entry, int]:
+    """A cell's entry, and the number of runs that it lacks."""
     finals = np.full((len(cell.settings), study.runs), np.nan)
-    for instance, row in enumerate(finals):
+    gaps = finals.copy()
+    missed = False
+    for instance, settings in enumerate(cell.settings):
         for _, runs, block in study.blocks(cell, instance):
-            row[runs] = block[measure][:, -1]
-    counts = (~np.isnan(finals)).sum(axis=1)
-    units = finals[0] if len(finals) == 1 else np.nansum(finals, axis=1) / np.where(counts > 0, counts, np.nan)
-    return units, finals.size - int(counts.sum())
-
-
-def of_study(study: Study, cells: Sequence[Cell], measure: str, tune: bool) -> tuple[list[Problem], list[str]]:
-    """The problems, and notes. Tuning chooses on the even units, and every learner is then reported on the odd ones."""
-    notes = []
-    tune = tune and len({(cell.learner, repr(split(cell.point)[1])) for cell in cells}) > len(
-        {c.learner for c in cells}
+            finals[instance, runs] = block[measure][:, -1]
+            gaps[instance, runs] = block["gap_regret"][:, -1]
+            if seeks_period(settings) and missed_period(block["periods"], settings).any():
+                missed = True
+    optima = np.array([[settings["gain"] * settings["horizon"]] for settings in cell.settings])
+    rare_runs = has_rare_runs(cell.settings[0])
+    entry = Entry(
+        cell.learner,
+        _units(finals),
+        _units(_losses(finals, measure, optima)),
+        _units(gaps),
+        options=split(cell.point)[1],
+        carried=rare_runs or carried_by_one(gaps.ravel()) or carried_by_one(_units(gaps)),
+        rare_runs=rare_runs,
+        missed_period=missed,
     )
-    if tune and any(len(cell.settings) == study.runs == 1 for cell in cells):
-        notes.append("Tuning needs two runs, one to choose on and one to report, so each option is listed.")
-        tune = False
+    return entry, int(np.isnan(finals).sum())
+
+
+def _problem(cell: Cell) -> Problem:
+    """The problem that a cell poses, as yet without entries."""
+    point = split(cell.point)[0]
+    facts = {name: cell.settings[0][name] for name in ("period", "horizon")}
+    others = {key: value for key, value in point.items() if key not in facts}
+    columns = {key: specs.spell(value) if isinstance(value, list | dict) else value for key, value in others.items()}
+    words = [spelled({key: value}) for key, value in others.items()]
+    words += [f"N = {facts['period']}", _steps(facts["horizon"])]
+    model = repr({key: value for key, value in point.items() if key not in LENGTHS})
+    return Problem(columns | facts, words, model, "instances" if len(cell.settings) > 1 else "runs")
+
+
+def of_study(study: Study, cells: Sequence[Cell], measure: str) -> tuple[list[Problem], int]:
+    """The problems, with an entry for each cell, and the number of runs that are missing."""
     problems: dict[str, Problem] = {}
-    least: dict[tuple[str, str], float] = {}
     missing = 0
     for cell in cells:
-        point, options = split(cell.point)
-        if (place := repr(point)) not in problems:
-            facts = {name: cell.settings[0][name] for name in ("period", "horizon")}
-            others = {
-                k: specs.spell(v) if isinstance(v, list | dict) else v for k, v in point.items() if k not in facts
-            }
-            title = ", ".join(filter(None, [spelled(others), f"N = {facts['period']}, T = {_steps(facts['horizon'])}"]))
-            problems[place] = Problem(others | facts, title, "instances" if len(cell.settings) > 1 else "runs")
-        values, lacking = _units(study, cell, measure)
+        place = repr(split(cell.point)[0])
+        if place not in problems:
+            problems[place] = _problem(cell)
+        entry, lacking = _entry(study, cell, measure)
+        problems[place].entries[with_options(entry.learner, entry.options)] = entry
         missing += lacking
-        label, chosen = with_options(cell.learner, options), ""
-        if tune:
-            trial, values = values[0::2], values[1::2]
-            label, chosen = cell.learner, with_options("", options)[1:]
-            if options and np.isnan(trial).all():
-                continue
-            loss = float(np.nanmean(trial)) * (-1 if measure == "reward" else 1) if options else 0.0
-            if loss >= least.get((place, label), np.inf):
-                continue
-            least[place, label] = loss
-        problems[place].entries[label] = Entry(values, _is_uniform(cell.learner), chosen)
-    for problem in problems.values():
-        problem.entries = {name: entry for name, entry in problem.entries.items() if not np.isnan(entry.values).all()}
-    if tune:
-        unit = " or ".join(sorted({problem.unit for problem in problems.values()}))
-        notes.append(
-            f"Options were chosen for each problem on the even-numbered {unit}, and all is reported on the others."
-        )
-    if missing:
-        notes.append(f"{missing:,} runs are missing. A learner that has none to report is left out.")
-    return [problem for problem in problems.values() if problem.entries], notes
+    return list(problems.values()), missing
+
+
+def with_runs(problems: Iterable[Problem]) -> list[Problem]:
+    """The problems without the entries that have no run, and without those that then have no entry."""
+    for problem in (problems := list(problems)):
+        problem.entries = {label: each for label, each in problem.entries.items() if not np.isnan(each.values).all()}
+    return [problem for problem in problems if problem.entries]

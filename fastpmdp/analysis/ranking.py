@@ -12,58 +12,54 @@ import numpy as np
 from scipy import special
 
 from ..arrays import Array
+from .intervals import RISK, mean_and_error, student
 
-RISK = 0.05  # of any false difference among all the pairs of one table
-_ROUNDING = 1e-12
-
-
-def mean_and_error(values: Array) -> tuple[Array, Array, Array]:
-    """For each row: the mean, its standard error, and the number of units. What is unknown is NaN."""
-    count = (~np.isnan(values)).sum(axis=1)
-    size = np.abs(np.nan_to_num(values)).max(axis=1) + np.finfo(float).tiny  # squares of huge rewards would overflow
-    mean = np.nansum(values, axis=1) / np.where(count > 0, count, np.nan)
-    scatter = np.nansum(((values - mean[:, None]) / size[:, None]) ** 2, axis=1)
-    return mean, size * np.sqrt(scatter / np.where(count > 1, count * (count - 1.0), np.nan)), count
-
-
-def half_width(error: Array, count: Array) -> Array:
-    return special.stdtrit(np.maximum(count - 1, 1), 0.975) * error
+_ROUNDING = 1e-12  # a difference below this share of the means is none
 
 
 def holm(p: Array) -> Array:
     """p-values adjusted by Holm's step-down method, which holds under any dependence between the tests."""
-    order, adjusted = np.argsort(p), np.empty_like(p)
+    order = np.argsort(p)
+    adjusted = np.empty_like(p)
     adjusted[order] = np.minimum(np.maximum.accumulate(p[order] * np.arange(p.size, 0, -1)), 1)
     return adjusted
 
 
 @dataclass(frozen=True)
 class Ranking:
-    """mean, half, count, rank [learner]. difference, margin, p, apart [learner, learner], for row minus column."""
+    """`half` and `margin` are the half-widths of 95% intervals, and `apart` marks differences beyond the noise."""
 
-    mean: Array
+    mean: Array  # [learner], as are the next three
     half: Array
     count: Array
     rank: Array
-    difference: Array
+    difference: Array  # [learner, learner], row minus column, as are the next three
     margin: Array
     p: Array
     apart: Array
 
 
-def rank(values: Array) -> Ranking:
-    """Rank rows that each have a unit, and test each pair by Student's t on the units that both have."""
-    mean, error, count = mean_and_error(values)
-    difference, errors, pairs = np.array([mean_and_error(row - values) for row in values]).swapaxes(0, 1)
-    real = np.abs(difference) > _ROUNDING * np.maximum.outer(np.abs(mean), np.abs(mean))
-    with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
-        p = np.where(real & (pairs > 1), 2 * special.stdtr(np.maximum(pairs - 1, 1), -np.abs(difference / errors)), 1.0)
+def rank(values: Array, carried: Array) -> Ranking:
+    """Rank rows that each have a unit, and test each pair by Student's t on the units that both have.
+
+    The chance of any false difference is `RISK`. A row whose mean is `carried` [learner] by a few runs is not tested.
+    """
+    mean, error, count = mean_and_error(values.T)
+    against_all = [mean_and_error((row - values).T) for row in values]
+    difference, errors, pairs = np.swapaxes(against_all, 0, 1)
+
+    tested = (pairs > 1) & ~np.logical_or.outer(carried, carried)
+    tested &= np.abs(difference) > _ROUNDING * np.maximum.outer(np.abs(mean), np.abs(mean))
+    p = np.ones(difference.shape)
+    with np.errstate(divide="ignore", over="ignore"):  # a difference that is the same in every unit has no error
+        p[tested] = 2 * special.stdtr(pairs[tested] - 1, -np.abs(difference[tested] / errors[tested]))
     upper = np.triu_indices(len(values), 1)
     p[upper] = p.T[upper] = holm(p[upper])
+
     # With missing units, the shared ones may order a pair otherwise than all of them do.
     apart = (p <= RISK) & (np.sign(difference) == np.sign(np.subtract.outer(mean, mean)))
     ranks = 1 + (mean[:, None] > mean).sum(axis=1)
-    return Ranking(mean, half_width(error, count), count, ranks, difference, half_width(errors, pairs), p, apart)
+    return Ranking(mean, student(count) * error, count, ranks, difference, student(pairs) * errors, p, apart)
 
 
 def scores(problems: Sequence[Array], yardsticks: Sequence[Array]) -> Array:
@@ -77,12 +73,17 @@ def scores(problems: Sequence[Array], yardsticks: Sequence[Array]) -> Array:
     ratios, moves = [], []
     for values, yardstick in zip(problems, yardsticks, strict=True):
         scale = np.nanmean(yardstick)
-        ratios.append(np.nanmean(values, axis=1) / scale)
-        move = (values - ratios[-1][:, None] * np.where(np.isnan(yardstick), scale, yardstick)) / scale
-        padded = np.pad(move, ((0, 0), (0, -move.shape[1] % units)), constant_values=np.nan)
-        pooled = padded.reshape(len(move), -1, units)
-        filled = (~np.isnan(pooled)).sum(axis=1)
-        moves.append(np.nansum(pooled, axis=1) / np.where(filled > 0, filled, np.nan))
+        ratio = np.nanmean(values, axis=1) / scale
+        move = (values - ratio[:, None] * np.where(np.isnan(yardstick), scale, yardstick)) / scale
+        ratios.append(ratio)
+        moves.append(_pooled(move, units))
     total = np.mean(moves, axis=0)
     total[np.isnan(total).all(axis=1), 0] = 0  # no unit is in every problem: a score, but no interval
     return np.mean(ratios, axis=0)[:, None] + total - np.nanmean(total, axis=1, keepdims=True)
+
+
+def _pooled(values: Array, units: int) -> Array:
+    """[learner, units]: the means of every `units`-th value."""
+    padded = np.pad(values, ((0, 0), (0, -values.shape[1] % units)), constant_values=np.nan)
+    groups = padded.reshape(len(values), -1, units)
+    return mean_and_error(groups.swapaxes(0, 1))[0]

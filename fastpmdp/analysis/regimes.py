@@ -10,10 +10,11 @@ from numpy.typing import ArrayLike
 
 from ..arrays import Array
 
-LINEAR = 0.9  # an exponent in T above this counts as still linear
-LOGARITHMIC = 0.35  # and one below this as past √T
+LOGARITHMIC = 0.35  # an exponent in T below this counts as past √T
 FIRST = 3  # before this step ln t < 1
 _WIDEST_GAP = 4  # the ratio of neighbouring checkpoints beyond which a peak between them could be far higher
+_DECADE_POINTS = 11
+_PAPERS_DELTA = 0.05
 
 
 def root(times: ArrayLike) -> Array:
@@ -25,13 +26,15 @@ def root(times: ArrayLike) -> Array:
 def delta_of(options: Mapping[str, object]) -> float:
     """The δ at which Theorem 1 is drawn for a learner with these options."""
     delta = options.get("delta")
-    return delta if isinstance(delta, float) and 0 < delta < 1 else 0.05
+    return delta if isinstance(delta, float) and 0 < delta < 1 else _PAPERS_DELTA
 
 
 def peak_index(times: Array, mean: Array) -> int | None:
     """The checkpoint at which the mean curve [c] has its peak, if there is any from step 3 on."""
     first = int(np.searchsorted(times, FIRST))
-    return first + int(np.argmax(mean[first:] / root(times[first:]))) if first < times.size else None
+    if first == times.size:
+        return None
+    return first + int(np.argmax(mean[first:] / root(times[first:])))
 
 
 def is_bracketed(times: Array, index: int) -> bool:
@@ -41,10 +44,11 @@ def is_bracketed(times: Array, index: int) -> bool:
 
 
 def last_decade(times: Array) -> Array:
-    """Indices of up to 11 checkpoints, evenly spread in ln t from T/10 to T, or of the last two."""
+    """Indices of up to `_DECADE_POINTS` checkpoints, evenly spread in ln t from T/10 to T, or of the last two."""
     first = max(0, min(int(np.searchsorted(times, times[-1] / 10)), times.size - 2))
-    marks = np.geomspace(times[first], times[-1], 11)
-    return first + np.unique(np.abs(np.log(times[first:, None] / marks)).argmin(axis=0))
+    marks = np.geomspace(times[first], times[-1], _DECADE_POINTS)
+    nearest = np.abs(np.log(times[first:, None] / marks)).argmin(axis=0)
+    return first + np.unique(nearest)
 
 
 def local_exponent(times: Array, mean: Array) -> Array:
@@ -52,10 +56,14 @@ def local_exponent(times: Array, mean: Array) -> Array:
 
     It is NaN where the mean is not positive.
     """
-    slopes, positive = np.full(times.size, np.nan), mean > 0
-    if positive.sum() > 1:
-        x, y = np.log(times[positive]), np.log(mean[positive])
-        before, after = (np.clip(x + side * np.log(10) / 2, x[0], x[-1]) for side in (-1, 1))
-        rise = np.interp(after, x, y) - np.interp(before, x, y)
-        slopes[positive] = np.divide(rise, after - before, out=np.full_like(rise, np.nan), where=after > before)
+    slopes = np.full(times.size, np.nan)
+    positive = mean > 0
+    if positive.sum() < 2:
+        return slopes
+    x, y = np.log(times[positive]), np.log(mean[positive])
+    half_decade = np.log(10) / 2
+    before = np.maximum(x - half_decade, x[0])
+    after = np.minimum(x + half_decade, x[-1])
+    rise = np.interp(after, x, y) - np.interp(before, x, y)
+    slopes[positive] = rise / np.where(after > before, after - before, np.nan)
     return slopes

@@ -7,9 +7,10 @@ import numpy as np
 
 from ..inputs import checks
 from ..inputs.checks import InputError
-from .fit import Fit, fit_batches
+from .fit import Batches, Fit, fit_batches
+from .flags import FLAGS
 from .study import LEARNER, Study, is_number
-from .summary import FLAGS, MEASURES, Summary
+from .summary import MEASURES, Summary
 
 COLUMNS = ("key", "measure", "exponent", "low", "high", "factor", "from", "to", "points", "note", "flags")
 
@@ -28,6 +29,7 @@ class Law:
 
     @property
     def fixed(self) -> dict[str, object]:
+        """The grid values that its cells share."""
         point = self.cells[0].cell.point
         return {key: value for key, value in point.items() if key != self.key or len(self.cells) == 1}
 
@@ -49,8 +51,12 @@ class Law:
 
 def numeric_keys(study: Study) -> list[str]:
     """The grid keys that have a size. `seed` only names models."""
-    keys = [key for key in study.keys if key != "seed"]
-    return [key for key in keys if len({c.point[key] for c in study.cells if is_number(c.point.get(key))}) > 1]
+    keys = []
+    for key in study.keys:
+        sizes = {cell.point[key] for cell in study.cells if is_number(cell.point.get(key))}
+        if len(sizes) > 1 and key != "seed":
+            keys.append(key)
+    return keys
 
 
 def checked_key(study: Study, key: str) -> str:
@@ -63,20 +69,23 @@ def along(key: str, summaries: Iterable[Summary], fitted: bool) -> list[Law]:
     """A law for each learner and each value of the other keys."""
     lines: dict[str, list[Summary]] = {}
     for summary in summaries:
-        if is_number((point := summary.cell.point).get(key)):
-            lines.setdefault(repr((summary.cell.learner, point | {key: None})), []).append(summary)
+        point = summary.cell.point
+        if is_number(point.get(key)):
+            line = repr((summary.cell.learner, point | {key: None}))
+            lines.setdefault(line, []).append(summary)
     found = []
     for cells in lines.values():
         if len(cells) > 1:
             cells.sort(key=lambda summary: summary.cell.point[key])
-            x = np.array([summary.cell.point[key] for summary in cells], float)
-            found.append(Law(key, cells, {name: _fit(x, cells, name) for name in MEASURES if fitted}))
+            fits = {measure: _fit(key, cells, measure) for measure in MEASURES} if fitted else {}
+            found.append(Law(key, cells, fits))
     return found
 
 
-def _fit(x: np.ndarray, cells: list[Summary], measure: str) -> Fit:
-    sums = np.stack([cell.sums[measure] for cell in cells], -1)
-    return fit_batches(x, sums, np.stack([cell.counts[measure] for cell in cells], -1))
+def _fit(key: str, cells: list[Summary], measure: str) -> Fit:
+    x = np.array([each.cell.point[key] for each in cells], float)
+    batches = Batches.side_by_side([each.batches[measure] for each in cells])
+    return fit_batches(x, batches, carried=any(each.carried[measure] for each in cells))
 
 
 def laws(study: Study, summaries: list[Summary], asked: Iterable[str] = ()) -> list[Law]:
@@ -84,6 +93,7 @@ def laws(study: Study, summaries: list[Summary], asked: Iterable[str] = ()) -> l
 
     A learner's option is something to tune, not a size of the problem, so it is fitted only if it is `asked` for.
     """
-    keys = numeric_keys(study)
-    found = [law for key in keys for law in along(key, summaries, key in asked or not key.startswith(LEARNER))]
+    found = []
+    for key in numeric_keys(study):
+        found += along(key, summaries, fitted=key in asked or not key.startswith(LEARNER))
     return found + [Law("T", [summary], summary.in_time) for summary in summaries]

@@ -67,15 +67,21 @@ def split(point: Point) -> tuple[dict[str, Any], dict[str, Any]]:
 
 def spelled(point: Point) -> str:
     """A point for a reader, such as "riverswim, period=4, horizon=1e+09"."""
-    short = {key: f"{value:g}" for key, value in point.items() if key in LENGTHS and float(f"{value:g}") == value}
-    words = {key: short.get(key) or specs.spell(value) for key, value in point.items()}
-    return ", ".join(word if key == "model" else f"{key}={word}" for key, word in words.items())
+    words = []
+    for key, value in point.items():
+        word = specs.spell(value)
+        if key in LENGTHS and float(f"{value:g}") == value:
+            word = f"{value:g}"
+        words.append(word if key == "model" else f"{key}={word}")
+    return ", ".join(words)
 
 
 def with_options(learner: str, options: Point) -> str:
     """A spec with more options."""
-    more = ",".join(f"{key}={specs.spell(value)}" for key, value in options.items())
-    return f"{learner}{',' if '=' in learner else ':'}{more}" if more else learner
+    if not options:
+        return learner
+    separator = "," if "=" in learner else ":"
+    return learner + separator + ",".join(f"{key}={specs.spell(value)}" for key, value in options.items())
 
 
 def is_number(value: object) -> bool:

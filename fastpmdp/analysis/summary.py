@@ -11,34 +11,25 @@ from ..exact.hitting import diameter
 from ..exact.theory import bound_factor, bound_growth
 from ..inputs.checks import InputError
 from ..io.model_files import load_model
+from ..simulation.found import missed_period, seeks_period
+from ..simulation.notes import LINEAR
 from ..simulation.result import CURVES
-from .fit import BATCHES, Fit, add_runs, fit_batches
-from .intervals import mean_interval, student
-from .regimes import LINEAR, LOGARITHMIC, delta_of, is_bracketed, last_decade, peak_index, root
+from ..simulation.tails import carried_by_one, has_rare_runs
+from .fit import Batches, Fit, fit_batches
+from .flags import FLAGS
+from .intervals import RunningInterval, mean_interval
+from .regimes import LOGARITHMIC, delta_of, is_bracketed, last_decade, peak_index, root
 from .study import Cell, Study
 from .tables import run_rows
 
 REGRETS = ("regret", "gap_regret")
 MEASURES = (*REGRETS, "peak")
-FLAGS = {
-    "vacuous": "some runs ended before any transition data was used",
-    "linear": "regret still grows about linearly",
-    "logarithmic": "regret has stopped growing like √T, so its exponent in a key is not Theorem 1's: read the peak's",
-    "rising": "the peak lies at the horizon, so the true one is later and higher",
-    "curved": "a power law does not fit within the sampling error, so the exponent is an average over the range",
-    "coarse": "checkpoints are too few in the last decade to see the regime, or near the peak to find it",
-    "unreachable": "optimistic learners may chase for ever a (phase, state) that cannot be reached, or not again; "
-    "ptucrl is the cure",
-    "nonpositive": "mean regret is 0 or less, which has no logarithm",
-    "capped": "the planner reached its cap",
-    "incomplete": "runs are missing",
-}
 _STATISTICS = ("mean", "low", "high", "q1", "median", "q3")
 COLUMNS = (
     *("instances", "runs", "missing"),
     *(f"{name}_{statistic}" for name in CURVES for statistic in _STATISTICS),
     *("episodes_mean", "vacuous_runs", "gain", "bias_span", "diameter", "bound", "flags"),
-    *("peak", "peak_low", "peak_high", "peak_time"),
+    *("peak", "peak_low", "peak_high", "peak_time", "wrong_period_runs"),
 )
 
 
@@ -50,120 +41,169 @@ class Theory:
         self.notes: list[str] = []
         self._known: dict[str, tuple[float, float]] = {}
 
-    def __call__(self, model_hash: str) -> tuple[float, float]:
-        if model_hash not in self._known:
-            self._known[model_hash] = (math.nan, math.nan)
-            if (path := self.study.store.model_path(model_hash)).exists():
-                try:
-                    d_aug = diameter(mdp := load_model(path))
-                    self._known[model_hash] = (d_aug, bound_factor(mdp, d_aug))
-                except InputError as error:
-                    self.notes.append(f"A diameter is left empty: {error}")
-        return self._known[model_hash]
+    def of(self, cell: Cell) -> tuple[float, float]:
+        """Both as means over the cell's instances. They are NaN if a diameter was not affordable."""
+        hashes = [settings["model_hash"] for settings in cell.settings]
+        for model_hash in hashes:
+            if model_hash not in self._known:
+                self._known[model_hash] = self._compute(model_hash)
+        d_aug, factor = np.mean([self._known[model_hash] for model_hash in hashes], axis=0).tolist()
+        return d_aug, factor
+
+    def _compute(self, model_hash: str) -> tuple[float, float]:
+        path = self.study.store.model_path(model_hash)
+        if not path.exists():
+            return math.nan, math.nan
+        try:
+            mdp = load_model(path)
+            d_aug = diameter(mdp)
+        except InputError as error:
+            self.notes.append(f"A diameter is left empty: {error}")
+            return math.nan, math.nan
+        return d_aug, bound_factor(mdp, d_aug)
 
 
 class Summary:
-    """Fill it by reading `rows`. Means give each model instance the same weight.
+    """Fill it by `read`, or by reading `rows`. Means give each model instance the same weight.
 
     With several instances, intervals are over the instances' means, and facts about the model are their mean.
     """
 
     def __init__(self, study: Study, cell: Cell, theory: Theory) -> None:
-        self.study, self.cell, self.theory = study, cell, theory
-        self.runs = self.vacuous = self.capped = self.episodes = 0
+        self.study = study
+        self.cell = cell
+        self.theory = theory
+        self.runs = 0
+        self.episodes = 0
+        self.vacuous = 0  # runs
+        self.wrong_period = 0  # runs
+        self.capped = 0  # plans
         self.times = np.empty(0, np.int64)
-        self.curve: dict[str, Array] = {}  # by measure: the mean at each checkpoint
-        self.half_width: dict[str, Array] = {}
-        self.statistics: dict[str, list[float]] = {}
-        self.in_time = dict.fromkeys(REGRETS, Fit(note="no runs"))
-        self.final = dict.fromkeys(MEASURES, (math.nan, math.nan))  # the mean and its half-width
         self.peak_time: int | None = None
-        self._bracketed = True
-        self._shape = (len(cell.settings), min(study.runs, BATCHES))
-        self.sums = {name: np.zeros(self._shape) for name in MEASURES}  # [instance, batch], for fits across cells
-        self.counts = {name: np.zeros(self._shape) for name in MEASURES}
+        self._peak_is_bracketed = True
+        # The rest are by measure.
+        self.curve: dict[str, Array] = {}  # the mean at each checkpoint
+        self.half_width: dict[str, Array] = {}
+        self.statistics = dict.fromkeys(CURVES, [math.nan] * len(_STATISTICS))
+        self.final = dict.fromkeys(MEASURES, (math.nan, math.nan))  # the mean and its half-width
+        self.carried = dict.fromkeys(MEASURES, False)
+        self.in_time = dict.fromkeys(REGRETS, Fit(note="no runs"))  # along the last decade of the curve
+        self.batches = {name: self._new_batches(1) for name in MEASURES}  # of the final values, for fits across cells
+
+    def _new_batches(self, points: int) -> Batches:
+        return Batches.empty(len(self.cell.settings), self.study.runs, points)
+
+    def read(self) -> "Summary":
+        for _ in self.rows():
+            pass
+        return self
 
     def rows(self) -> Iterator[tuple[object, ...]]:
         """The cell's rows of `runs.csv`."""
         naming = self.study.cell_values(self.cell)
-        finals: list[Array] = []
-        curves, sums, counts = [], np.empty(0), np.empty(0)
+        curves: dict[int, RunningInterval] = {}  # by instance, of [regret, checkpoint]
+        finals: dict[int, list[Array]] = {}  # by instance: blocks [run, curve]
+        late: dict[str, Batches] = {}  # by regret, over the last decade
         for instance in range(len(self.cell.settings)):
-            moments, final = _Moments(), []
             for times, runs, block in self.study.blocks(self.cell, instance):
+                decade = last_decade(times)
                 if not self.runs:
-                    self.times, window = times, last_decade(times)
-                    sums, counts = np.zeros((2, len(REGRETS), *self._shape, window.size))
-                for m, name in enumerate(REGRETS):
-                    add_runs(sums[m, instance], counts[m, instance], runs, block[name][:, window])
-                moments.add(np.stack([block[name] for name in REGRETS], axis=1))
-                final.append(np.column_stack([block[name][:, -1] for name in CURVES]))
-                self.runs += len(runs)
-                self.vacuous += int((block["informed"] == 0).sum())
-                self.capped += int(block["capped"].sum())
-                self.episodes += int(block["episodes"].sum())
+                    self.times = times
+                    late = {name: self._new_batches(decade.size) for name in REGRETS}
+                for name in REGRETS:
+                    late[name].add(instance, runs, block[name][:, decade])
+                regrets = np.stack([block[name] for name in REGRETS], axis=1)
+                if instance in curves:
+                    curves[instance].add(regrets)
+                else:
+                    curves[instance] = RunningInterval(regrets)
+                finals.setdefault(instance, []).append(np.column_stack([block[name][:, -1] for name in CURVES]))
+                self._count(block, instance)
                 yield from ((*naming, instance, *row) for row in run_rows(block, runs))
-            if final:
-                finals.append(np.concatenate(final))
-                curves.append(moments.interval())
-        if not self.runs:
-            return
-        several = len(self.cell.settings) > 1
-        interval = mean_interval(np.array([mean for mean, _ in curves])) if several else curves[0]
-        self.curve, self.half_width = (dict(zip(REGRETS, part, strict=True)) for part in interval)
-        mean, half = mean_interval(np.array([final.mean(axis=0) for final in finals]) if several else finals[0])
-        table = np.vstack([mean, mean - half, mean + half, np.percentile(np.concatenate(finals), [25, 50, 75], axis=0)])
+        if self.runs:
+            self._average_curves(list(curves.values()))
+            self._average_finals([np.concatenate(blocks) for blocks in finals.values()])
+            self._fit_in_time(late)
+            self._find_peak()
+
+    def _count(self, block: Array, instance: int) -> None:
+        settings = self.cell.settings[instance]
+        self.runs += len(block["episodes"])
+        self.episodes += int(block["episodes"].sum())
+        self.vacuous += int((block["informed"] == 0).sum())
+        self.capped += int(block["capped"].sum())
+        if seeks_period(settings):
+            self.wrong_period += int(missed_period(block["periods"], settings).sum())
+
+    def _average_curves(self, instances: list[RunningInterval]) -> None:
+        if len(self.cell.settings) == 1:
+            mean, half = instances[0].interval()
+        else:
+            mean, half = mean_interval(np.array([each.interval()[0] for each in instances]))
+        self.curve = dict(zip(REGRETS, mean, strict=True))
+        self.half_width = dict(zip(REGRETS, half, strict=True))
+
+    def _average_finals(self, instances: list[Array]) -> None:
+        """From the values at the horizon: [run, curve] for each instance."""
+        runs = np.concatenate(instances)
+        units = runs if len(self.cell.settings) == 1 else np.array([each.mean(axis=0) for each in instances])
+        mean, half = mean_interval(units)
+        quartiles = np.percentile(runs, [25, 50, 75], axis=0)
+        table = np.vstack([mean, mean - half, mean + half, quartiles])
         self.statistics = dict(zip(CURVES, table.T.tolist(), strict=True))
-        for m, name in enumerate(REGRETS):
+        gap = CURVES.index("gap_regret")
+        carried = has_rare_runs(self.cell.settings[0]) or carried_by_one(runs[:, gap]) or carried_by_one(units[:, gap])
+        for name in REGRETS:
             self.final[name] = (mean[CURVES.index(name)], half[CURVES.index(name)])
-            self.sums[name], self.counts[name] = sums[m, ..., -1].copy(), counts[m, ..., -1].copy()
-            self.in_time[name] = fit_batches(self.times[window].astype(float), sums[m], counts[m])
-        self._find_peak()
+            self.carried[name] = carried
+
+    def _fit_in_time(self, late: dict[str, Batches]) -> None:
+        times = self.times[last_decade(self.times)].astype(float)
+        for name in REGRETS:
+            self.in_time[name] = fit_batches(times, late[name], self.carried[name])
+            self.batches[name] = late[name].at([-1])
 
     def _find_peak(self) -> None:
         """Read the runs again at the time of the mean curve's peak.
 
         Resamples keep that time. At a maximum, a small error in the time makes no first-order error in the value.
         """
-        if (index := peak_index(self.times, self.curve["gap_regret"])) is None:
+        index = peak_index(self.times, self.curve["gap_regret"])
+        if index is None:
             return
         scale = float(root(self.times[index]))
         self.final["peak"] = (self.curve["gap_regret"][index] / scale, self.half_width["gap_regret"][index] / scale)
         if self.final["peak"][0] > 0:
-            self.peak_time, self._bracketed = int(self.times[index]), is_bracketed(self.times, index)
-        sums, counts = self.sums["peak"][..., None], self.counts["peak"][..., None]
+            self.peak_time = int(self.times[index])
+            self._peak_is_bracketed = is_bracketed(self.times, index)
         for instance in range(len(self.cell.settings)):
             for _, runs, block in self.study.blocks(self.cell, instance):
-                add_runs(sums[instance], counts[instance], runs, block["gap_regret"][:, [index]] / scale)
-
-    def read(self) -> "Summary":
-        """Fill it, for a caller that does not want the rows."""
-        for _ in self.rows():
-            pass
-        return self
+                self.batches["peak"].add(instance, runs, block["gap_regret"][:, [index]] / scale)
+        self.carried["peak"] = has_rare_runs(self.cell.settings[0]) or self.batches["peak"].is_carried()
 
     @property
     def missing(self) -> int:
         return self.study.runs * len(self.cell.settings) - self.runs
 
-    def _theory(self) -> Array:
-        return np.mean([self.theory(settings["model_hash"]) for settings in self.cell.settings], axis=0)
-
     def bound(self, times: ArrayLike) -> Array:
         """Theorem 1 at the learner's δ; NaN if the diameter was not affordable."""
-        return self._theory()[1] * bound_growth(times, delta_of(self.cell.settings[0]["options"]))
+        _, factor = self.theory.of(self.cell)
+        return factor * bound_growth(times, delta_of(self.cell.settings[0]["options"]))
 
     def flags(self, measure: str | None = None) -> list[str]:
         """All that can mislead about this cell, or what can about one measure."""
-        at_horizon, at_peak = measure != "peak", measure in (None, "peak")
-        in_time = self.in_time["gap_regret"].exponent
+        at_horizon = measure != "peak"
+        at_peak = measure in (None, "peak")
+        exponent = self.in_time["gap_regret"].exponent
         sparse = self.runs > 0 and (self.times >= self.times[-1] / 10).sum() < 2
         raised = {
+            "carried": self.carried[measure] if measure else any(self.carried.values()),
+            "wrong_period": self.wrong_period > 0,
             "vacuous": self.vacuous > 0,
-            "linear": in_time > LINEAR,
-            "logarithmic": at_horizon and in_time < LOGARITHMIC,
+            "linear": exponent > LINEAR,
+            "logarithmic": at_horizon and exponent < LOGARITHMIC,
             "rising": at_peak and self.peak_time == self.cell.settings[0]["horizon"],
-            "coarse": (at_horizon and sparse) or (at_peak and not self._bracketed),
+            "coarse": (at_horizon and sparse) or (at_peak and not self._peak_is_bracketed),
             "unreachable": any(settings["unreachable"] or settings["transient"] for settings in self.cell.settings),
             "nonpositive": self.final[measure or "regret"][0] <= 0,
             "capped": self.capped > 0,
@@ -174,32 +214,25 @@ class Summary:
     def values(self) -> list[object]:
         """The cell's row of `summary.csv`: what names it, and its `COLUMNS`."""
         settings = self.cell.settings
-        statistics = [x for name in CURVES for x in self.statistics.get(name, [math.nan] * len(_STATISTICS))]
-        facts = [float(np.mean([each[name] for each in settings])) for name in ("gain", "bias_span")]
-        theory = [float(self._theory()[0]), float(self.bound(settings[0]["horizon"]))]
-        counts = [self.episodes / self.runs if self.runs else math.nan, self.vacuous]
         peak, half = map(float, self.final["peak"])
-        last = [" ".join(self.flags()), peak, peak - half, peak + half, self.peak_time]
-        naming = self.study.cell_values(self.cell)
-        return [*naming, len(settings), self.runs, self.missing, *statistics, *counts, *facts, *theory, *last]
-
-
-class _Moments:
-    """The mean and interval of curves that arrive in blocks, from deviations about the first curve."""
-
-    def __init__(self) -> None:
-        self.count = 0
-
-    def add(self, curves: Array) -> None:
-        if not self.count:
-            self.base, self.unit = curves[0].copy(), np.abs(curves).max() or 1.0
-            self.first, self.second = np.zeros((2, *self.base.shape))
-        deviations = (curves - self.base) / self.unit
-        self.count += len(curves)
-        self.first += deviations.sum(axis=0)
-        self.second += (deviations**2).sum(axis=0)
-
-    def interval(self) -> tuple[Array, Array]:
-        n = self.count
-        scatter = np.maximum(self.second - self.first**2 / n, 0)
-        return self.base + self.unit * self.first / n, student(n) * self.unit * np.sqrt(scatter / n / max(1, n - 1))
+        row: dict[str, object] = {
+            "instances": len(settings),
+            "runs": self.runs,
+            "missing": self.missing,
+            "episodes_mean": self.episodes / self.runs if self.runs else math.nan,
+            "vacuous_runs": self.vacuous,
+            "gain": float(np.mean([each["gain"] for each in settings])),
+            "bias_span": float(np.mean([each["bias_span"] for each in settings])),
+            "diameter": self.theory.of(self.cell)[0],
+            "bound": float(self.bound(settings[0]["horizon"])),
+            "flags": " ".join(self.flags()),
+            "peak": peak,
+            "peak_low": peak - half,
+            "peak_high": peak + half,
+            "peak_time": self.peak_time,
+            "wrong_period_runs": self.wrong_period,
+        }
+        for name in CURVES:
+            for statistic, value in zip(_STATISTICS, self.statistics[name], strict=True):
+                row[f"{name}_{statistic}"] = value
+        return [*self.study.cell_values(self.cell), *(row[column] for column in COLUMNS)]

@@ -1,9 +1,11 @@
 """Figures. Each function draws on `ax`, or on new axes, and returns them."""
 
 from .canvas import escape, frame, panels, save, subplots
-from .results import band, policy, regret, reward
 from .estimates import evidence
+from .lines import band
 from .looks import GUIDE, styles
+from .policies import policy
+from .results import regret, reward
 from .studies import curves, regimes, scaling
 from .traces import trace
 

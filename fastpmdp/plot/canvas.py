@@ -1,6 +1,7 @@
 """Figures of the right size, their axes and legends, and files that a publisher accepts."""
 
 import contextlib
+import math
 import re
 import textwrap
 import warnings
@@ -9,6 +10,7 @@ from pathlib import Path
 from typing import Any, cast
 
 import matplotlib as mpl
+import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.legend import Legend
@@ -21,9 +23,19 @@ from ..inputs.checks import InputError, PathLike
 from ..io.files import atomic
 
 WIDTHS = {"column": 3.3, "page": 6.9}  # inches: one column of a two-column paper, and both
+_PANEL = (4.8, 3.6)  # inches, for one of several panels
+_ALONE = (6.0, 4.2)
+_INCH = 72  # points
 _PAPER_POINTS = 8
-_FORMATS = ("png", "pdf", "svg")
 _LETTER = 0.56  # the mean width of a letter, as a share of the font's size
+_LINE = 1.4  # the height of a line of a legend, likewise
+_HANDLE = 7  # the letters that a legend's sample of a line takes up
+_NARROWEST = 12  # letters in a line of wrapped text
+_MOST_LINES = 8  # of a label
+
+# Without the date, the same figure gives the same file.
+_UNDATED = {"png": {}, "pdf": {"CreationDate": None}, "svg": {"Date": None}}
+_SAVING: Any = {"pdf.fonttype": 42, "ps.fonttype": 42, "svg.hashsalt": "fastpmdp"}  # journals refuse fonts of Type 3
 _GLYPH = re.compile(r"Glyph \d+ .*missing from|Matplotlib currently does not support")
 _BOXES = "The font lacks some characters of a label, which are drawn as boxes. Name one that has them in font.family."
 
@@ -49,32 +61,38 @@ def glyph_notes() -> Iterator[list[str]]:
 
 @contextlib.contextmanager
 def _publishable() -> Iterator[None]:
-    with mpl.rc_context({"pdf.fonttype": 42, "ps.fonttype": 42}), glyph_notes() as notes:  # journals refuse Type 3
+    with mpl.rc_context(_SAVING), glyph_notes() as notes:
         yield
     for note in notes:
         warnings.warn(note, MissingGlyphs, stacklevel=4)
 
 
-class _Figure(Figure):
-    """A figure of ours. It embeds proper fonts however it is saved, and grows to make room for its legends."""
+class PaperFigure(Figure):
+    """A figure that embeds proper fonts however it is saved, and grows to make room for its legends.
 
-    def __init__(self, *arguments: Any, **options: Any) -> None:
+    A style sheet could not do that: Matplotlib reads the kind of font when it saves, long after we have returned.
+    """
+
+    def __init__(self, *arguments: Any, grows: bool = True, **options: Any) -> None:
         super().__init__(*arguments, **options)
-        self._legends: dict[int, float] = {}
+        self._grows = grows
+        self._legends: dict[int, float] = {}  # the inches that were added under each row of axes
 
     def savefig(self, *arguments: Any, **options: Any) -> None:
         with _publishable():
             super().savefig(*arguments, **options)
 
     def make_room(self, ax: Axes, inches: float) -> None:
-        row = place.rowspan.stop if (place := ax.get_subplotspec()) else 0
-        if (more := inches - self._legends.get(row, 0)) > 0:
+        place = ax.get_subplotspec()
+        row = place.rowspan.stop if place else 0
+        more = inches - self._legends.get(row, 0)
+        if self._grows and more > 0:
             self._legends[row] = inches
             self.set_figheight(self.get_figheight() + more)
 
 
 class _PaperAxes(Axes):
-    """Axes whose text has the size of a caption, with no change to Matplotlib's global settings."""
+    """Axes whose text has the size of a caption, also what a user adds later, with no change to global settings."""
 
     def __init__(self, *arguments: Any, **options: Any) -> None:
         super().__init__(*arguments, **options)
@@ -94,7 +112,8 @@ class _PaperAxes(Axes):
 
 def escape(text: object) -> str:
     """Text that Matplotlib shows as it is: not as mathematics, and not hidden from a legend."""
-    text = "\n".join(one_line(line, 200) for line in str(text).split("\n")[:8]).replace("$", r"\$")
+    lines = str(text).split("\n")[:_MOST_LINES]
+    text = "\n".join(one_line(line, 200) for line in lines).replace("$", r"\$")
     return f" {text}" if text.startswith("_") else text
 
 
@@ -107,12 +126,15 @@ def letters(ax: Axes, size: float) -> float:
     """About how many letters of this size fit across the axes' share of the figure."""
     place = ax.get_subplotspec()
     share = len(place.colspan) / place.get_gridspec().ncols if place else ax.get_position().width
-    return (72 * share * ax.figure.bbox.width / ax.figure.dpi - 4 * size) / (_LETTER * size)
+    inches = share * ax.figure.bbox.width / ax.figure.dpi
+    margin = 4 * size
+    return (_INCH * inches - margin) / (_LETTER * size)
 
 
 def wrapped(text: str, width: float) -> str:
     """Escaped text, broken into lines."""
-    if len(text) <= (width := max(int(width), 12)):
+    width = max(int(width), _NARROWEST)
+    if len(text) <= width:
         return text
     lines = "\n".join(textwrap.wrap(text, width, break_on_hyphens=False))
     return lines.replace("\\\n$", "\n\\$")
@@ -120,41 +142,96 @@ def wrapped(text: str, width: float) -> str:
 
 def legend(ax: Axes, where: str | bool = "below", title: str | None = None) -> None:
     """Put the legend "below" the axes, where it covers nothing, at one of Matplotlib's places, or nowhere."""
+    if where is False or not ax.get_legend_handles_labels()[0]:
+        return
+    if where is True or checks.choice("legend", where, ("below", *Legend.codes)) == "below":
+        inches = legend_below(ax, title)
+        if isinstance(ax.figure, PaperFigure):
+            ax.figure.make_room(ax, inches)
+    else:
+        size = points(ax) - 1
+        ax.legend(loc=cast(Any, where), frameon=False, fontsize=size, title=title, title_fontsize=size)
+
+
+def legend_below(ax: Axes, title: str | None, across: int = 1) -> float:
+    """Put the legend under the axes' label, in as many columns as fit. Return its height in inches.
+
+    It may be as wide as `across` such axes, of which these are the first.
+    """
     handles, labels = ax.get_legend_handles_labels()
-    if where is False or not handles:
-        return
     size = points(ax) - 1
-    options: dict[str, Any] = {"frameon": False, "fontsize": size, "title": title, "title_fontsize": size}
-    if where is not True and checks.choice("legend", where, ("below", *Legend.codes)) != "below":
-        ax.legend(loc=cast(Any, where), **options)
-        return
-    room, handle = letters(ax, size), 7
-    labels = [wrapped(label, room - handle) for label in labels]
+    room = across * letters(ax, size)
+    labels = [wrapped(label, room - _HANDLE) for label in labels]
     longest = max(len(line) for label in labels for line in label.split("\n"))
-    columns = max(1, min(len(labels), int(room / (longest + handle))))
-    under = ax.transAxes + ScaledTranslation(0, -3.3 * points(ax) / 72 - 0.04, ax.figure.dpi_scale_trans)
-    options |= {"bbox_to_anchor": (0.5, 0), "bbox_transform": under, "borderaxespad": 0, "borderpad": 0.1}
-    ax.legend(handles, labels, loc="upper center", ncols=columns, columnspacing=1, labelspacing=0.3, **options)
-    if isinstance(ax.figure, _Figure):
-        lines = -(-sum(label.count("\n") + 1 for label in labels) // columns) + bool(title)
-        ax.figure.make_room(ax, 1.4 * size * lines / 72)
+    columns = max(1, min(len(labels), int(room / (longest + _HANDLE))))
+    ticks_and_label = 3.3 * points(ax) / _INCH + 0.04
+    under = ax.transAxes + ScaledTranslation(0, -ticks_and_label, ax.figure.dpi_scale_trans)
+    ax.legend(
+        handles,
+        labels,
+        title=title,
+        fontsize=size,
+        title_fontsize=size,
+        frameon=False,
+        ncols=columns,
+        loc="upper center" if across == 1 else "upper left",
+        bbox_to_anchor=(0.5 if across == 1 else 0, 0),
+        bbox_transform=under,
+        borderaxespad=0,
+        borderpad=0.1,
+        columnspacing=1,
+        labelspacing=0.3,
+    )
+    heights = np.array([label.count("\n") + 1 for label in labels])
+    lines = max(column.sum() for column in np.array_split(heights, columns))  # as Matplotlib fills its columns
+    if title:
+        lines += 1
+    return float(_LINE * size * lines / _INCH)
 
 
 def frame(ax: Axes, xlabel: str, ylabel: str, log: bool | str = False) -> Axes:
-    """Label the axes and set their scales. `log` is False, True for both, "x" or "y"."""
-    axes = ("xy" if log else "") if isinstance(log, bool) else checks.choice("log", log, ("x", "y", "xy"))
-    ax.set(xlabel=xlabel, ylabel=ylabel, **{f"{axis}scale": "log" for axis in axes})
+    """Label the axes, set their scales and give them the look of our figures.
+
+    Parameters
+    ----------
+    ax : Axes
+        They are changed, and returned.
+    xlabel, ylabel : str
+        The labels.
+    log : bool or {"x", "y", "xy"}, default False
+        True for two log axes, or the names of those that are to be.
+    """
+    if isinstance(log, bool):
+        log = "xy" if log else ""
+    else:
+        checks.choice("log", log, ("x", "y", "xy"))
+    if "x" in log:
+        ax.set_xscale("log")
+    if "y" in log:
+        ax.set_yscale("log")
+    ax.set_xlabel(xlabel)
+    ax.set_ylabel(ylabel)
     ax.spines[["top", "right"]].set_visible(False)
     ax.grid(alpha=0.25, linewidth=0.5)
     return ax
 
 
 def panels(count: int, columns: int = 3, **options: Any) -> tuple[Figure, list[Axes]]:
-    """A figure that needs no screen, with `count` axes. `options` are those of `Figure.subplots`."""
+    """A figure that needs no screen, and a list of its axes.
+
+    Parameters
+    ----------
+    count : int
+        The number of axes.
+    columns : int, default 3
+        The most in a row.
+    **options
+        Those of `Figure.subplots`, such as `sharey`.
+    """
     columns = min(count, columns)
-    rows = -(-count // columns)
-    size = (6.0, 4.2) if count == 1 else (4.8 * columns, 3.6 * rows)
-    figure = _Figure(figsize=size, layout="constrained")
+    rows = math.ceil(count / columns)
+    size = _ALONE if count == 1 else (_PANEL[0] * columns, _PANEL[1] * rows)
+    figure = PaperFigure(figsize=size, layout="constrained")
     axes = list(figure.subplots(rows, columns, squeeze=False, **options).flat)
     for spare in axes[count:]:
         spare.remove()
@@ -164,7 +241,7 @@ def panels(count: int, columns: int = 3, **options: Any) -> tuple[Figure, list[A
 def new_axes() -> Axes:
     from matplotlib import pyplot  # it picks a backend, which the command line never needs
 
-    return pyplot.figure(FigureClass=_Figure, layout="constrained").subplots()
+    return pyplot.figure(FigureClass=PaperFigure, layout="constrained").subplots()
 
 
 def subplots(
@@ -174,16 +251,19 @@ def subplots(
 
     Parameters
     ----------
-    rows, columns : int
-    width : "column" (3.3 inches), "page" (6.9 inches), or inches
-    height : inches, optional
-        By default it follows the width, and grows to hold the legends.
+    rows, columns : int, default 1
+        The number of axes down and across.
+    width : {"column", "page"} or float, default "column"
+        A column is 3.3 inches wide, and a page 6.9. A number is in inches.
+    height : float, optional
+        In inches. By default it follows the width, and grows to hold the legends.
     **options
         Those of `Figure.subplots`, such as `sharey`.
 
     Returns
     -------
-    The figure, and its axes or an array of them.
+    figure : Figure
+    axes : Axes, or an array of them
 
     Examples
     --------
@@ -193,15 +273,17 @@ def subplots(
     """
     from matplotlib import pyplot
 
-    rows, columns = checks.whole("rows", rows, 1, 50), checks.whole("columns", columns, 1, 50)
-    inches = WIDTHS[checks.choice("width", width, WIDTHS)] if isinstance(width, str) else width
-    inches = checks.real("width in inches", inches, 1, 100)
-    tall = (
-        rows * (0.4 + min(0.55 * inches / columns, 2.4)) if height is None else checks.real("height", height, 0.5, 100)
-    )
-    figure = cast(_Figure, pyplot.figure(FigureClass=_Figure, figsize=(inches, tall), layout="constrained"))
-    if height is not None:
-        figure._legends = dict.fromkeys(range(rows + 1), float("inf"))
+    rows = checks.whole("rows", rows, 1, 50)
+    columns = checks.whole("columns", columns, 1, 50)
+    if isinstance(width, str):
+        width = WIDTHS[checks.choice("width", width, WIDTHS)]
+    width = checks.real("width in inches", width, 1, 100)
+    grows = height is None
+    if height is None:
+        height = rows * (0.4 + min(0.55 * width / columns, 2.4))  # the labels, and axes that are wider than tall
+    else:
+        height = checks.real("height", height, 0.5, 100)
+    figure = pyplot.figure(FigureClass=PaperFigure, figsize=(width, height), layout="constrained", grows=grows)
     options["subplot_kw"] = {"axes_class": _PaperAxes} | options.get("subplot_kw", {})
     return figure, figure.subplots(rows, columns, **options)
 
@@ -211,7 +293,8 @@ def save(figure: Figure | Axes, stem: PathLike, dpi: float | None = None) -> Non
 
     Parameters
     ----------
-    figure : any figure, or one of its axes
+    figure : Figure or Axes
+        Any figure, or one of its axes.
     stem : path
         If it ends in .pdf, .png or .svg, that file is written. Otherwise stem.png and stem.pdf are.
     dpi : float, optional
@@ -225,16 +308,15 @@ def save(figure: Figure | Axes, stem: PathLike, dpi: float | None = None) -> Non
     if not isinstance(whole, Figure):
         raise InputError(f"save needs a figure or its axes, and then a path, not {checks.shown(figure)}")
     path = Path(stem)
-    named = path.suffix[1:].lower() in _FORMATS
-    dpi = (300 if whole.get_figwidth() < 7 else 150) if dpi is None else checks.real("dpi", dpi, 10, 2400)
-    layout = whole.get_layout_engine()
-    try:
-        with _publishable():
-            for target in [path] if named else [path.with_name(f"{path.name}.{kind}") for kind in ("png", "pdf")]:
-                with atomic(target) as file:
-                    whole.savefig(file, format=target.suffix[1:].lower(), dpi=dpi)
-                if layout:
-                    whole.set_layout_engine("none")  # the first drawing has fixed the layout
-    finally:
-        if layout:
-            whole.set_layout_engine(layout)
+    if path.suffix[1:].lower() in _UNDATED:
+        targets = [path]
+    else:
+        targets = [path.with_name(f"{path.name}.{kind}") for kind in ("png", "pdf")]
+    if dpi is None:
+        dpi = 300 if whole.get_figwidth() <= WIDTHS["page"] else 150
+    dpi = checks.real("dpi", dpi, 10, 2400)
+    with _publishable():
+        for target in targets:
+            kind = target.suffix[1:].lower()
+            with atomic(target) as file:
+                whole.savefig(file, format=kind, dpi=dpi, metadata=_UNDATED[kind])

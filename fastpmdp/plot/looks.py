@@ -4,10 +4,11 @@ import itertools
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
+import matplotlib as mpl
+import numpy as np
 from matplotlib.colors import is_color_like
 from matplotlib.typing import ColorType
 
-from .. import learners
 from ..inputs import checks
 from ..inputs.checks import InputError
 
@@ -17,24 +18,48 @@ Colours = Mapping[str, ColorType] | Sequence[ColorType] | None
 
 BLUE, VERMILION, GREEN, GREY = "#0072B2", "#D55E00", "#009E73", "0.65"  # for lines that are not learners
 
-# In the order of the registry. The first are Okabe and Ito's and Tol's colours for colour-blind readers. No thirty
-# colours can be told apart by everyone, so the line style differs too.
-_BUILT_IN = (
-    *("#0072B2", "#D55E00", "#332288", "#CC6677", "#117733", "#E69F00", "#AA4499", "#999933"),
-    *("#44AA99", "#882255", "#56B4E9", "#CC79A7", "#000000", "#888888", "#6699CC", "#B2182B"),
-    *("#5D3A9B", "#8C6D31", "#1B9E3E", "#F0599C", "#225555", "#C9B400", "#9D7FE3", "#A0522D"),
-    *("#00B7C7", "#556B00", "#4D4D4D", "#FF8C69", "#3D5AFE", "#7CB342", "#B000E0", "#5F7F8F"),
-)
-_OTHERS = ("#EE3377", "#661100", "#EE7733", "#004488", "#009E73", "#7B3294", "#B8860B", "#33BBEE", "#CC3311", "#66A61E")
-_DASHES = ("-", "--", (0, (8, 2)), (0, (2, 2)), (0, (6, 1.5, 1, 1.5, 1, 1.5)), "-.", (0, (1, 1)))
+_SOLID, _DASHED, _DASH_DOT = "-", "--", "-."
+_LONG, _SHORT, _DOTTED = (0, (8, 2)), (0, (2, 2)), (0, (1, 1))
+_DASH_DOT_DOT = (0, (6, 1.5, 1, 1.5, 1, 1.5))
 GUIDE: Style = {"color": "0.2", "linestyle": ":", "linewidth": 1.2}
 
-
-def _style(place: int) -> Style:
-    other = place - len(_BUILT_IN)
-    if other < 0:
-        return {"color": _BUILT_IN[place], "linestyle": _DASHES[place % len(_DASHES)]}
-    return {"color": _OTHERS[other % len(_OTHERS)], "linestyle": _DASHES[(other + 1) % len(_DASHES)]}
+# The first are Okabe and Ito's and Tol's colours for colour-blind readers. No thirty colours can be told apart by
+# everyone, so the line style differs too.
+_BUILT_IN: dict[str, tuple[str, object]] = {
+    "pucrl2": ("#0072B2", _SOLID),
+    "ucrl2": ("#D55E00", _DASHED),
+    "pucrlb": ("#332288", _LONG),
+    "ucrl2b": ("#CC6677", _SHORT),
+    "pucrl3": ("#117733", _DASH_DOT_DOT),
+    "ucrl3": ("#E69F00", _DASH_DOT),
+    "pklucrl": ("#AA4499", _DOTTED),
+    "klucrl": ("#999933", _SOLID),
+    "ppsrl": ("#44AA99", _DASHED),
+    "psrl": ("#882255", _LONG),
+    "swucrl2": ("#56B4E9", _SHORT),
+    "borl": ("#CC79A7", _DASH_DOT_DOT),
+    "optimal": ("#000000", _DASH_DOT),
+    "uniform": ("#888888", _DOTTED),
+    "ptsde": ("#6699CC", _SOLID),
+    "tsde": ("#B2182B", _DASHED),
+    "ptucrl": ("#5D3A9B", _LONG),
+    "tucrl": ("#8C6D31", _SHORT),
+    "pimedrl": ("#1B9E3E", _DASH_DOT_DOT),
+    "imedrl": ("#F0599C", _DASH_DOT),
+    "pqlearning": ("#225555", _DOTTED),
+    "qlearning": ("#C9B400", _SOLID),
+    "poptimisticq": ("#9D7FE3", _DASHED),
+    "optimisticq": ("#A0522D", _LONG),
+    "pdifferentialq": ("#00B7C7", _SHORT),
+    "differentialq": ("#556B00", _DASH_DOT_DOT),
+    "fixed": ("#4D4D4D", _DASH_DOT),
+    "sharedpsrl": ("#C2185B", _SOLID),
+}
+_SPARE_COLOURS = (
+    *("#EE3377", "#661100", "#EE7733", "#004488", "#009E73"),
+    *("#7B3294", "#B8860B", "#33BBEE", "#CC3311", "#66A61E"),
+)
+_SPARE_DASHES = (_DASHED, _LONG, _SHORT, _DASH_DOT_DOT, _DASH_DOT, _DOTTED, _SOLID)
 
 
 def styles(labels: Iterable[str], taken: Iterable[ColorType] = ()) -> dict[str, Style]:
@@ -42,9 +67,11 @@ def styles(labels: Iterable[str], taken: Iterable[ColorType] = ()) -> dict[str, 
 
     Parameters
     ----------
-    labels : learners' specs
-        A built-in learner has the same look in every figure. Its variants and users' learners get unused ones.
-    taken : colours that are in use already
+    labels : list of str
+        Learners' specs. A built-in learner has the same look in every figure. Its variants and users' learners get
+        unused ones.
+    taken : list of colours, default ()
+        Those that are in use already.
 
     Returns
     -------
@@ -56,15 +83,23 @@ def styles(labels: Iterable[str], taken: Iterable[ColorType] = ()) -> dict[str, 
     >>> fp.plot.styles(["pucrl2"])
     {'pucrl2': {'color': '#0072B2', 'linestyle': '-'}}
     """
-    names, labels, colours = list(learners.REGISTRY), list(dict.fromkeys(labels)), (*_BUILT_IN, *_OTHERS)
-    used = {colours.index(colour) for colour in taken if isinstance(colour, str) and colour in colours}
-    spare = (place for place in itertools.count(max(len(_BUILT_IN), len(names))) if place not in used)
-    places = {}
-    for label in sorted(labels, key=lambda label: label not in names):
-        name = label.partition(":")[0]
-        places[label] = names.index(name) if name in names and names.index(name) not in used else next(spare)
-        used.add(places[label])
-    return {label: _style(places[label]) for label in labels}
+    labels = list(dict.fromkeys(labels))
+    used = {colour for colour in taken if isinstance(colour, str)}
+    spare_colours = [colour for colour in _SPARE_COLOURS if colour not in used] or list(_SPARE_COLOURS)
+    spare = zip(itertools.cycle(spare_colours), itertools.cycle(_SPARE_DASHES))
+    looks: dict[str, Style] = {}
+    for label in sorted(labels, key=lambda label: label not in _BUILT_IN):  # a plain name comes before its variants
+        own = _BUILT_IN.get(label.partition(":")[0])
+        colour, dashes = own if own and own[0] not in used else next(spare)
+        used.add(colour)
+        looks[label] = {"color": colour, "linestyle": dashes}
+    return {label: looks[label] for label in labels}
+
+
+def shades(labels: Sequence[str]) -> dict[str, Style]:
+    """Looks for lines that differ in a size, from dark to light."""
+    colours = mpl.colormaps["viridis"](np.linspace(0, 0.85, len(labels)))
+    return {label: {"color": tuple(colour)} for label, colour in zip(labels, colours, strict=True)}
 
 
 def recoloured(looks: list[Style], labels: Sequence[str], specs: Sequence[str], colors: Colours) -> list[Style]:
@@ -76,8 +111,10 @@ def recoloured(looks: list[Style], labels: Sequence[str], specs: Sequence[str], 
             checks.choice("line in colors", name, dict.fromkeys([*labels, *specs]))
         lines = zip(looks, labels, specs, strict=True)
         wanted = [colors.get(label, colors.get(spec, look["color"])) for look, label, spec in lines]
+    elif isinstance(colors, str):
+        wanted = [colors] * len(looks)
     else:
-        wanted = [colors] * len(looks) if isinstance(colors, str) else list(colors)
+        wanted = list(colors)
     if len(wanted) < len(looks):
         raise InputError(f"there are {len(looks)} lines but {len(wanted)} colors")
     for colour in wanted:

@@ -1,139 +1,28 @@
 """A report's figures, each on axes of one's own: curves, their regimes, and scaling laws."""
 
-import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 
-import matplotlib as mpl
-import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.ticker import LogLocator, NullFormatter, NullLocator
 
 from ..analysis.labels import Results, listed
-from ..analysis.regimes import LINEAR, LOGARITHMIC, local_exponent, peak_index, root
-from ..analysis.scaling import Law, along, checked_key
+from ..analysis.scaling import along, checked_key
 from ..analysis.study import LEARNER, Point, Study, chosen, spelled, split, with_options
 from ..analysis.summary import MEASURES, REGRETS, Summary, Theory
-from ..arrays import Array
 from ..inputs import checks
 from ..inputs.checks import InputError
 from . import canvas
-from .canvas import escape, frame, new_axes
-from .results import band, lower_end, named_lines, sized
-from .looks import GUIDE, Colours, Style, recoloured, styles
+from .canvas import new_axes
+from .drawing import draw_curves, draw_laws, draw_regimes
+from .looks import Colours, Style, recoloured, shades, styles
+from .results import named_lines
 
 Names = str | Iterable[str] | None
-_MISLEADING = ("vacuous", "linear", "logarithmic", "rising", "unreachable")
 _MOST_LINES = 64
-_SETTLED = 100  # before this step a local exponent mostly shows which phases have come up
-
-
-def _words(measure: str) -> str:
-    return measure.replace("_", " ")
-
-
-def _bound(ax: Axes, x: Array, values: Array) -> None:
-    if np.isfinite(values).any() and np.nanmax(values) > 0:
-        ax.plot(x, values, label="Theorem 1", **GUIDE)
-
-
-def shades(labels: Sequence[str]) -> dict[str, Style]:
-    """Looks for lines that differ in a size, from dark to light."""
-    colours = mpl.colormaps["viridis"](np.linspace(0, 0.85, len(labels)))
-    return {label: {"color": tuple(colour)} for label, colour in zip(labels, colours, strict=True)}
-
-
-def draw_curves(ax: Axes, lines: Mapping[str, Summary], looks: Mapping[str, Style], measure: str, bound: bool) -> None:
-    frame(ax, "step $t$", _words(measure), any((each.curve[measure] > 0).any() for each in lines.values()) or "x")
-    for label, each in lines.items():
-        note = " (gaps: mean ≤ 0)" if each.curve[measure][-1] <= 0 and ax.get_yscale() == "log" else ""
-        band(ax, each.times, each.curve[measure], each.half_width[measure], label + note, looks[label])
-    if bound:
-        first = next(iter(lines.values()))
-        _bound(ax, first.times, first.bound(first.times))
-
-
-def draw_regimes(ax: Axes, lines: Iterable[tuple[str, Array, Array, Style]]) -> None:
-    """Each line is a label, times, the mean gap regret and a look."""
-    frame(ax, "step $t$", "local exponent of gap regret", "x").grid(False)
-    top, peaks = 1.15, False
-    for label, times, mean, look in lines:
-        slopes, index = local_exponent(times, mean), peak_index(times, mean)
-        first = min(_SETTLED, times[-1] / 100, times[index or 0])
-        slopes[times < first] = np.nan
-        note = " (no regret)" if not (mean > 0).any() else ""
-        ax.plot(times, slopes, label=escape(label + note), **sized(ax, look))
-        ax.update_datalim([(max(first, times[0]), 0), (times[-1], 1)])
-        if index is not None and np.isfinite(slopes[index]):
-            ax.plot(times[index], slopes[index], "o", ms=0.5 * canvas.points(ax), color=look["color"], zorder=3)
-            peaks = True
-    if peaks:
-        ax.plot([], [], "o", ms=0.5 * canvas.points(ax), color="0.3", label="peak")
-    for low, high in ((LINEAR, top), (-0.05, LOGARITHMIC)):
-        ax.axhspan(low, high, color="0.94", linewidth=0, zorder=0)
-    ax.axhline(0.5, **GUIDE)
-    ax.set_ylim(-0.05, top)
-    for y, words in ((1, "linear"), (0.5, r"$\sqrt{t}$"), (LOGARITHMIC / 2, "logarithmic")):
-        place = {"transform": ax.get_yaxis_transform(), "rotation": 90, "va": "center"}
-        ax.text(1.01, y, words, place, fontsize=canvas.points(ax) - 1, color="0.3")
-
-
-def draw_laws(ax: Axes, lines: Mapping[str, Law], looks: Mapping[str, Style], measure: str, bound: bool) -> None:
-    first, size = next(iter(lines.values())), 0.5 * canvas.points(ax)
-    cells = [each for law in lines.values() for each in law.cells]
-    ticks = sorted({each.cell.point[first.key] for each in cells})
-    positive = any(each.final[measure][0] > 0 for each in cells)
-    words = r"peak of gap regret / $\sqrt{t\,\ln t}$" if measure == "peak" else f"{_words(measure)} at the horizon"
-    frame(ax, escape(first.key), words, "x" * (ticks[0] > 0) + "y" * positive or False)
-    hollow: set[str] = set()
-    for label, law in lines.items():
-        colour = looks[label]["color"]
-        x = np.array([each.cell.point[law.key] for each in law.cells], float)
-        mean, half = np.array([each.final[measure] for each in law.cells]).T
-        mean = np.where((mean > 0) | (not positive), mean, np.nan)
-        flags = [set(each.flags(measure)).intersection(_MISLEADING) for each in law.cells]
-        hollow.update(*(raised for raised, value in zip(flags, mean, strict=True) if not math.isnan(value)))
-        ax.vlines(x, lower_end(ax, mean, mean - half), mean + half, colour, **sized(ax, {}))
-        faces = ["white" if raised else colour for raised in flags]
-        ax.scatter(x, mean, size**2, facecolors=faces, edgecolors=colour, linewidths=0.8, zorder=3)
-        if fit := law.fits.get(measure):
-            x = np.geomspace(fit.start, fit.stop, 20) if math.isfinite(fit.exponent) else np.empty(0)
-            mean = np.exp(np.log(fit.factor) + fit.exponent * np.log(x)) if fit.factor > 0 else np.nan * x
-            partial = f", {fit.points} of {len(law.cells)} points" if fit.points < len(law.cells) else ""
-            label_shown = f"{label}: {fit}{partial}{', curved' * fit.curved}"
-        else:
-            label_shown = label
-        ax.plot(x, mean, label=escape(label_shown), **sized(ax, looks[label]))
-    if bound:
-        horizons = np.array([each.cell.settings[0]["horizon"] for each in first.cells])
-        if measure == "peak":  # the bound's own coefficient, where the peak was found
-            horizons = np.array([each.peak_time or np.nan for each in first.cells])
-        values = np.array([each.bound(t) for each, t in zip(first.cells, horizons, strict=True)])
-        x = np.array([each.cell.point[first.key] for each in first.cells])
-        _bound(ax, x, values / root(horizons) if measure == "peak" else values)
-    if hollow:
-        why = ", ".join(flag for flag in _MISLEADING if flag in hollow)
-        ax.plot([], [], "o", ms=size, color="0.3", mfc="white", label=f"flagged: {why}")
-    _tick(ax, ticks)
-    low, high = ax.get_ylim()
-    if positive and 5 < high / low < 300 and low > 1e-3 and high < 1e5:  # 20 reads better than 2×10¹
-        ax.yaxis.set(major_locator=LogLocator(subs=(1, 2, 5)), major_formatter="{x:g}", minor_formatter=NullFormatter())
-
-
-def _tick(ax: Axes, values: list[float]) -> None:
-    """Tick the grid's own values, leaving out those whose labels would touch."""
-    places = np.log(values) if ax.get_xscale() == "log" else np.array(values, float)
-    room = (places[-1] - places[0]) / (0.8 * canvas.letters(ax, canvas.points(ax)))
-    kept: list[int] = []
-    for i, value in enumerate(values):
-        if not kept or places[i] - places[kept[-1]] >= room * (len(f"{value:g}{values[kept[-1]]:g}") / 2 + 1.5):
-            kept.append(i)
-    ax.set_xticks([values[i] for i in kept], [f"{values[i]:g}" for i in kept])
-    ax.xaxis.set_minor_locator(NullLocator())
 
 
 def _summaries(study: Study, learners: Names, point: Point) -> list[Summary]:
-    cells, theory = chosen(study, learners, point), Theory(study)
-    found = [Summary(study, cell, theory).read() for cell in cells]
+    theory = Theory(study)
+    found = [Summary(study, cell, theory).read() for cell in chosen(study, learners, point)]
     if not any(each.runs for each in found):
         raise InputError("no run of these cells is stored yet")
     return found
@@ -145,9 +34,11 @@ def _named(lines: Sequence[tuple[str, Point]], colors: Colours) -> dict[str, Sty
         raise InputError(f"that would be {len(lines):,} lines: name some learners, or grid values such as period=4")
     names = [with_options(learner, split(point)[1]) for learner, point in lines]
     points = [split(point)[0] for _, point in lines]
-    varied = [spelled({k: v for k, v in own.items() if any(other.get(k) != v for other in points)}) for own in points]
+    keys = {key for own in points for key in own if any(other.get(key) != own[key] for other in points)}
+    varied = [spelled({key: value for key, value in own.items() if key in keys}) for own in points]
     if len(set(names)) == 1 and len(lines) > 1:
-        labels, looks = varied, shades(varied)
+        labels = varied
+        looks = shades(labels)
     else:
         labels = [f"{name} ({where})" if where else name for name, where in zip(names, varied, strict=True)]
         looks = styles(labels)
@@ -171,12 +62,19 @@ def curves(
     Parameters
     ----------
     study : StudyResults
-    measure : "gap_regret" or "regret"
-    learners : a spec or a list of them, optional
-    bound : bool
+        From `sweep` or `load_study`.
+    measure : {"gap_regret", "regret"}, default "gap_regret"
+        What to draw.
+    ax : Axes, optional
+        Where to draw. By default, on a new figure.
+    learners : str or list of str, optional
+        The specs of the learners to draw. By default, all of the study's.
+    bound : bool, default False
         Add Theorem 1's bound for the first line.
-    ax, colors, legend
-        As for `regret`.
+    colors : list or dict, optional
+        A colour for each line, or some by label or spec. By default a built-in learner has the same one everywhere.
+    legend : str or False, default "below"
+        "below" the axes, one of Matplotlib's places such as "upper left", or False for none.
     **point
         Keep to these grid values, as in `period=4`.
 
@@ -191,10 +89,12 @@ def curves(
     >>> [line.get_label() for line in ax.lines]
     ['period=3', 'period=6']
     """
-    measure, bound = checks.choice("measure", measure, REGRETS), checks.flag("bound", bound)
+    measure = checks.choice("measure", measure, REGRETS)
+    bound = checks.flag("bound", bound)
     found = [each for each in _summaries(study, learners, point) if each.runs]
     looks = _named([(each.cell.learner, each.cell.point) for each in found], colors)
-    draw_curves(ax := ax or new_axes(), dict(zip(looks, found, strict=True)), looks, measure, bound)
+    ax = ax or new_axes()
+    draw_curves(ax, dict(zip(looks, found, strict=True)), looks, measure, bound)
     canvas.legend(ax, legend)
     return ax
 
@@ -215,11 +115,20 @@ def regimes(
 
     Parameters
     ----------
-    results : a Result, a list of them, or a study
-    learners, **point
-        For a study, as for `curves`.
-    ax, labels, colors, legend
-        As for `regret`. A study's lines name themselves.
+    results : Result, list of Result, or StudyResults
+        What to draw. `learners` and `point` are for a study, and `labels` for results.
+    ax : Axes, optional
+        Where to draw. By default, on a new figure.
+    learners : str or list of str, optional
+        The specs of the learners to draw. By default, all of the study's.
+    labels : list of str, optional
+        A name for each result. By default its learner, with whatever else tells it from the others.
+    colors : list or dict, optional
+        A colour for each line, or some by label or spec. By default a built-in learner has the same one everywhere.
+    legend : str or False, default "below"
+        "below" the axes, one of Matplotlib's places such as "upper left", or False for none.
+    **point
+        Keep to these grid values, as in `period=4`.
 
     Returns
     -------
@@ -242,9 +151,11 @@ def regimes(
         raise InputError(f"{checks.shown(next(iter(point), 'learners'))} chooses from a study, but these are results")
     else:
         given = listed(results, "a plot")
-        named = named_lines(ax := ax or new_axes(), given, labels, colors)
+        ax = ax or new_axes()
+        named = named_lines(ax, given, labels, colors)
         lines = [(label, each.times, each.gap_regret.mean(axis=0), look) for each, label, look in named]
-    draw_regimes(ax := ax or new_axes(), lines)
+    ax = ax or new_axes()
+    draw_regimes(ax, lines)
     canvas.legend(ax, legend)
     return ax
 
@@ -267,12 +178,25 @@ def scaling(
     Parameters
     ----------
     study : StudyResults
+        From `sweep` or `load_study`.
     key : str
-    measure : "peak", "gap_regret" or "regret"
+        A grid key that takes several numbers, such as "period".
+    measure : {"peak", "gap_regret", "regret"}, default "peak"
+        The peak of mean gap regret / √(t ln t), or a regret at the horizon.
+    ax : Axes, optional
+        Where to draw. By default, on a new figure.
+    learners : str or list of str, optional
+        The specs of the learners to draw. By default, all of the study's.
     fit : bool, optional
         Draw the power law, with its exponent in the legend. By default yes, unless the key is a learner's option.
-    ax, learners, bound, colors, legend, **point
-        As for `curves`.
+    bound : bool, default False
+        Add Theorem 1's bound for the first line.
+    colors : list or dict, optional
+        A colour for each line, or some by label or spec. By default a built-in learner has the same one everywhere.
+    legend : str or False, default "below"
+        "below" the axes, one of Matplotlib's places such as "upper left", or False for none.
+    **point
+        Keep to these grid values, as in `period=4`.
 
     Returns
     -------
@@ -284,7 +208,8 @@ def scaling(
     >>> fp.plot.scaling(fp.sweep(plan, "scaling", n_jobs=1, progress=False), "period").get_xlabel()
     'period'
     """
-    measure, bound = checks.choice("measure", measure, MEASURES), checks.flag("bound", bound)
+    measure = checks.choice("measure", measure, MEASURES)
+    bound = checks.flag("bound", bound)
     chosen(study, learners, point)
     key = checked_key(study, key)
     fitted = not key.startswith(LEARNER) if fit is None else checks.flag("fit", fit)
@@ -292,6 +217,7 @@ def scaling(
     if not laws:
         raise InputError(f"none of the chosen learners has two values of {checks.shown(key)}")
     looks = _named([(law.learner, law.fixed) for law in laws], colors)
-    draw_laws(ax := ax or new_axes(), dict(zip(looks, laws, strict=True)), looks, measure, bound)
+    ax = ax or new_axes()
+    draw_laws(ax, dict(zip(looks, laws, strict=True)), looks, measure, bound)
     canvas.legend(ax, legend, "exponent [95%]" if fitted else None)
     return ax

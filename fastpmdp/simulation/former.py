@@ -8,8 +8,8 @@ from collections.abc import Collection, Mapping
 from typing import Any
 
 from ..learners import REGISTRY
+from .kinds import PSRL, built_in_name
 
-_POSTERIOR_SAMPLING = ("ppsrl", "psrl")
 _LONGEST_PERIOD = 32  # that release 0.2.0 tried for an unknown period, unless it was told otherwise
 
 
@@ -32,7 +32,7 @@ def former_label(label: str, options: Mapping[str, Any], varied: Collection[str]
         none takes, so it cannot be mistaken for one: `precision=coarse`, or `release=0.2.0` for the rule "vanishing".
     """
     was: dict[str, object] = {}
-    if _built_in(label) in _POSTERIOR_SAMPLING or {"precision", "prior", "rule"} <= options.keys():  # or a subclass
+    if built_in_name(label) in PSRL or {"precision", "prior", "rule"} <= options.keys():  # or a subclass
         if options.get("rule", "doubling") == "doubling":
             was["rule"] = "doubling"
         if options.get("precision", "coarse") == "coarse":  # release 0.1.0 had no other
@@ -54,16 +54,8 @@ def told_period(settings: Mapping[str, Any]) -> int:
     period = settings["options"].get("period")
     if isinstance(period, int):
         return period
-    learner = REGISTRY.get(_built_in(settings["learner"]))
+    learner = REGISTRY.get(built_in_name(settings["learner"]))
     return 1 if learner and learner.blind else settings["period"]
-
-
-def _built_in(label: str) -> str:
-    """The name in a label "name" or "name:option=value". A label "module:Class" has none."""
-    name, _, rest = label.partition(":")
-    if rest.strip() and "=" not in rest.partition(":")[0]:
-        return ""
-    return name.strip().lower()
 
 
 def _spelled_options(label: str) -> set[str]:

@@ -9,31 +9,47 @@ from typing import Any
 import numpy as np
 
 from ..arrays import Array
-from ..inputs.checks import InputError, PathLike
+from ..inputs.checks import InputError, PathLike, choice
 from ..io.files import read_npz, write_npz
 from .former import former_label, told_period
+from .found import missed_period
+from .notes import model_notes, notes_on  # noqa: F401
+from .tails import carried_by_one, has_rare_runs
 
 FORMAT = 2  # format 1 has the same arrays, and labels that go by the defaults of releases 0.1.0 and 0.2.0
 CURVES = ("reward", "regret", "gap_regret")
 PER_RUN = (*CURVES, "episodes", "visits", "informed", "capped", "periods", "misfit")
 _LATER = ("periods", "misfit")  # which release 0.1.0 did not store
-LINEAR = 0.9  # an exponent in T above this counts as still linear
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Result:
-    """Rewards and regrets are in the model's own units.
+    """One learner's runs on one model, from `simulate`. Rewards and regrets are in the model's own units.
 
-    times [c]: the checkpoints.
-    reward [run, c]: cumulative reward received.
-    regret [run, c]: t·gain minus the sum of the mean rewards of the pairs played.
-    gap_regret [run, c]: the sum of their gaps, which has the same mean to within the bias span and less noise.
-    episodes [run], visits [run, n, s, a]: counts at the horizon.
-    informed [run]: the largest share of pairs whose transition data a plan used; NaN where that does not apply.
-    capped [run]: plans that reached the planner's cap.
-    periods [run]: the period that the learner modelled at the horizon.
-    misfit [run]: it sought the period, and the evidence refuted every one that it could try.
-    settings: the arguments, facts about the model, its hash and the package version.
+    Attributes
+    ----------
+    times : int array [c]
+        The checkpoints.
+    reward : array [run, c]
+        The cumulative reward received.
+    regret : array [run, c]
+        t·gain minus the sum of the mean rewards of the pairs played.
+    gap_regret : array [run, c]
+        The sum of their gaps. It has the same mean to within the bias span, and less noise.
+    episodes : int array [run]
+        The number of episodes.
+    visits : int array [run, N, S, A]
+        The visits up to the horizon.
+    informed : array [run]
+        The largest share of pairs whose transition data a plan used. NaN where that does not apply.
+    capped : int array [run]
+        The plans that reached the planner's cap.
+    periods : int array [run]
+        The period that the learner modelled at the horizon.
+    misfit : bool array [run]
+        The learner sought the period, and the evidence refuted every one that it could try.
+    settings : dict
+        The arguments, facts about the model, its hash and the package's version.
     """
 
     times: Array
@@ -55,6 +71,7 @@ class Result:
 
     @property
     def gain(self) -> float:
+        """The model's optimal reward a step."""
         return self.settings["gain"]
 
     @property
@@ -79,40 +96,31 @@ class Result:
         """bool[run]: the run ended before any transition data was used."""
         return self.informed == 0
 
+    @property
+    def missed_period(self) -> Array:
+        """bool[run]: the learner was not told the period, and ended on one that does not describe the model."""
+        return missed_period(self.periods, self.settings)
+
+    @property
+    def carried(self) -> bool:
+        """Whether a few runs carry the mean at the horizon. Then its interval supports no verdict."""
+        finals = (self.gap_regret[:, -1], self.units("gap_regret")[:, -1])
+        return has_rare_runs(self.settings) or any(map(carried_by_one, finals))
+
+    def units(self, measure: str) -> Array:
+        """[unit, c]: the independent curves of "reward", "regret" or "gap_regret", over which intervals are taken.
+
+        They are the runs or, where the runs of several model instances are pooled, the instances' means.
+        """
+        curves = getattr(self, choice("measure", measure, CURVES))
+        if len(sizes := self.settings.get("instances", ())) < 2:
+            return curves
+        instances = np.split(curves, np.cumsum(sizes)[:-1])
+        return np.array([runs.mean(axis=0) for runs in instances if len(runs)])
+
     def notes(self) -> list[str]:
         """What a reader of these numbers must know, in plain words."""
-        notes = []
-        if vacuous := int(self.vacuous.sum()):
-            notes.append(
-                f"{self.learner} never used its transition data in {vacuous} of {self.runs} runs: its radii were "
-                "still vacuous, so it chose by rewards alone. Try a longer horizon, or a smaller scale."
-            )
-        if self.capped.any():
-            notes.append(
-                f"The planner of {self.learner} reached its cap in {self.capped.sum()} episodes, which played "
-                "the policy of its last sweep. Raise max_sweeps."
-            )
-        if misfit := int(self.misfit.sum()):
-            notes.append(
-                f"No period up to max_period fits the data in {misfit} of {self.runs} runs, so {self.learner} "
-                "planned with a wrong one. Raise max_period."
-            )
-        if (exponent := self._late_exponent()) > LINEAR:
-            notes.append(
-                f"The regret of {self.learner} is still linear at the horizon: it grows as t^{exponent:.2f}. "
-                "It has not learnt the best policy yet, or never will."
-            )
-        stranded = model_notes(self.settings["unreachable"], self.settings["transient"], self.learner)
-        return notes + stranded + self.settings.get("notes", [])
-
-    def _late_exponent(self) -> float:
-        """The exponent of mean gap regret in t over about the last decade, or NaN if there is none to speak of."""
-        mean, early = self.gap_regret.mean(axis=0), np.abs(np.log(10 * self.times / self.horizon)).argmin()
-        if not (self.horizon / 100 <= self.times[early] <= self.horizon / 2 and self.times[early] >= 10):
-            return np.nan
-        if not (mean[early] > 0 and mean[-1] > 1e-11 * self.horizon * self.settings.get("bias_span", 0)):
-            return np.nan
-        return float(np.log(mean[-1] / mean[early]) / np.log(self.horizon / self.times[early]))
+        return notes_on([self])
 
     def __repr__(self) -> str:
         mean = self.regret[:, -1].mean()
@@ -122,16 +130,6 @@ class Result:
         """Write an .npz of plain arrays, atomically."""
         arrays = {name: getattr(self, name) for name in ("times", *PER_RUN)}
         write_npz(Path(path), FORMAT, arrays | {"settings": json.dumps(self.settings)})
-
-
-def model_notes(unreachable: int, transient: int, learner: str = "") -> list[str]:
-    """A warning for a model in which not every (phase, state) can be reached from every other."""
-    kinds = [f"{unreachable} unreachable (phase, state)"] * bool(unreachable)
-    kinds += [f"{transient} (phase, state) that can be left with no way back"] * bool(transient)
-    chased = "Optimistic learners may chase them for ever, and then have linear regret."
-    if unreachable and "tucrl" not in learner.lower():
-        chased += " TUCRL (ptucrl) does not chase unreachable ones."
-    return [f"The model has {', and '.join(kinds)}. {chased}"] if kinds else []
 
 
 def _per_run(block: Any, settings: dict[str, Any]) -> dict[str, Array]:

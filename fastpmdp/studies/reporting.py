@@ -1,112 +1,192 @@
 """`report`: a study's tables and figures, and what a reader must know about them."""
 
-import itertools
-from collections.abc import Iterable
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
+from typing import TypeVar
 
 from ..analysis import scaling, summary, tables
 from ..analysis.comparison import Comparison, compare
+from ..analysis.flags import FLAGS, OF_EXPONENTS
 from ..analysis.labels import one_line
+from ..analysis.scaling import Law
 from ..analysis.study import spelled
-from ..analysis.summary import FLAGS, Summary, Theory
+from ..analysis.summary import Summary, Theory
 from ..inputs import checks
 from ..inputs.checks import PathLike
 from ..io.files import atomic, write_csv
 from ..plot import canvas
+from ..simulation.notes import who_does_not_chase
 from . import figures
+from .progress import Progress
 from .results import StudyResults
 
-_SHOWN = 40
-_TABLES = ("runs.csv", "summary.csv", "scaling.csv", "compare.csv", "compare.md", "compare.tex")
+_SHOWN = 40  # rows of a table that suit a terminal
+_WIDEST = 23  # problems in a wide table that do: with the score, it is printed in three parts
+_THEORY_NOTES = 5
+
+Item = TypeVar("Item")
 
 
-def report(folder: PathLike | StudyResults, *, bound: bool = False, fit: str | Iterable[str] = ()) -> str:
+def report(
+    folder: PathLike | StudyResults,
+    *,
+    bound: bool = False,
+    fit: str | Iterable[str] = (),
+    tune: bool | str = True,
+    progress: bool = True,
+) -> str:
     """Write a study's tables and figures into its folder.
 
     Parameters
     ----------
-    folder : the folder of a sweep, or what `sweep` returned
-    bound : bool
+    folder : path or StudyResults
+        The folder of a sweep, or what `sweep` returned.
+    bound : bool, default False
         Draw Theorem 1's bound in the figures.
-    fit : grid keys
-        Learners' options, such as "learner.delta", that are to get an exponent too.
+    fit : str or list of str, default ()
+        Grid keys that are a learner's options, such as "learner.delta", and are to get an exponent too.
+    tune : {True, "shared", "leave-one-out", False}, default True
+        How to choose a learner's options where the grid varies them: on each problem, once for all, on the other
+        problems, or not at all. See `compare`.
+    progress : bool, default True
+        Show how far the work has got, on the standard error.
 
     Returns
     -------
     str
-        A digest: the ranks, the exponents, and what can mislead about them.
+        A digest: the ranks, the exponents, and what can mislead about them. That of a tuning study has the table of
+        learners by problems, and only the exponents that `fit` asks for.
 
     Examples
     --------
     >>> plan = {"learners": ["uniform"], "horizon": 999, "model": {"name": "cosine"}}
-    >>> "linear" in fp.report(fp.sweep(plan, "report", n_jobs=1, progress=False))
+    >>> "linear" in fp.report(fp.sweep(plan, "report", n_jobs=1, progress=False), progress=False)
     True
     """
-    study = StudyResults(folder.store.folder if isinstance(folder, StudyResults) else folder)
+    study = folder if isinstance(folder, StudyResults) else StudyResults(folder)
     bound = checks.flag("bound", bound)
+    progress = checks.flag("progress", progress)
     asked = [scaling.checked_key(study, key) for key in ([fit] if isinstance(fit, str) else fit)]
-    out, naming, theory = study.store.folder, study.cell_columns(), Theory(study)
+    study.damaged.clear()  # a sweep may have replaced those files since
+    comparison = compare(study, tune=tune)  # first, so that nothing is written if it refuses
 
+    out = study.store.folder
+    naming = study.cell_columns()
+    theory = Theory(study)
     summaries = [Summary(study, cell, theory) for cell in study.cells]
-    runs = itertools.chain.from_iterable(each.rows() for each in summaries)
-    write_csv(out / "runs.csv", [*naming, "instance", *tables.RUN_COLUMNS], runs)
-    for path in figures.earlier(out):
-        path.unlink()
+    stale = figures.earlier(out)
+    write_csv(out / "runs.csv", [*naming, "instance", *tables.RUN_COLUMNS], _read(summaries, progress))
     write_csv(out / "summary.csv", [*naming, *summary.COLUMNS], (each.values() for each in summaries))
     laws = scaling.laws(study, summaries, asked)
     write_csv(out / "scaling.csv", [*naming, *scaling.COLUMNS], (row for law in laws for row in law.rows(study)))
-    ranks = _ranks(out, compare(study))
+    written = ["runs.csv", "summary.csv", "scaling.csv", *_write_comparison(out, comparison)]
+
+    for path in stale:
+        path.unlink()
     with canvas.glyph_notes() as boxes:
-        drawn = figures.draw(out, study, summaries, laws, bound)
+        pages = figures.pages(study, summaries, laws, bound)
+        written += [page.write(out) for page in _counted(pages, "figures", progress)]
 
-    parts = [ranks, _exponents(laws), _flags(summaries, laws), _missing(study, summaries), *theory.notes[:5], *boxes]
-    return "\n\n".join([*filter(None, parts), f"Wrote to {out}: {', '.join([*_TABLES, *drawn])}"])
+    if comparison.is_tuned:
+        laws = [law for law in laws if law.key in asked]
+    parts = [_ranks(comparison), _exponents(laws), _flags(summaries, laws), _missing(study, summaries)]
+    parts += [*theory.notes[:_THEORY_NOTES], *boxes, f"Wrote to {out}: {', '.join(written)}"]
+    return "\n\n".join(part for part in parts if part)
 
 
-def _ranks(out: Path, table: Comparison) -> str:
-    """Write the comparison, and return as much of it as suits a terminal."""
-    for kind, text in {"csv": table.to_csv(), "md": table.to_markdown(), "tex": table.to_latex()}.items():
-        with atomic(out / f"compare.{kind}") as file:
+def _counted(items: Sequence[Item], unit: str, shown: bool) -> Iterator[Item]:
+    progress = Progress(len(items), shown)
+    try:
+        for item in items:
+            yield item
+            progress.add(1)
+    finally:
+        progress.close()
+
+
+def _read(summaries: list[Summary], progress: bool) -> Iterator[tuple[object, ...]]:
+    """The rows of `runs.csv`. Reading them fills the summaries."""
+    for each in _counted(summaries, "cells", progress):
+        yield from each.rows()
+        each.theory.of(each.cell)  # a diameter can take seconds, which the progress should show
+
+
+def _write_comparison(out: Path, comparison: Comparison) -> list[str]:
+    texts = {
+        "compare.csv": comparison.to_csv(),
+        "compare.md": comparison.to_markdown(),
+        "compare.tex": comparison.to_latex(),
+        "compare-wide.md": comparison.to_markdown("wide"),
+        "compare-wide.tex": comparison.to_latex("wide"),
+    }
+    for name, text in texts.items():
+        with atomic(out / name) as file:
             file.write(text.encode(errors="replace"))
-    rows = table.rows
-    if len({row["learner"] for row in rows}) < 2 and not any(row["chosen"] for row in rows):
+    return list(texts)
+
+
+def _ranks(comparison: Comparison) -> str:
+    """As much of the comparison as suits a terminal."""
+    rows = comparison.rows
+    problems = len(comparison.problems)
+    if not comparison.is_tuned and len({row["learner"] for row in rows}) < 2:
         return ""
-    if len(rows) <= _SHOWN / 2 or all(row["measure"] != "score" for row in rows) and len(rows) <= _SHOWN:
-        return table.to_text()
-    return f"{table.to_text('scores')}\nThe ranks on each problem are in compare.md."
+    if comparison.is_tuned and 1 < problems <= _WIDEST:
+        return comparison.to_text("wide")
+    if problems == 1 or len(rows) <= _SHOWN / 2:
+        return comparison.to_text()
+    scored = any(row["measure"] == "score" for row in rows)
+    part = "wide" if not scored and problems <= _WIDEST else "scores"
+    return f"{comparison.to_text(part).lstrip()}\nThe ranks on each problem are in compare.md."
 
 
 def _more(count: int, where: str) -> list[str]:
     return [f"and {count - _SHOWN:,} more in {where}"] if count > _SHOWN else []
 
 
-def _exponents(laws: list[scaling.Law]) -> str:
+def _exponents(laws: list[Law]) -> str:
     """A row for each fit, but for regret along a cell's own curve, where gap regret says the same with less noise."""
-    fits = [(law, measure) for law in laws for measure in reversed(law.fits) if measure != "regret" or law.cells[1:]]
+    fits = [(law, measure) for law in laws for measure in reversed(law.fits)]
+    fits = [(law, measure) for law, measure in fits if measure != "regret" or len(law.cells) > 1]
+    if not fits:
+        return ""
     rows = [["learner", "in", "at", "of", "exponent [95%]", "range", "flags"]]
+    footnote = []
     for law, measure in fits[:_SHOWN]:
         fit = law.fits[measure]
+        exponent = str(fit)
+        if fit.note:
+            exponent += " *"
+            footnote = ["* see the column note in scaling.csv"]
         span = f"{fit.start:.3g} to {fit.stop:.3g}" if fit.points > 1 else ""
         naming = map(one_line, (law.learner, law.key, spelled(law.fixed), measure.replace("_", " ")))
-        rows.append([*naming, f"{fit}{' *' * bool(fit.note)}", span, " ".join(law.flags(measure))])
-    starred = ["* see the column note in scaling.csv"] * any(law.fits[name].note for law, name in fits[:_SHOWN])
-    return "\n".join([tables.aligned(rows, left=len(rows[0])), *_more(len(fits), "scaling.csv"), *starred])
+        rows.append([*naming, exponent, span, " ".join(law.flags(measure))])
+    return "\n".join([tables.aligned(rows, left=len(rows[0])), *_more(len(fits), "scaling.csv"), *footnote])
 
 
-def _flags(summaries: list[Summary], laws: list[scaling.Law]) -> str:
-    raised = [flag for each in summaries for flag in each.flags()]
+def _flags(summaries: list[Summary], laws: list[Law]) -> str:
+    """What each flag that was raised means. Those that concern only exponents are left out if none is shown."""
+    raised = Counter(flag for each in summaries for flag in each.flags())
+    counts = {flag: f"{count} of {len(summaries)} cells" for flag, count in raised.items()}
     fits = [fit for law in laws for fit in law.fits.values()]
-    counts = {flag: f"{raised.count(flag)} of {len(summaries)} cells" for flag in FLAGS if flag in raised}
     if curved := sum(fit.curved for fit in fits):
         counts["curved"] = f"{curved} of {len(fits)} fits"
-    lines = [f"{flag}, {counts[flag]}: {why}" for flag, why in FLAGS.items() if flag in counts]
-    return "\n  ".join(["Flagged exponents can mislead:", *lines]) if lines else ""
+    counts.pop("incomplete", None)  # `_missing` says more
+    transient = any(settings["transient"] for each in summaries for settings in each.cell.settings)
+    meanings = FLAGS | {"unreachable": f"{FLAGS['unreachable']}. {who_does_not_chase(transient)}"}
+    shown = [flag for flag in FLAGS if flag in counts and (fits or flag not in OF_EXPONENTS)]
+    if not shown:
+        return ""
+    lines = [f"{flag}, {counts[flag]}: {meanings[flag]}" for flag in shown]
+    return "\n  ".join(["Flagged numbers can mislead (summary.csv names the cells):", *lines])
 
 
 def _missing(study: StudyResults, summaries: list[Summary]) -> str:
-    lines = [f"{path} is damaged: {cause}" for path, cause in study.damaged.items()]
+    damaged = [f"{path} is damaged: {cause}" for path, cause in study.damaged.items()]
     short = [f"{each.cell}: {each.missing:,} runs missing" for each in summaries if each.missing]
-    lines += short[:_SHOWN] + _more(len(short), "summary.csv")
+    if not damaged and not short:
+        return ""
     missing = sum(each.missing for each in summaries)
     heading = f"The study is unfinished: {missing:,} runs are missing. A sweep fills them in, or names what fails."
-    return "\n  ".join([heading, *lines]) if lines else ""
+    return "\n  ".join([heading, *damaged, *short[:_SHOWN], *_more(len(short), "summary.csv")])

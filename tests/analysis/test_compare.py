@@ -12,6 +12,7 @@ from scipy import stats
 
 import fastpmdp as fp
 from fastpmdp.analysis import markup, ranking
+from fastpmdp.simulation.result import CURVES, PER_RUN
 
 HOSTILE = [r"\input{x}%", "[a]*_b^c~#&$", "=1+1", "a|b\nc<d>", "学習者 é δ --", '"`\x00\u202e', "w" * 10**5]
 
@@ -24,7 +25,8 @@ def planted():
     def make(learner, values, model="m"):
         values = np.array(values, float)[:, None]
         settings = real.settings | {"learner": learner, "model_hash": model}
-        return dataclasses.replace(real, regret=values, gap_regret=values, reward=-values, settings=settings)
+        others = {name: np.repeat(getattr(real, name), len(values), axis=0) for name in PER_RUN if name not in CURVES}
+        return dataclasses.replace(real, regret=values, gap_regret=values, reward=-values, settings=settings, **others)
 
     return make
 
@@ -53,7 +55,15 @@ def test_ranks_intervals_and_tests_agree_with_scipy(planted):
 
 def test_equal_learners_are_seldom_told_apart():
     rng = np.random.default_rng(0)
-    assert np.mean([ranking.rank(rng.normal(size=(10, 8)) + rng.normal(size=8)).apart.any() for _ in range(300)]) < 0.08
+    assert (
+        np.mean(
+            [
+                ranking.rank(rng.normal(size=(10, 8)) + rng.normal(size=8), np.zeros(10, bool)).apart.any()
+                for _ in range(300)
+            ]
+        )
+        < 0.08
+    )
 
 
 def test_few_runs_and_equal_runs(planted):
@@ -108,7 +118,7 @@ def test_tuning_chooses_on_some_runs_and_reports_on_the_others(tmp_path, monkeyp
         assert row["mean"] == pytest.approx(units[best, 1::2].mean())
     assert len(fp.compare(study, tune=False, model=models[0]).rows) == 5
     if instances == 1:
-        monkeypatch.setattr("fastpmdp.studies.figures.draw", lambda *arguments: [])
+        monkeypatch.setattr("fastpmdp.studies.figures.pages", lambda *arguments: [])
         assert "Score" in fp.report(study) and (tmp_path / "compare.tex").read_text() == table.to_latex()
         assert (tmp_path / "compare.csv").read_bytes().decode() == table.to_csv()
 

@@ -24,7 +24,7 @@ def life(times, size):
 
 def planted(curves, times=TIMES):
     """The summaries and laws of a study with the curves [size, instance, run, checkpoint]."""
-    facts = {"horizon": int(times[-1]), "unreachable": 0, "transient": 0}
+    facts = {"horizon": int(times[-1]), "unreachable": 0, "transient": 0, "learner": "a", "options": {}}
     cells = [
         SimpleNamespace(learner="a", point={"n": n}, settings=[facts] * len(own), curves=own)
         for n, own in zip(X.tolist(), curves, strict=False)

@@ -7,7 +7,6 @@ from scipy import stats
 
 import fastpmdp as fp
 import support
-from fastpmdp.cli import main
 
 
 @pytest.fixture(autouse=True)
@@ -166,25 +165,3 @@ def test_a_studys_figures_on_ones_own_axes(tmp_path):
     assert axes[2].lines[0].get_ydata()[-1] == pytest.approx(1, abs=0.1)
     with pytest.raises(fp.InputError, match="did you mean 'period'"):
         fp.plot.scaling(study, "perod")
-
-
-def test_run_replaces_its_earlier_results_and_nothing_else(tmp_path):
-    def run(*learners):
-        return main(["run", "cosine", *learners, "--horizon", "50", "--runs", "2", "--out", str(tmp_path)])
-
-    assert run("uniform", "optimal", "support:Random:period=2") == 0
-    assert run("uniformm") == 2 and (tmp_path / "3-Random.npz").exists()
-    (tmp_path / "4-uniform.npz").write_bytes((tmp_path / "1-uniform.npz").read_bytes())
-    (tmp_path / "2-custom.npz").write_text("the user's own")
-    assert run("optimal") == 0
-    assert {path.name for path in tmp_path.glob("*.npz")} == {"1-optimal.npz", "4-uniform.npz", "2-custom.npz"}
-
-
-def test_run_starts_from_a_log(tmp_path):
-    rows = [f"{step},0,{step % 2},0.3,{step % 2}\n" for step in range(1, 60)]
-    (log := tmp_path / "log.csv").write_text("".join(["step,state,action,reward,next_state\n", *rows]))
-    arguments = ["--horizon", "300", "--runs", "2", "--history", str(log), "--out", str(tmp_path)]
-    assert main(["run", "cosine", "pucrl2", *arguments]) == 0
-    found = fp.load(tmp_path / "1-pucrl2.npz")
-    support.assert_same(found, fp.simulate("cosine", "pucrl2", 300, runs=2, history=log))
-    assert found.settings["history"] == 59

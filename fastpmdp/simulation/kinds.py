@@ -1,0 +1,13 @@
+"""What kind of learner a stored label names. The learner itself may no longer exist, so only its text is read."""
+
+PSRL = ("ppsrl", "psrl")
+TUCRL = ("ptucrl", "tucrl")
+NOT_LEARNING = ("optimal", "uniform", "fixed")
+
+
+def built_in_name(label: str) -> str:
+    """The name in a label "name" or "name:option=value". A label "module:Class" has none, which gives ""."""
+    name, _, rest = label.partition(":")
+    if rest.strip() and "=" not in rest.partition(":")[0]:
+        return ""
+    return name.strip().lower()
