@@ -24,9 +24,9 @@ def run_sweep(options: argparse.Namespace) -> None:
         return
     if not options.out:
         raise InputError("sweep needs --out DIR")
-    sweep(options.study, options.out, options.jobs, options.shard, options.dask, options.wait)
+    study = sweep(options.study, options.out, options.jobs, options.shard, options.dask, options.wait)
     done = "Done" if options.shard == "1/1" else f"Shard {options.shard} is done"
-    print(f"{done}. For tables and figures, run: fastpmdp report {_quoted(options.out)}")
+    print(f"{done}. For tables and figures, run: fastpmdp report {_quoted(str(study.folder))}")
 
 
 def register(add: flags.Add) -> None:

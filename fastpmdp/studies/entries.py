@@ -8,6 +8,7 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -18,11 +19,12 @@ from ..inputs import checks, specs
 from ..inputs.checks import InputError, shown, unknown
 from ..learners import Learner
 from ..mdp.model import PeriodicMDP
-from . import state
+from . import identity
 
 Options = dict[str, Any]
 # The options of built-in learners and models that may name a file.
 _FILE_OPTIONS = {"fixed": "policy", "grid": "rows", "storage": "prices", "inventory": "demand"}
+_MARK_DIGITS = 6
 _MODEL_FILE = re.compile(r"((?:(?!:\w+=).)*\.(?:npz|csv))(?::(.*))?", re.IGNORECASE)
 
 
@@ -34,22 +36,12 @@ def plain(value: object) -> Any:
             return np.asarray(item).tolist()
         if isinstance(item, os.PathLike):
             return os.fspath(item)
-        raise InputError(f"a study holds numbers, text, lists and tables here, not {shown(item)}")
+        raise TypeError(item)
 
     try:
-        text = json.dumps(value, default=convert)
-    except InputError:
-        raise
+        return json.loads(json.dumps(value, default=convert))
     except (TypeError, ValueError, RecursionError) as error:
-        raise InputError(f"a study holds numbers, text, lists and tables, not {shown(value)}") from error
-    level = [result := json.loads(text)]
-    for _ in range(specs.MAX_DEPTH):
-        level = [
-            part for x in level if isinstance(x, list | dict) for part in (x.values() if isinstance(x, dict) else x)
-        ]
-    if level:
-        raise InputError(f"the study has lists or tables nested more than {specs.MAX_DEPTH} deep")
-    return result
+        raise InputError(f"a study holds numbers, text, lists and tables here, not {shown(value)}") from error
 
 
 @contextlib.contextmanager
@@ -63,10 +55,12 @@ def blamed(where: str) -> Iterator[None]:
 
 def _beside(folder: Path, name: str, options: Options) -> Options:
     """The options, with a file among them found from the study's folder."""
-    option = _FILE_OPTIONS.get(name, "")
-    if isinstance(path := options.get(option), str) and "\n" not in path:
-        return options | {option: str(folder / os.path.expanduser(path))}
-    return options
+    option = _FILE_OPTIONS.get(name)
+    if option not in options or not isinstance(options[option], str):
+        return options
+    if "\n" in options[option]:  # a grid's rows themselves
+        return options
+    return options | {option: str(folder / os.path.expanduser(options[option]))}
 
 
 @dataclass(frozen=True)
@@ -79,6 +73,7 @@ class ModelEntry:
     options: Options
     folder: Path
 
+    @cached_property
     def defaults(self) -> Options:
         """The options that can be left out, as far as a study could spell them."""
         found = {}
@@ -87,17 +82,22 @@ class ModelEntry:
                 found[key] = plain(value)
         return found
 
+    def name(self, point: Options, instance: int) -> str:
+        """The same in every study that asks for this model, however it spells that."""
+        return identity.digest([self.source, self.defaults | self.options | point, instance])
+
     def make(self, point: Mapping[str, Any], instance: int | None) -> PeriodicMDP:
         """Instance i of a random model is drawn with the model's own seed plus i."""
         options = self.options | dict(point)
         if instance is not None:
-            first = options.get("seed", self.defaults().get("seed")) or 0
+            first = options.get("seed", self.defaults.get("seed")) or 0
             options["seed"] = checks.whole("the model's seed", first, 0, 2**64) + instance
         return models.build(self.function, _beside(self.folder, self.source, options))
 
 
 def _file(folder: Path, name: str) -> Callable[..., PeriodicMDP]:
-    if not os.path.isfile(path := folder / os.path.expanduser(name)):
+    path = folder / os.path.expanduser(name)
+    if not os.path.isfile(path):
         files = os.listdir(path.parent) if os.path.isdir(path.parent) else []
         near = sorted(file for file in files if file.lower().endswith((".csv", ".npz")))
         raise unknown(f"file in {checks.printable(os.path.abspath(path.parent))}:", path.name, near)
@@ -119,7 +119,8 @@ def only_model(table: object, folder: Path) -> ModelEntry:
     if ("name" in fixed) == ("file" in fixed):
         raise InputError(f"[model] needs either the key name or the key file, but has {checks.listed(fixed)}")
     key = "file" if "file" in fixed else "name"
-    if not isinstance(given := fixed.pop(key), str):
+    given = fixed.pop(key)
+    if not isinstance(given, str):
         raise InputError(f"model.{key} must be text, not {shown(given)}")
     with blamed(f"model.{key}"):
         if key == "file":
@@ -174,14 +175,9 @@ class LearnerEntry:
             return dataclasses.replace(self.given, **overrides)
         return learners.make(self.given)
 
-    def state(self, learner: Learner) -> str:
-        """A digest of what `learner` holds, or "" where a spec says it all."""
-        if isinstance(self.given, str):
-            return ""
-        if learner.code():
-            return state.digest([learner.code(), learner.options()])
-        simple = all(isinstance(value, str | int | float | None) for value in learner.options().values())
-        return "" if simple else state.digest(learner.options())
+    def identity(self, learner: Learner, overrides: Options) -> str:
+        """The digest of what `make(overrides)` gave."""
+        return identity.of_learner(learner, self.fixed | overrides if isinstance(self.given, str) else overrides)
 
 
 def _learner(given: object, folder: Path) -> LearnerEntry:
@@ -192,7 +188,7 @@ def _learner(given: object, folder: Path) -> LearnerEntry:
     if isinstance(given, int | float | list | dict | None):
         raise InputError(f"a learner is a spec such as 'pucrl2', not {shown(given)}")
     learner = learners.make(given)
-    if learner is not given or learner.code() not in ((), (type(given),)):
+    if learner is not given:  # the user's own object, which has no options that a grid could set
         return LearnerEntry(learner.spec, given, None, {}, folder)
     defaults = specs.parameters(type(learner))
     fixed = {key: value for key, value in learner.options().items() if repr(value) != repr(defaults.get(key))}
@@ -205,7 +201,6 @@ def listed_learners(items: list[object], folder: Path) -> list[LearnerEntry]:
     counts = Counter(entry.label for entry in entries)
     for i, entry in enumerate(entries):
         if counts[entry.label] > 1 and not isinstance(entry.given, str):
-            learner = entry.make({})
-            mark = state.digest([entry.state(learner), state.code(learner)])
-            entries[i] = dataclasses.replace(entry, label=f"{entry.label} #{mark[:6]}")
+            mark = identity.digest([entry.label, entry.identity(entry.make({}), {})])
+            entries[i] = dataclasses.replace(entry, label=f"{entry.label} #{mark[:_MARK_DIGITS]}")
     return entries

@@ -8,8 +8,8 @@ from tqdm import tqdm
 
 from ..inputs.checks import one_line
 
-COMPILING = "Compiling kernels, which takes some seconds each. They are cached for next time."
 _LINE_SECONDS = 10
+_THINNING = 0.05  # lines lie at least this share of the time so far apart, so that a long sweep's log stays short
 
 
 def say(message: str) -> None:
@@ -22,7 +22,8 @@ def warnings_as_notes() -> None:
     said = set()
 
     def show(message: Warning | str, *_: object, **__: object) -> None:
-        if (text := one_line(message)) not in said:
+        text = one_line(message)
+        if text not in said:
             said.add(text)
             say(f"Note: {text}")
 
@@ -30,23 +31,31 @@ def warnings_as_notes() -> None:
 
 
 class Progress:
-    def __init__(self, total: int, shown: bool) -> None:
-        self.total, self.done, self.shown = total, 0, shown
-        self.bar = tqdm(total=total, unit=" runs", leave=False, disable=None if shown else True)
-        self.start = self.last = time.monotonic()
+    """How many of `total` things are done. Unless it is `shown`, it says nothing."""
 
-    def add(self, runs: int) -> None:
-        self.done += runs
-        self.bar.update(runs)
-        # Lines thin out as the hours pass, so that the log of a long sweep stays short.
-        if self.bar.disable and time.monotonic() - self.last > max(_LINE_SECONDS, (self.last - self.start) / 20):
+    def __init__(self, total: int, shown: bool, unit: str = "runs") -> None:
+        self.total = total
+        self.shown = shown
+        self.unit = unit
+        self.done = 0
+        self.bar = tqdm(total=total, unit=f" {unit}", leave=False, disable=None if shown else True)
+        self.start = time.monotonic()
+        self.last_line = self.start
+
+    def add(self, count: int) -> None:
+        self.done += count
+        self.bar.update(count)
+        pause = max(_LINE_SECONDS, _THINNING * (self.last_line - self.start))
+        if self.bar.disable and time.monotonic() - self.last_line > pause:
             self._line()
 
     def _line(self) -> None:
-        self.last = time.monotonic()
+        self.last_line = time.monotonic()
         if self.shown:
-            say(f"{self.done:,} of {self.total:,} runs done in {tqdm.format_interval(self.last - self.start)}")
+            elapsed = tqdm.format_interval(self.last_line - self.start)
+            say(f"{self.done:,} of {self.total:,} {self.unit} done in {elapsed}")
 
     def close(self) -> None:
         self.bar.close()
-        self._line()
+        if self.total:
+            self._line()

@@ -1,5 +1,6 @@
 """A study's folder, read back: results with their full curves, and tables."""
 
+import hashlib
 import warnings
 from collections.abc import Iterator
 from pathlib import Path
@@ -12,22 +13,55 @@ from ..arrays import Array
 from ..inputs import checks, memory, specs
 from ..inputs.checks import InputError, PathLike
 from ..simulation.result import CURVES, Result, join
-from .cells import Cell
-from .store import Store
+from . import manifest
+from .manifest import Cell
+from .store import Block, Store
 
 if TYPE_CHECKING:
     from pandas import DataFrame
 
 _NAMING = ("learner", "period", "horizon")
+_AVERAGED = ("gain", "bias_span")
+_ROW_BYTES = 200
+
+
+def _size(path: Path) -> int:
+    try:
+        return path.stat().st_size
+    except OSError:  # a running sweep has just merged it
+        return 0
+
+
+def _pooled(cell: Cell, counts: dict[int, int]) -> dict[str, Any]:
+    """The `settings` of a result that has `counts[i]` runs of instance i."""
+    each = [cell.settings[i] for i in counts]
+    if len({(settings["period"], settings["states"], settings["actions"]) for settings in each}) > 1:
+        raise InputError(f"the instances of {cell} differ in size, so their runs cannot be pooled; give instance")
+    runs = list(counts.values())
+    means = {name: float(np.average([settings[name] for settings in each], weights=runs)) for name in _AVERAGED}
+    worst = {name: max(settings[name] for settings in each) for name in ("unreachable", "transient")}
+    models = hashlib.sha256(" ".join(settings["model_hash"] for settings in each).encode()).hexdigest()
+    return each[0] | means | worst | {"model_hash": models, "instances": runs}
+
+
+def _run_columns(runs: range, records: Array) -> dict[str, Any]:
+    return dict(zip(RUN_COLUMNS, zip(*run_rows(records, runs), strict=True), strict=True))
+
+
+def _curve_columns(times: Array, runs: range, records: Array) -> dict[str, Any]:
+    columns = {"run": np.repeat(runs, times.size), "t": np.tile(times, len(runs))}
+    return columns | {name: records[name].ravel() for name in CURVES}
 
 
 class StudyResults:
-    """The study that was last swept into a folder, finished or not. Runs are read when they are asked for.
+    """A study that was swept into a folder, finished or not. Runs are read when they are asked for.
 
     Parameters
     ----------
     folder : path
-        What `sweep` wrote to.
+        What `sweep` wrote to, for the study that was last swept there, or the `folder` of an earlier one.
+    text : bytes, optional
+        The content of `study.json`, if it has been read already.
 
     Attributes
     ----------
@@ -38,7 +72,9 @@ class StudyResults:
     runs : int
         The runs wanted per cell and instance.
     study : dict
-        The study as last swept, with objects replaced by their labels.
+        The study as it was given, with objects replaced by their labels.
+    version : str
+        The release that swept it.
 
     Examples
     --------
@@ -50,61 +86,125 @@ class StudyResults:
     2
     """
 
-    def __init__(self, folder: PathLike) -> None:
-        self.store = Store(folder)
-        content = self.store.read_manifest()
-        self.study: dict[str, Any] = content["study"]
-        self.keys: list[str] = content["grid"]
-        self.runs: int = content["runs"]
-        self.cells = [Cell(**cell) for cell in content["cells"]]
+    def __init__(self, folder: PathLike, text: bytes | None = None) -> None:
+        self._opened = Path(folder)
+        found = manifest.content_of(self._opened) if text is None else text
+        if found is None:
+            raise InputError(f"{folder} is not the folder of a sweep: it has no {manifest.NAME}")
+        self._text = found
+        sweep = manifest.parse(found, self._opened)
+        self.store = Store(manifest.root_of(self._opened))
+        self.study = sweep.study
+        self.keys = sweep.grid
+        self.runs = sweep.runs
+        self.cells = sweep.cells
+        self.version = sweep.version
         self.damaged: dict[Path, str] = {}
-        self._extra = [key for key in self.keys if key not in _NAMING[1:]]
+        self._renamed = sweep.renamed
+        self._extra = [key for key in self.keys if key not in ("period", "horizon")]
 
     def __repr__(self) -> str:
-        return f"StudyResults({str(self.store.folder)!r}, {len(self.cells)} cells, grid {self.keys})"
+        return f"StudyResults({str(self.folder)!r}, {len(self.cells)} cells, grid {self.keys})"
+
+    @property
+    def folder(self) -> Path:
+        """Where this sweep opens, and where its report goes. Once another follows it, that is its own in sweeps/."""
+        if manifest.content_of(self._opened) == self._text:
+            return self._opened
+        return manifest.own_folder(self.store.folder, self._text)
+
+    def others(self) -> list["StudyResults"]:
+        """The other studies that were swept into the folder, such as this one before an edit or an upgrade."""
+        texts = manifest.all_texts(self.store.folder)
+        return [StudyResults(folder, text) for folder, text in texts.items() if text != self._text]
 
     def blocks(self, cell: Cell, instance: int) -> Iterator[tuple[Array, range, Array]]:
         """The stored runs of one series: (times, run numbers, one record per run)."""
-        for _, header, runs, block in self.store.blocks(cell.keys[instance], range(self.runs), self.damaged):
-            yield np.array(header["times"], np.int64), runs, block
+        for block in self._blocks(cell, instance):
+            yield np.array(block.header["times"], np.int64), block.runs, block.records
+
+    def _blocks(self, cell: Cell, instance: int) -> Iterator[Block]:
+        return self.store.blocks(cell.keys[instance], range(self.runs), self.damaged)
 
     def select(self, learner: str | None = None, **point: object) -> list[Cell]:
-        """The cells of a learner, or of all, at these grid values. Write learner.OPTION as learner_OPTION."""
+        """Find cells.
+
+        Parameters
+        ----------
+        learner : str, optional
+            A learner's label. By default, all of them.
+        **point
+            Values of grid keys. Write learner.OPTION as learner_OPTION. A key that does not apply to a cell
+            does not rule it out.
+
+        Returns
+        -------
+        list of Cell
+        """
         spellings = {key.replace(".", "_"): key for key in self.keys} | {key: key for key in self.keys}
         wanted = {spellings[checks.choice("grid key", key, spellings)]: value for key, value in point.items()}
         if "model" in wanted and "models" in self.study:
             checks.choice("model", wanted["model"], self.study["models"])
+        cells = self.cells
         if learner is not None:
-            checks.choice("learner", learner, dict.fromkeys(cell.learner for cell in self.cells))
-        cells = [cell for cell in self.cells if learner in (None, cell.learner)]
+            cells = [cell for cell in cells if learner in (cell.learner, self._renamed.get(cell.learner))]
+            if not cells:
+                raise checks.unknown("learner", learner, self.study["learners"])
         return [cell for cell in cells if all(cell.point.get(key, value) == value for key, value in wanted.items())]
 
-    def result(self, learner: str | Cell | None = None, instance: int = 0, **point: object) -> Result:
-        """The stored runs of one cell, which is given itself or as for `select`, on one model instance.
+    def _only_cell(self, learner: str | None, point: dict[str, object]) -> Cell:
+        cells = self.select(learner, **point)
+        if len(cells) == 1:
+            return cells[0]
+        message = f"{len(cells)} cells match: name a learner, and one value of each grid key"
+        for key in self.keys:
+            values = dict.fromkeys(str(cell.point[key]) for cell in self.cells if key in cell.point)
+            message += f"; {key}: {checks.listed(values, 200)}"
+        raise InputError(message)
 
-        Its `version` is that of the package that made the runs, or several with commas between them.
+    def result(self, learner: str | Cell | None = None, instance: int | None = None, **point: object) -> Result:
+        """The stored runs of one cell, with their full curves.
+
+        Parameters
+        ----------
+        learner : str or Cell, optional
+            A cell, or a learner's label. It may be left out if the study has one learner.
+        instance : int, optional
+            One instance of a random model, from 0. By default the runs of all instances are pooled, one instance
+            after another. Their mean is then the Bayesian regret, `gain` is the instances' mean, and
+            `settings["instances"]` has the number of runs of each.
+        **point
+            Values of grid keys, as for `select`.
+
+        Returns
+        -------
+        Result
         """
-        cells = [learner] if isinstance(learner, Cell) else self.select(learner, **point)
-        if len(cells) != 1:
-            values = {key: dict.fromkeys(str(c.point[key]) for c in self.cells if key in c.point) for key in self.keys}
-            grid = "".join(f"; {key}: {checks.listed(found, 200)}" for key, found in values.items())
-            raise InputError(f"{len(cells)} cells match: name a learner, and one value of each grid key{grid}")
-        cell = cells[0]
-        instance = checks.whole("instance", instance, 0, len(cell.keys) - 1)
-        memory.require(2 * sum(path.stat().st_size for path in self.store.files(cell.keys[instance])), repr(cell))
-        found = list(self.store.blocks(cell.keys[instance], range(self.runs), self.damaged))
-        self._warn(sum(len(block) for *_, block in found), self.runs, repr(cell))
-        if not found:
+        cell = learner if isinstance(learner, Cell) else self._only_cell(learner, point)
+        instances = range(len(cell.keys))
+        if instance is not None:
+            first = checks.whole("instance", instance, 0, len(cell.keys) - 1)
+            instances = range(first, first + 1)
+        files = [path for i in instances for path in self.store.files(cell.keys[i])]
+        memory.require(2 * sum(map(_size, files)), repr(cell))
+
+        found = {i: list(self._blocks(cell, i)) for i in instances}
+        counts = {i: sum(len(block.runs) for block in blocks) for i, blocks in found.items() if blocks}
+        if not counts:
             raise InputError(f"no run of {cell} is stored yet")
-        headers = [header for _, header, _, _ in found]
-        settings = cell.settings[instance] | {"version": ", ".join(dict.fromkeys(x["version"] for x in headers))}
-        return join(np.array(headers[0]["times"], np.int64), [block for *_, block in found], settings)
+        self._warn(sum(counts.values()), self.runs * len(instances), repr(cell))
+        blocks = [block for i in counts for block in found[i]]
+        settings = cell.settings[instances[0]] if len(instances) == 1 else _pooled(cell, counts)
+        versions = ", ".join(dict.fromkeys(block.header["version"] for block in blocks))
+        times = np.array(blocks[0].header["times"], np.int64)
+        return join(times, [block.records for block in blocks], settings | {"version": versions})
 
     def _warn(self, found: int, wanted: int, what: str) -> None:
         if 0 < found < wanted:
             warnings.warn(f"{what} has {found:,} of its {wanted:,} runs; the rest are missing or damaged", stacklevel=3)
 
     def cell_columns(self) -> list[str]:
+        """The columns that name a cell in a table."""
         taken = (*_NAMING, "instance", "t", *RUN_COLUMNS)
         return [*_NAMING, *(f"model.{key}" if key in taken else key for key in self._extra)]
 
@@ -115,27 +215,33 @@ class StudyResults:
         return [cell.learner, cell.settings[0]["period"], cell.settings[0]["horizon"], *spelled]
 
     def to_pandas(self, curves: bool = False) -> "DataFrame":
-        """A table with one row per run as in `runs.csv`, or with `curves` one per run and checkpoint `t`."""
-        pandas = checks.extra("pandas", "pandas")
+        """All stored runs as a table.
+
+        Parameters
+        ----------
+        curves : bool, default False
+            Give a row for each run and checkpoint `t`, and not one for each run at the horizon as in `runs.csv`.
+
+        Returns
+        -------
+        pandas.DataFrame
+        """
+        import pandas
+
         header = [*self.cell_columns(), "instance"]
-        tables, found, wanted = [], 0, 0
+        tables = []
+        found = 0
         for cell in self.cells:
             for instance in range(len(cell.keys)):
-                wanted += self.runs
-                naming = dict(zip(header, [*self.cell_values(cell), instance], strict=True))
-                for times, runs, block in self.blocks(cell, instance):
+                values = [np.nan if value is None else value for value in self.cell_values(cell)]
+                naming = dict(zip(header, [*values, instance], strict=True))
+                for times, runs, records in self.blocks(cell, instance):
                     found += len(runs)
-                    columns: dict[str, Any]
                     if curves:
-                        memory.require(200 * (self.runs - runs.start) * times.size, "the table of curves")
-                        columns = {"run": np.repeat(runs, times.size), "t": np.tile(times, len(runs))}
-                        columns |= {name: block[name].ravel() for name in CURVES}
-                    else:
-                        columns = dict(zip(RUN_COLUMNS, zip(*run_rows(block, runs), strict=True), strict=True))
-                    tables.append(
-                        pandas.DataFrame({k: np.nan if v is None else v for k, v in naming.items()} | columns)
-                    )
-        self._warn(found, wanted, "the study")
+                        memory.require(_ROW_BYTES * (self.runs - runs.start) * times.size, "the table of curves")
+                    columns = _curve_columns(times, runs, records) if curves else _run_columns(runs, records)
+                    tables.append(pandas.DataFrame(naming | columns))
+        self._warn(found, self.runs * sum(len(cell.keys) for cell in self.cells), "the study")
         return pandas.concat(tables, ignore_index=True) if tables else pandas.DataFrame(columns=[*header, *RUN_COLUMNS])
 
 
@@ -145,7 +251,7 @@ def load_study(folder: PathLike) -> StudyResults:
     Parameters
     ----------
     folder : path
-        What `sweep` wrote to.
+        What `sweep` wrote to, for the study that was last swept there, or the `folder` of an earlier one.
 
     Returns
     -------

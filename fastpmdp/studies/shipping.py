@@ -1,103 +1,106 @@
-"""Getting a set-up to a worker with the user's code as the sweep loaded it, whatever files the worker sees.
+"""Getting a set-up to another process with the user's code as the sweep loaded it, whatever files that process sees.
 
-Classes and functions travel by value. The source of the user's modules goes along for what cannot: an import
-inside a function, or an object that pickles by name.
+cloudpickle sends the user's classes and functions by value. Libraries, and fastpmdp, go by name.
 """
 
 import contextlib
-import importlib.abc
-import importlib.util
+import dis
+import functools
+import importlib
+import io
 import pickle
 import sys
 import uuid
-from collections.abc import Iterable
-from importlib.machinery import ModuleSpec
-from pathlib import Path
-from types import ModuleType
-from typing import NamedTuple
+from collections.abc import Callable, Iterator
+from types import CodeType, FunctionType, ModuleType
+from typing import Any
 
 import cloudpickle
 
 from ..jit import sources
-from ..learners import Learner
 from ..simulation.runs import Setup
 from .entries import blamed
 
 _PROCESS = uuid.uuid4().hex
+_CACHED_FUNCTION = type(functools.cache(len))
 
 
-class _Source(NamedTuple):
-    path: str
-    text: bytes
+def _users_modules() -> dict[str, ModuleType]:
+    found = {}
+    for name, module in list(sys.modules.items()):
+        file = vars(module).get("__file__") if isinstance(module, ModuleType) else None
+        if file and file.endswith(".py") and module.__name__ == name != "__main__" and sources.is_users(name):
+            found[name] = module
+    return found
 
 
-class _Shipped(importlib.abc.SourceLoader):
-    """Imports the modules that came with the work."""
-
-    def __init__(self) -> None:
-        self.modules: dict[str, _Source] = {}
-
-    def find_spec(self, name: str, *_: object) -> ModuleSpec | None:
-        if name not in self.modules:
-            return None
-        return importlib.util.spec_from_file_location(name, self.modules[name].path, loader=self)
-
-    def get_filename(self, name: str) -> str:
-        return self.modules[name].path
-
-    def get_data(self, path: str) -> bytes:
-        return next(source.text for source in self.modules.values() if source.path == path)
-
-    def install(self, modules: dict[str, _Source]) -> None:
-        if modules != self.modules:  # a cluster outlives a sweep, and the files may be edited between two
-            for name in self.modules | modules:
-                sys.modules.pop(name, None)
-            self.modules = modules
-        if modules and self not in sys.meta_path:
-            sys.meta_path.insert(0, self)
+def _imports(code: CodeType) -> Iterator[str]:
+    """The modules named by the import statements in a function."""
+    for step in dis.get_instructions(code):
+        if step.opname == "IMPORT_NAME":
+            yield step.argval
+        elif isinstance(step.argval, CodeType):
+            yield from _imports(step.argval)
 
 
-_shipped = _Shipped()
+def _cached(function: Callable[..., Any], options: dict[str, Any]) -> Callable[..., Any]:
+    return functools.lru_cache(**options)(function)
 
 
-def _file(module: ModuleType | None) -> Path | None:
-    path = vars(module).get("__file__") if isinstance(module, ModuleType) else None
-    return Path(path) if path and path.endswith(".py") else None
+class _Pickler(cloudpickle.Pickler):
+    """packages: those that the user's functions import only when they run, as far as it has met them."""
+
+    def __init__(self, file: io.BytesIO) -> None:
+        super().__init__(file)
+        self.packages: set[str] = set()
+
+    def reducer_override(self, item: Any) -> Any:
+        if isinstance(item, FunctionType | _CACHED_FUNCTION) and sources.is_users(item.__module__ or ""):
+            if isinstance(item, _CACHED_FUNCTION):  # which cloudpickle would send by name
+                return _cached, (item.__wrapped__, item.cache_parameters())
+            for name in _imports(item.__code__):
+                self.packages.add(name.partition(".")[0])
+                self.packages.add((item.__globals__.get("__package__") or "").partition(".")[0])  # if it is relative
+        return super().reducer_override(item)
 
 
-class Shipper:
-    """Packs the set-ups of these learners. Their files are read once, now."""
+def _by_value(setup: Setup, modules: dict[str, ModuleType]) -> bytes:
+    """A row of pickles: the set-up, and then each module that code in the earlier ones imports as it runs."""
+    with contextlib.ExitStack() as stack:
+        for name in modules.keys() - cloudpickle.list_registry_pickle_by_value():
+            cloudpickle.register_pickle_by_value(modules[name])
+            stack.callback(cloudpickle.unregister_pickle_by_value, modules[name])
+        file = io.BytesIO()
+        pickler = _Pickler(file)
+        pickler.dump(setup)
+        unsent = dict(modules)
+        while wanted := [name for name in unsent if name.partition(".")[0] in pickler.packages]:
+            for name in wanted:
+                pickler.dump(unsent.pop(name))
+    return file.getvalue()
 
-    def __init__(self, learners: Iterable[Learner]) -> None:
-        used = {name for learner in learners if learner.code() for name in sources.modules_used(*learner.code())}
-        files = {name: path for name, module in list(sys.modules.items()) if (path := _file(module))}
-        folders = {files[name].parent for name in used & files.keys()}
-        packages = {name.partition(".")[0] for name in used}
-        self.by_value = [sys.modules[name] for name in used & files.keys()]
-        self.modules = {}
-        for name, path in files.items():
-            related = path.parent in folders or name.partition(".")[0] in packages
-            if related and not name.startswith("__") and sources.is_users(name):
-                with contextlib.suppress(OSError):
-                    self.modules[name] = _Source(str(path), path.read_bytes())
 
-    def pack(self, setup: Setup) -> bytes:
-        try:
-            with contextlib.ExitStack() as stack:
-                for module in self.by_value:
-                    if module.__name__ not in cloudpickle.list_registry_pickle_by_value():
-                        cloudpickle.register_pickle_by_value(module)
-                        stack.callback(cloudpickle.unregister_pickle_by_value, module)
-                pickled = cloudpickle.dumps(setup)
-        except (TypeError, pickle.PicklingError):  # a module holds a lock or an open file: the worker imports its own
-            with blamed("it cannot be sent to a worker"):
-                pickled = cloudpickle.dumps(setup)
-        return pickle.dumps((_PROCESS, self.modules, pickled))
+def pack(setup: Setup) -> bytes:
+    modules = _users_modules() if setup.learner.code() else {}
+    try:
+        return pickle.dumps((_PROCESS, [], _by_value(setup, modules)))
+    except (TypeError, pickle.PicklingError):  # a module holds a lock or an open file, so the worker must import it
+        with blamed("it cannot be sent to a worker"):
+            return pickle.dumps((_PROCESS, list(modules), cloudpickle.dumps(setup)))
 
 
 def unpack(parcel: bytes) -> Setup:
-    """Open what the sweep's own `Shipper` packed."""
-    process, modules, pickled = pickle.loads(parcel)
-    if process != _PROCESS:
-        _shipped.install(modules)
-    return pickle.loads(pickled)
+    """Open what the sweep itself packed."""
+    sender, to_import, pickles = pickle.loads(parcel)
+    file = io.BytesIO(pickles)
+    unpickler = pickle.Unpickler(file)
+    if sender == _PROCESS:
+        return unpickler.load()
+    for name in to_import:  # a cluster outlives a sweep, and the files may have been edited since the last
+        sys.modules.pop(name, None)
+    importlib.invalidate_caches()
+    setup = unpickler.load()
+    with contextlib.suppress(EOFError):
+        while module := unpickler.load():
+            sys.modules[module.__name__] = module
+    return setup

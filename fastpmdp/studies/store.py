@@ -1,59 +1,98 @@
-"""A study's folder.
+"""The runs in a study's folder.
 
-    study.json                     the study as last swept, with its cells
     cells/KEY/FIRST-STOP.npz       the runs FIRST … STOP - 1 of one series, in blocks
-    cells/KEY/CODE.claim           the user's code that a series of format 1 was first resumed with
-    models/HASH.npz                the models whose diameter the report can afford
+    models/HASH.npz                the models whose diameter a report can afford
 
-Files appear whole and never change, and equal names hold equal numbers, so writers need no locks. The files of
-a finished series are merged, into one for each version of the package that made them.
+Files appear whole and never change, and equal names hold equal numbers, so writers need no locks.
 """
 
 import contextlib
-import hashlib
-import itertools
+import io
 import json
 import os
 import re
 import time
 import zipfile
-from collections.abc import Iterable, Iterator
+import zlib
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from ..arrays import Array
-from ..inputs.checks import InputError, PathLike, shown
-from ..io.files import NewerFormatError, atomic, check_version, discard, patiently, read_member, reading_npz, write_npz
+from ..inputs.checks import InputError, PathLike, printable
+from ..io.files import NewerFormatError, atomic, check_version, discard, write_npz
+from ..io.model_files import load_model
+from ..mdp.model import PeriodicMDP
 
-FORMAT = 2
-_HEADER = ("format_version.npy", "header.npy")
-_NAME = re.compile(r"(\d+)-(\d+)\.np[yz]")
+FORMAT = 3
+T = TypeVar("T")
+_RUNS = re.compile(r"(\d+)-(\d+)\.np[yz]")
+_PAUSES = (0.01, 0.1, 0.5, 2.0)  # seconds between tries at a read that fails
 _ABANDONED = 3600  # seconds after which a half-written draft has no writer
 _MAX_RESCANS = 100
+_SIGNS_OF_DAMAGE = (
+    ValueError,
+    KeyError,
+    EOFError,
+    OverflowError,
+    OSError,
+    RuntimeError,
+    zipfile.BadZipFile,
+    zlib.error,
+)
 
 
-def pack(arrays: dict[str, Array]) -> Array:
-    """A block: the per-run arrays of a result, as one record per run."""
+class Block(NamedTuple):
+    """header: the checkpoints `times`, and the `version` that made the runs. records: one for each of `runs`."""
+
+    header: dict[str, Any]
+    runs: range
+    records: Array
+
+
+def as_records(arrays: dict[str, Array]) -> Array:
+    """The per-run arrays of a result, as one record per run."""
     fields = [(name, array.dtype, array.shape[1:]) for name, array in arrays.items()]
-    block = np.empty(len(arrays["episodes"]), fields)
+    records = np.empty(len(arrays["episodes"]), fields)
     for name, array in arrays.items():
-        block[name] = array
-    return block
+        records[name] = array
+    return records
 
 
 def gaps(wanted: range, held: Iterable[range]) -> list[range]:
     """The parts of `wanted` that no range in `held` covers."""
-    found, start = [], wanted.start
+    found = []
+    start = wanted.start
     for runs in sorted(held, key=lambda runs: runs.start):
         found.append(range(start, min(runs.start, wanted.stop)))
         start = max(start, runs.stop)
-    return [runs for runs in (*found, range(start, wanted.stop)) if runs]
+    found.append(range(start, wanted.stop))
+    return [runs for runs in found if runs]
 
 
-def _span(name: str) -> range:
-    match = _NAME.fullmatch(name)
+def persistently(read: Callable[[], T]) -> T:
+    """A network disk fails a read now and then. Only an error that lasts is passed on."""
+    for pause in _PAUSES:
+        try:
+            return read()
+        except (FileNotFoundError, NotADirectoryError):
+            raise
+        except OSError:
+            time.sleep(pause)
+    return read()
+
+
+def names_in(folder: Path) -> list[str]:
+    try:
+        return sorted(persistently(lambda: os.listdir(folder)))
+    except FileNotFoundError:
+        return []
+
+
+def _runs_in(name: str) -> range:
+    match = _RUNS.fullmatch(name)
     return range(int(match[1]), int(match[2])) if match else range(0)
 
 
@@ -61,8 +100,44 @@ def _name(runs: range) -> str:
     return f"{runs.start}-{runs.stop}"
 
 
-def _digest(content: object) -> str:
-    return hashlib.sha256(json.dumps(content).encode()).hexdigest()
+def _array(archive: zipfile.ZipFile, name: str) -> Array:
+    return np.load(io.BytesIO(archive.read(name)), allow_pickle=False)  # read whole, which tests its checksum
+
+
+def _parse(source: Path | io.BytesIO, path: Path, wanted: range) -> Iterator[Block]:
+    with zipfile.ZipFile(source) as archive:
+        try:
+            check_version(_array(archive, "format_version.npy").tolist(), FORMAT)
+        except NewerFormatError as error:
+            raise NewerFormatError(f"{path}: {error}") from error
+        header = json.loads(str(_array(archive, "header.npy")))
+        if header["key"] != path.parent.name or gaps(_runs_in(path.name), map(_runs_in, archive.namelist())):
+            raise ValueError("it does not hold the runs that its name says")
+        for name in archive.namelist():
+            held = _runs_in(name)
+            runs = range(max(wanted.start, held.start), min(wanted.stop, held.stop))
+            if runs:
+                yield Block(header, runs, _array(archive, name)[runs.start - held.start : runs.stop - held.start])
+                wanted = range(runs.stop, wanted.stop)
+
+
+def _read(path: Path, wanted: range, damaged: dict[Path, str]) -> Iterator[Block]:
+    """A file's blocks. It is damaged only if all its bytes could be read, and are wrong.
+
+    zipfile reports a failed read as damage. So after any error we fetch the bytes ourselves, and go on in memory.
+    """
+    with contextlib.suppress(*_SIGNS_OF_DAMAGE):
+        for block in _parse(path, path, wanted):
+            yield block
+            wanted = range(block.runs.stop, wanted.stop)
+        return
+    content = io.BytesIO(persistently(path.read_bytes))
+    try:
+        yield from _parse(content, path, wanted)
+    except NewerFormatError:
+        raise
+    except _SIGNS_OF_DAMAGE as error:
+        damaged[path] = printable(error, 150)
 
 
 def _uncache(path: Path) -> None:
@@ -72,150 +147,89 @@ def _uncache(path: Path) -> None:
             os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
 
 
-def _members(files: dict[Path, range]) -> Iterator[tuple[str, bytes]]:
-    """One header, and enough blocks to cover the runs of these files."""
-    done = 0
-    for path in files:
-        with reading_npz(path) as archive:
-            for name in archive.namelist():
-                if _span(name).stop > done or (name in _HEADER and not done):
-                    yield name, archive.read(name)
-                    done = max(done, _span(name).stop)
-        _uncache(path)
-
-
-def _join(files: dict[Path, range]) -> None:
-    whole = range(min(runs.start for runs in files.values()), max(runs.stop for runs in files.values()))
-    if len(files) < 2 or gaps(whole, files.values()):
-        return
-    target = next(iter(files)).with_name(f"{_name(whole)}.npz")
-    with atomic(target) as file, zipfile.ZipFile(file, "w") as merged:
-        for name, data in _members(files):
-            merged.writestr(name, data)
-    _uncache(target)
-    for path in files.keys() - {target}:
-        discard(path)
-
-
 class Store:
     def __init__(self, folder: PathLike) -> None:
         self.folder = Path(folder)
-        self.manifest = self.folder / "study.json"
 
-    def write_manifest(self, content: dict[str, Any]) -> None:
-        self.folder.mkdir(parents=True, exist_ok=True)
-        content = json.loads(json.dumps(content, default=shown))  # an object's options can be anything
-        text = json.dumps({"format_version": FORMAT, "checksum": _digest(content), "content": content})
-        if self.manifest.is_file() and patiently(self.manifest.read_bytes) == text.encode():
-            return  # shards need not replace a file that the others are reading
-        with atomic(self.manifest, "w", encoding="utf-8") as file:
-            file.write(text)
-
-    def read_manifest(self) -> dict[str, Any]:
-        if not self.manifest.is_file():
-            raise InputError(f"{self.folder} is not the folder of a sweep: it has no {self.manifest.name}")
-        try:
-            stored = json.loads(patiently(self.manifest.read_bytes))
-            check_version(stored["format_version"], FORMAT)
-            if stored["checksum"] != _digest(stored["content"]):
-                raise ValueError("its checksum is wrong")
-        except NewerFormatError as error:
-            raise NewerFormatError(f"{self.manifest}: {error}") from error
-        except (ValueError, KeyError, TypeError, RecursionError) as error:
-            raise InputError(f"{self.manifest} is damaged ({error}); the same sweep writes it again") from error
-        return stored["content"]
-
-    def model_path(self, model_hash: str) -> Path:
-        return self.folder / "models" / f"{model_hash[:24]}.npz"
+    def keys(self) -> set[str]:
+        """The series that have been begun."""
+        return set(names_in(self.folder / "cells"))
 
     def files(self, key: str) -> dict[Path, range]:
         """A series' files with their runs: by first run, and the longest first."""
-        found = {path: _span(path.name) for path in (self.folder / "cells" / key).glob("*.npz")}
-        return {path: runs for path, runs in sorted(found.items(), key=lambda x: (x[1].start, -x[1].stop)) if runs}
+        folder = self.folder / "cells" / key
+        found = [(folder / name, _runs_in(name)) for name in names_in(folder) if _runs_in(name)]
+        return dict(sorted(found, key=lambda item: (item[1].start, -item[1].stop)))
 
-    def save(self, key: str, first: int, block: Array, header: dict[str, Any]) -> None:
-        name = _name(range(first, first + len(block)))
+    def save(self, key: str, block: Block) -> None:
+        name = _name(block.runs)
         path = self.folder / "cells" / key / f"{name}.npz"
         path.parent.mkdir(parents=True, exist_ok=True)
         try:
-            write_npz(path, FORMAT, {"header": json.dumps(header | {"key": key}), name: block})
+            write_npz(path, FORMAT, {"header": json.dumps(block.header | {"key": key}), name: block.records})
         except PermissionError:
-            if not path.exists():  # else another sweep has saved the same runs, and holds them open
+            if not path.exists():  # else another sweep has saved the same runs, and on Windows holds them open
                 raise
 
-    @contextlib.contextmanager
-    def _open(self, path: Path) -> Iterator[tuple[zipfile.ZipFile, dict[str, Any]]]:
-        with reading_npz(path) as archive:
-            check_version(read_member(archive, _HEADER[0]).tolist(), FORMAT)
-            header = json.loads(str(read_member(archive, _HEADER[1])))
-            if header["key"] != path.parent.name or gaps(_span(path.name), map(_span, archive.namelist())):
-                raise InputError("it does not hold the runs that its name says")
-            yield archive, header
-
-    def origins(self) -> dict[str, dict[str, Any]]:
-        """Where each stored series came from, by key, from the first of its files that can be read."""
-        found = {}
-        for folder in sorted((self.folder / "cells").glob("*")):
-            for path in self.files(folder.name):
-                try:
-                    with self._open(path) as (_, header):
-                        found[folder.name] = header["origin"]
-                    break
-                except NewerFormatError as error:
-                    raise NewerFormatError(f"{path}: {error}") from error
-                except (InputError, FileNotFoundError):
-                    continue
-        return found
-
-    def claims(self, key: str) -> set[str]:
-        """The digests of the code that has claimed a series of format 1."""
-        return {path.stem for path in (self.folder / "cells" / key).glob("*.claim")}
-
-    def claim(self, key: str, code: str) -> None:
-        (self.folder / "cells" / key / f"{code}.claim").touch()
-
-    def blocks(
-        self, key: str, wanted: range, damaged: dict[Path, str]
-    ) -> Iterator[tuple[Path, dict[str, Any], range, Array]]:
-        """Each stored run in `wanted` once, in order: (file, header, runs, block). Bad files are added to `damaged`."""
-        start = wanted.start
+    def blocks(self, key: str, wanted: range, damaged: dict[Path, str]) -> Iterator[Block]:
+        """Each stored run in `wanted` once, in order. Bad files are added to `damaged`, with the cause."""
         for _ in range(_MAX_RESCANS):
-            try:
+            with contextlib.suppress(FileNotFoundError):  # another shard has merged the file meanwhile
                 for path, held in self.files(key).items():
-                    if path in damaged or held.stop <= start or held.start >= wanted.stop:
+                    if path in damaged or held.stop <= wanted.start or held.start >= wanted.stop:
                         continue
-                    try:
-                        with self._open(path) as (archive, header):
-                            for name in archive.namelist():
-                                span = _span(name)
-                                if runs := range(max(start, span.start), min(span.stop, wanted.stop)):
-                                    block = read_member(archive, name)[runs.start - span.start : runs.stop - span.start]
-                                    start = runs.stop
-                                    yield path, header, runs, block
-                    except NewerFormatError as error:
-                        raise NewerFormatError(f"{path}: {error}") from error
-                    except InputError as error:
-                        damaged[path] = str(error)
+                    for block in _read(path, wanted, damaged):
+                        yield block
+                        wanted = range(block.runs.stop, wanted.stop)
                 return
-            except FileNotFoundError:  # another shard has merged it meanwhile
-                continue
-        raise RuntimeError(f"the files of {key} changed {_MAX_RESCANS} times while they were being read")
+        raise OSError(f"the files in {self.folder / 'cells' / key} vanished {_MAX_RESCANS} times while being read")
 
     def merge(self, key: str, runs: int) -> None:
-        """Join a series' files if they hold all its runs. Only one block is in memory at a time."""
-        for draft in (self.folder / "cells" / key).glob(".*.tmp"):
-            with contextlib.suppress(FileNotFoundError):
-                if time.time() - draft.stat().st_mtime > _ABANDONED:
-                    discard(draft)
+        """Join a series' files if they hold all its runs. That is only tidier, so it is skipped if it fails."""
         files = self.files(key)
         whole = range(max([runs, *(held.stop for held in files.values())]))
         if len(files) < 2 or gaps(whole, files.values()):
             return
-        # Another shard may be quicker, or hold a file open; and the next sweep will report any damage.
-        with contextlib.suppress(FileNotFoundError, PermissionError, InputError):
-            for _, group in itertools.groupby(files, self._version):
-                _join({path: files[path] for path in group})
+        target = self.folder / "cells" / key / f"{_name(whole)}.npz"
+        with contextlib.suppress(OSError, InputError):
+            self._write_merged(key, whole, target)
+            _uncache(target)
+            for path in files.keys() - {target}:
+                discard(path)
 
-    def _version(self, path: Path) -> str:
-        with self._open(path) as (_, header):
-            return header["version"]
+    def _write_merged(self, key: str, whole: range, target: Path) -> None:
+        """Only one block is in memory at a time."""
+        with atomic(target) as file, zipfile.ZipFile(file, "w") as archive:
+
+            def add(name: str, array: object) -> None:
+                with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                    np.save(member, np.asarray(array))
+
+            written = []
+            for block in self.blocks(key, whole, {}):
+                if not written:
+                    add("format_version", FORMAT)
+                    add("header", json.dumps(block.header))
+                add(_name(block.runs), block.records)
+                written.append(block.runs)
+            if gaps(whole, written):
+                raise InputError("a file is damaged, which the next sweep will mend")
+
+    def drop_drafts(self, key: str) -> None:
+        """Delete what a killed sweep was writing."""
+        for draft in (self.folder / "cells" / key).glob(".*.tmp"):
+            with contextlib.suppress(OSError):
+                if time.time() - draft.stat().st_mtime > _ABANDONED:
+                    discard(draft)
+
+    def model_path(self, model_hash: str) -> Path:
+        return self.folder / "models" / f"{model_hash[:24]}.npz"
+
+    def model(self, model_hash: str) -> PeriodicMDP:
+        """The stored copy of a model. InputError if there is none, or it is damaged."""
+        path = self.model_path(model_hash)
+        with contextlib.suppress(InputError, OSError):
+            return load_model(path)
+        with contextlib.suppress(FileNotFoundError):
+            persistently(path.read_bytes)  # wait out a failing disk, which the reader may take for damage
+        return load_model(path)

@@ -2,28 +2,28 @@
 
 import contextlib
 import re
-from collections import deque
 from pathlib import Path
 
-from ..arrays import Array
 from ..inputs import checks, memory
 from ..inputs.checks import InputError, PathLike
 from ..io.files import check_folder, discard
-from ..io.model_files import load_model
 from ..version import __version__
-from . import spec
+from . import manifest, spec
+from .blocks import BLOCK_BYTES, Dealer, Job
 from .cells import Grid
-from .pools import DaskPool, local_jobs, local_pool
-from .progress import COMPILING, Progress, say
+from .pools import Cluster, Pool, local_jobs, local_pool
+from .progress import Progress, say
 from .results import StudyResults
 from .resuming import Past
-from .scheduler import BLOCK_BYTES, Scheduler, Work
-from .shipping import Shipper
-from .store import Store, gaps
+from .store import Block, Store, gaps
 
 Shard = str | tuple[int, int]
+_MAX_SHARDS = 10**6
 _PROCESS_BYTES = 250 * 2**20  # Python, Numba and the kernels
-_DIAMETER_WORK, _DIAMETERS_WORK = 2e9, 3e10  # for one model and for all: some seconds, and about a minute
+_BLOCK_COPIES = 4  # in memory, between a worker and the disk
+_SERIES_BYTES = 8192  # on disk, besides the runs
+_WORK_OF_ONE_DIAMETER = 2e9  # some seconds
+_WORK_OF_ALL_DIAMETERS = 3e10  # about a minute
 
 
 class SweepError(RuntimeError):
@@ -43,60 +43,70 @@ def _shard(shard: Shard) -> tuple[int, int]:
         shard = (int(match[1]), int(match[2]))
     if not isinstance(shard, tuple | list) or len(shard) != 2:
         raise InputError(f"shard must be I/K, such as 1/4, not {checks.shown(shard)}")
-    count = checks.whole("K in shard I/K", shard[1], 1, 10**6)
+    count = checks.whole("K in shard I/K", shard[1], 1, _MAX_SHARDS)
     return checks.whole("I in shard I/K", shard[0], 1, count), count
 
 
-def _shares(grid: Grid, shard: tuple[int, int]) -> dict[str, range]:
+def _shares(grid: Grid, index: int, count: int) -> dict[str, range]:
     """A shard's runs: a K-th of each series, in rotation, so that shards cost the same whatever the cells do."""
-    (index, count), runs = shard, grid.study.runs
+    runs = grid.study.runs
     parts = {key: (index + j) % count for j, key in enumerate(grid.series)}
     return {key: range(part * runs // count, (part + 1) * runs // count) for key, part in parts.items()}
 
 
-def _plan(study: spec.StudyLike, store: Store | None) -> Grid:
-    """Check a study and its folder in full, without changing anything."""
-    checked = spec.read(study)
-    if store:
-        check_folder(store.folder)
-    grid = Grid(checked, Past(store))
-    for note in grid.past.notes:
-        say(note)
-    return grid
+class _Plan:
+    """What a sweep has to do. The study and its folder are checked in full, and nothing is changed.
 
+    shares: the runs of each series that fall to this shard. jobs: those of them that are not stored.
+    """
 
-def _missing(store: Store, key: str, share: range, repair: bool) -> list[range]:
-    """The runs of a share that are not stored, found by reading all that are. `repair` removes damaged files."""
-    damaged: dict[Path, str] = {}
-    held = [(path, runs) for path, _, runs, _ in store.blocks(key, share, damaged)]
-    for path, cause in damaged.items():
-        say(f"{path} is damaged, and its runs will be computed again: {cause}")
-        if repair:
-            discard(path)
-    return gaps(share, [runs for path, runs in held if path not in damaged])
+    def __init__(self, study: spec.StudyLike, store: Store | None, shard: Shard) -> None:
+        index, count = _shard(shard)
+        checked = spec.read(study)
+        if store:
+            check_folder(store.folder)
+        past = Past(store)
+        past.check(checked)
+        self.grid = Grid(checked, past)
+        for note in past.notes(self.grid.cells):
+            say(note)
+        self.shares = _shares(self.grid, index, count)
+        self.begun = past.stored & self.shares.keys()
+        self.damaged: dict[Path, str] = {}
+        self.jobs = []
+        for key, share in self.shares.items():
+            todo = gaps(share, self._held(store, key) if store and key in self.begun else [])
+            if todo:
+                self.jobs.append(Job(self.grid.series[key], todo))
+        for path, cause in self.damaged.items():
+            say(f"{path} is damaged, and its runs will be computed again: {cause}")
+        self.total = sum(map(len, self.shares.values()))
+        self.new = sum(job.left for job in self.jobs)
+        self.job_bytes = _BLOCK_COPIES * BLOCK_BYTES + max(series.run_bytes for series in self.grid.series.values())
 
+    def _held(self, store: Store, key: str) -> list[range]:
+        """The runs of a share that lie in sound files, found by reading them all."""
+        known = len(self.damaged)
+        held = [block.runs for block in store.blocks(key, self.shares[key], self.damaged)]
+        if len(self.damaged) > known:  # count again, without the sound start of a damaged file
+            return self._held(store, key)
+        return held
 
-def _work(grid: Grid, store: Store, shares: dict[str, range]) -> list[Work]:
-    work = []
-    for key, share in shares.items():
-        if todo := _missing(store, key, share, repair=True):
-            work.append(Work(grid.series[key], deque(todo)))
-        else:
-            store.merge(key, grid.study.runs)
-    return work
+    def jobs_that_fit(self, jobs: int) -> int:
+        return memory.jobs_that_fit(jobs, self.job_bytes, 0, "the largest cell", _PROCESS_BYTES)
 
 
 def _keep_models(grid: Grid, store: Store) -> None:
     """Store the models whose diameter is affordable, so that a report needs neither their files nor their code."""
-    costs, spent = grid.diameter_work, 0.0
-    for model in sorted(costs, key=costs.__getitem__):
-        spent += costs[model]
-        if costs[model] > _DIAMETER_WORK or spent > _DIAMETERS_WORK:
+    spent = 0.0
+    for model, work in sorted(grid.diameter_work.items(), key=lambda item: item[1]):
+        spent += work
+        if work > _WORK_OF_ONE_DIAMETER or spent > _WORK_OF_ALL_DIAMETERS:
             break
         path = store.model_path(grid.hashes[model])
         if path.exists():
             try:
-                load_model(path)
+                store.model(grid.hashes[model])
                 continue
             except InputError as error:
                 say(f"A stored model is damaged, and will be written again: {error}")
@@ -104,23 +114,37 @@ def _keep_models(grid: Grid, store: Store) -> None:
         grid.model(model).save(path)
 
 
-def _job_bytes(grid: Grid) -> int:
-    return 4 * BLOCK_BYTES + max(series.run_bytes for series in grid.series.values())
+def _tidy(plan: _Plan, store: Store) -> None:
+    """Clear up after earlier sweeps."""
+    for path in plan.damaged:
+        discard(path)
+    for key in plan.begun:
+        store.drop_drafts(key)
+        store.merge(key, plan.grid.study.runs)
+
+
+def _compute(plan: _Plan, store: Store, pool: Pool, progress: bool) -> None:
+    grid = plan.grid
+    if progress:
+        say(f"{plan.total - plan.new:,} runs are stored already, and {plan.new:,} are to do")
+    with contextlib.closing(Progress(plan.new, progress)) as bar:
+        for job, runs, records in Dealer(plan.jobs, grid.setup, pool).finished():
+            header = {"times": grid.times(job.series.settings["horizon"]).tolist(), "version": __version__}
+            store.save(job.series.key, Block(header, runs, records))
+            if not job.left:
+                store.merge(job.series.key, grid.study.runs)
+            bar.add(len(runs))
 
 
 def estimate(study: spec.StudyLike, out: PathLike | None = None, n_jobs: int | None = -1, shard: Shard = (1, 1)) -> str:
     """What a sweep would do, in words. The study is checked in full, and nothing is written."""
-    jobs, shard = local_jobs(n_jobs), _shard(shard)
-    grid = _plan(study, store := None if out is None else Store(out))
-    shares = _shares(grid, shard)
-    total = new = sum(map(len, shares.values()))
-    if store:
-        new = sum(len(gap) for key, share in shares.items() for gap in _missing(store, key, share, repair=False))
-    disk = sum(len(share) * grid.series[key].result_bytes + 8192 for key, share in shares.items())
-    jobs = memory.jobs_that_fit(jobs, _job_bytes(grid), 0, "the largest cell", _PROCESS_BYTES)
+    jobs = local_jobs(n_jobs)
+    plan = _Plan(study, None if out is None else Store(out), shard)
+    series = plan.grid.series
+    disk = sum(len(share) * series[key].result_bytes + _SERIES_BYTES for key, share in plan.shares.items())
     return (
-        f"{total:,} runs in {len(grid.cells):,} cells, of which {new:,} runs are still to do\n"
-        f"memory: up to {memory.size(_PROCESS_BYTES + _job_bytes(grid))} per job, with {jobs} jobs\n"
+        f"{plan.total:,} runs in {len(plan.grid.cells):,} cells, of which {plan.new:,} runs are still to do\n"
+        f"memory: up to {memory.size(_PROCESS_BYTES + plan.job_bytes)} per job, with {plan.jobs_that_fit(jobs)} jobs\n"
         f"disk: about {memory.size(disk)}"
     )
 
@@ -142,20 +166,21 @@ def sweep(
         A TOML file, or a dict of the same shape, whose `models` and `learners` may also hold objects.
     out : path
         The study's folder.
-    n_jobs : int or None
-        Worker processes, as in joblib. Fewer are used if memory is short.
-    shard : str or (int, int)
+    n_jobs : int or None, default -1
+        Worker processes, as in joblib: -1 is one for each core. Fewer are used if memory is short.
+    shard : str or (int, int), default (1, 1)
         "I/K" or (I, K), to do only the I-th of K equal parts.
     dask : str, optional
         The address of a Dask scheduler to run on.
-    wait : float
+    wait : float, default 60
         Seconds to bear with a Dask cluster that has no worker.
-    progress : bool
+    progress : bool, default True
         Whether to show how many runs are done.
 
     Returns
     -------
     StudyResults
+        This study's own results, whatever else is swept into the folder.
 
     Raises
     ------
@@ -168,42 +193,18 @@ def sweep(
     >>> fp.sweep(plan, "periods", n_jobs=1, progress=False).result(period=3).visits.shape
     (2, 3, 2, 2)
     """
-    jobs, shard, wait = local_jobs(n_jobs), _shard(shard), checks.real("wait", wait, 0)
-    grid = _plan(study, store := Store(out))
-    jobs = 1 if dask else memory.jobs_that_fit(jobs, _job_bytes(grid), 0, "the largest cell", _PROCESS_BYTES)
-    shipper = Shipper({id(series.learner): series.learner for series in grid.series.values()}.values())
-    pool = DaskPool(dask, wait, say, shipper) if dask else local_pool(jobs, shipper)
+    jobs = local_jobs(n_jobs)
+    wait = checks.real("wait", wait, 0)
+    store = Store(out)
+    plan = _Plan(study, store, shard)
+    text = plan.grid.manifest().text()
+    pool = Cluster(dask, wait) if dask else local_pool(plan.jobs_that_fit(jobs))
     with contextlib.closing(pool):
-        cells = [vars(cell) for cell in grid.cells]
-        summary = {"runs": grid.study.runs, "grid": grid.study.keys, "cells": cells}
-        grid.past.claim()
-        store.write_manifest({"study": grid.study.definition, **summary})
-        _keep_models(grid, store)
-        shares = _shares(grid, shard)
-        work = _work(grid, store, shares)
-        new = sum(item.left for item in work)
-        if progress:
-            say(f"{sum(map(len, shares.values())) - new:,} runs are stored already, and {new:,} are to do")
-        told = False
-        with contextlib.closing(Progress(new, progress)) as bar:
-            for item in Scheduler(grid, work, pool, say).finished():
-                if not told and (told := pool.compiled()):
-                    say(COMPILING)
-                if item:
-                    _save(grid, store, *item)
-                bar.add(len(item[2]) if item else 0)
-    if failures := {repr(item.series.cell): item.error for item in work if item.error}:
+        manifest.write(store.folder, text)
+        _keep_models(plan.grid, store)
+        _tidy(plan, store)
+        _compute(plan, store, pool, progress)
+    failures = {repr(job.series.cell): job.error for job in plan.jobs if job.error is not None}
+    if failures:
         raise SweepError(failures)
-    return StudyResults(out)
-
-
-def _save(grid: Grid, store: Store, work: Work, first: int, block: Array) -> None:
-    series = work.series
-    header = {
-        "origin": series.origin,
-        "times": grid.times(series.settings["horizon"]).tolist(),
-        "version": __version__,
-    }
-    store.save(series.key, first, block, header)
-    if not work.left:
-        store.merge(series.key, grid.study.runs)
+    return StudyResults(out, text)

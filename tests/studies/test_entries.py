@@ -87,9 +87,21 @@ def test_objects_that_differ_anywhere_get_their_own_label_and_key(sweep):
 
 
 def test_an_objects_digest_is_the_same_in_every_process():
-    code = "import test_sweep_models as t, fastpmdp.studies.state as s; print(s.digest([*map(t.Holder, t.held())]))"
+    code = (
+        "import test_entries as t; from fastpmdp.studies import spec; "
+        "study = t.STUDY | {'models': ['cosine'], 'learners': [*map(t.Holder, t.held())]}; "
+        "print(spec.read(study).definition['learners'])"
+    )
     envs = [support.ENV | {"PYTHONHASHSEED": seed} for seed in "12"]
-    assert len({subprocess.check_output([sys.executable, "-c", code], env=env) for env in envs}) == 1
+    assert (
+        len(
+            {
+                subprocess.check_output([sys.executable, "-c", code], env=env, cwd=support.TESTS / "studies")
+                for env in envs
+            }
+        )
+        == 1
+    )
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -99,7 +111,7 @@ class Bold(fp.learners.PUCRL2):
 
 def test_a_subclass_never_shares_its_parents_key(sweep):
     study, new = sweep(
-        learners=["pucrl2", "test_sweep_models:Bold", Bold(delta=0.2), "pucrl2:delta=0.2"], model={"name": "cosine"}
+        learners=["pucrl2", "test_entries:Bold", Bold(delta=0.2), "pucrl2:delta=0.2"], model={"name": "cosine"}
     )
     assert new == 8
     support.assert_same(study.result(study.cells[1]), fp.simulate("cosine", "pucrl2:scale=0.01", 300, 2, checkpoints=3))
@@ -116,7 +128,7 @@ def test_built_in_objects_and_classes_take_grid_options(sweep):
     "change, message",
     [
         ({"models": ["cosine"], "model": {"name": "cosine"}}, "not both"),
-        ({"models": "cosine"}, "models must be a list"),
+        ({"models": "cosine"}, "got `str` - at `models`"),
         ({"models": ["cosine", "cosine"]}, "twice"),
         ({"models": ["cosin"]}, "did you mean 'cosine'"),
         ({"models": [3]}, "a model is a spec"),

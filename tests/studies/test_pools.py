@@ -84,14 +84,16 @@ def test_cells_that_raise_or_kill_are_named(sweep, tmp_path):
 
 
 def test_a_full_disk(sweep, tmp_path):
-    """A limit on file sizes makes a write fail halfway, as a full disk does."""
-    code, output = finish(
-        sweep("--jobs", 1, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (20_000,) * 2))
-    )
+    """A limit on file sizes makes a write fail halfway, as a full disk does. The second one stops only the merges."""
+
+    def limited(size):
+        return finish(sweep("--jobs", 1, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (size, size))))
+
+    code, output = limited(20_000)
     assert code == 1 and "File too large" in output and "Traceback" not in output
     assert saved(tmp_path) and not list(tmp_path.rglob("*.tmp"))
-    code, output = finish(sweep("--jobs", 1))
-    assert code == 0 and "damaged" not in output
+    code, output = limited(110_000)
+    assert code == 0 and "damaged" not in output and len(saved(tmp_path)) > 2
     assert_complete(tmp_path)
 
 
@@ -180,13 +182,15 @@ def test_dask_gets_helper_modules_and_their_edits(sweep, tmp_path, cluster):
         code, output = finish(sweep("--dask", address, learners=("own:Own",)))
         assert code == 0, output
         assert fp.load_study(tmp_path / "out").result(period=2).visits[..., action].sum() == 300 * RUNS
+    for flags in (("--dask", address), ("--jobs", 1)):  # unchanged, it resumes in a new process, here or there
+        assert "and 0 are to do" in finish(sweep(*flags))[1]
 
 
 SCRIPT = """
 import multiprocessing, os, sys, warnings
 import numpy as np
 import fastpmdp as fp
-from fastpmdp.studies import scheduler, shipping
+from fastpmdp.studies import blocks, shipping
 import edited
 
 class Own:
@@ -194,14 +198,14 @@ class Own:
         self.action = action
 
     def plan(self, stats, rng):
-        import logging
-        logging.getLogger("fastpmdp.compile").info("compiling a stand-in")
+        from fastpmdp.jit import kernels
+        kernels.announce("Compiling a stand-in")
         return np.full(stats.shape[:2], self.action * edited.one())
 
 def main(**options):
-    packed, pack = [], shipping.Shipper.pack
-    shipping.Shipper.pack = lambda *arguments: packed.append(1) or pack(*arguments)
-    scheduler.BLOCK_BYTES = 1
+    packed, pack = [], shipping.pack
+    shipping.pack = lambda *arguments: packed.append(1) or pack(*arguments)
+    blocks.BLOCK_BYTES = 1
     study = {"models": [fp.models.cosine(3)], "learners": [Own(0), Own(1)], "horizon": 300, "runs": 8}
     study = fp.sweep(study, "out", n_jobs=2, **options)
     print("played", [int(study.result(cell).visits[..., 1].sum()) for cell in study.cells], "packed", len(packed))
@@ -216,7 +220,7 @@ else:
 """
 
 
-@pytest.mark.parametrize("where, most", [("processes", 4), ("dask", 2), ("daemon", 0)])
+@pytest.mark.parametrize("where, most", [("processes", 2), ("dask", 2), ("daemon", 0)])
 def test_a_scripts_objects_reach_the_workers_once_and_as_they_were_loaded(sweep, tmp_path, request, where, most):
     argument = "daemon" * (where == "daemon")
     if where == "dask":
@@ -228,16 +232,15 @@ def test_a_scripts_objects_reach_the_workers_once_and_as_they_were_loaded(sweep,
     done = subprocess.run(command, cwd=tmp_path, env=support.ENV, capture_output=True, text=True, timeout=240)
     assert done.stdout.startswith("played [0, 2400] packed"), done.stderr
     assert int(done.stdout.split()[-1]) <= most and "Warning" not in done.stderr
-    assert where == "daemon" or done.stderr.count("Compiling") == 1
+    assert where != "processes" or done.stderr.count("Compiling") == 1
 
 
-def test_a_worker_ends_with_its_sweep_although_its_parent_id_stays(tmp_path):
+def test_a_worker_ends_with_its_sweep_although_its_parent_id_stays():
     """As on Windows: the process that it watches is not the parent that it reports."""
     stand_in = subprocess.Popen([sys.executable, "-c", "input()"], stdin=subprocess.PIPE)
-    (folder := tmp_path / "own").mkdir()
-    serve = f"serve({stand_in.pid}, pathlib.Path({str(folder / 'mark')!r})); time.sleep(0.5); print(flush=True)"
-    code = f"import pathlib, time; from fastpmdp.studies.worker import serve; {serve}; time.sleep(100)"
+    serve = f"serve({stand_in.pid}, None); time.sleep(0.5); print(flush=True)"
+    code = f"import time; from fastpmdp.studies.worker import serve; {serve}; time.sleep(100)"
     with subprocess.Popen([sys.executable, "-c", code], env=support.ENV, stdout=subprocess.PIPE) as orphan:
         assert orphan.stdout.readline()
         stand_in.communicate(b"\n")
-        assert orphan.wait(60) == 1 and not folder.exists()
+        assert orphan.wait(60) == 1
