@@ -6,8 +6,9 @@ import numpy as np
 
 from ..arrays import Array
 from ..inputs.checks import InputError
+from ..mdp import ranges
 from ..mdp.model import PeriodicMDP
-from . import counting, reading, spacing
+from . import counting, reading
 
 
 class Steps(NamedTuple):
@@ -25,36 +26,57 @@ class Steps(NamedTuple):
     period: int
 
 
-def read_history(log: reading.Source, mdp: PeriodicMDP, every: spacing.Every = None) -> Steps:
-    """The steps of a log, which must fit the model's labels, allowed pairs and reward range.
-
-    If the model was counted from this very log, the steps that it had to leave out are left out here too.
-    """
+def read_history(log: reading.Source, mdp: PeriodicMDP) -> Steps:
+    """The steps of a log, which must fit the model's phases, labels, allowed pairs and reward range."""
     with reading.naming(log):
-        read = reading.read(log, every, mdp)
-        phase = read.time.clock % mdp.period
-        pairs = (phase, read.state, read.action)
-        keep = mdp.allowed[pairs]
-        choices = mdp.allowed.sum(axis=2)
-        stranded = (read.next_state >= 0) & (choices[(phase + 1) % mdp.period, read.next_state] == 0)
-        if not keep.all() or stranded.any():
-            used = counting.usable(phase, read.state, read.next_state, mdp.period, mdp.n_states)[0]
-            seen = np.zeros_like(mdp.allowed)
-            seen[tuple(index[used] for index in pairs)] = True
-            if not np.array_equal(seen, mdp.allowed):
-                step = int(np.argmax(~keep | stranded))
-                place = mdp.place([index[step] for index in pairs])
-                problem = "leads to a state in which the model allows nothing" if keep[step] else "is not allowed"
-                raise InputError(f"{read.where(step)}: {place} {problem}")
-            keep &= ~stranded
-        low, high = mdp.reward_range
-        slack = 1e-7 * (high - low)  # as for the model's own rewards
-        for step in np.flatnonzero((read.reward < low - slack) | (read.reward > high + slack))[:1]:
+        steps = reading.read(log, mdp=mdp)
+        clock = _clock(steps, mdp)
+        kept = _playable(steps, clock % mdp.period, mdp)
+        outside = ranges.outside(steps.reward, mdp.reward_range)
+        if outside.any():
+            step = int(outside.argmax())
+            low, high = mdp.reward_range
             raise InputError(
-                f"{read.where(step)}: the reward {read.reward[step]:g} is outside the model's reward_range "
-                f"({low:g}, {high:g}); the log's rewards run from {read.reward.min():g} to {read.reward.max():g}"
+                f"{steps.where(step)}: the reward {steps.reward[step]:g} is outside the model's reward_range "
+                f"({low:g}, {high:g}); the log's rewards run from {steps.reward.min():g} to {steps.reward.max():g}"
             )
-    columns = (read.time.clock, read.state, read.action, read.next_state)
-    clock, state, action, next_state = (column[keep].astype(np.int64) for column in columns)
-    reward = np.clip(read.reward[keep], low, high)
-    return Steps(clock, state, action, next_state, reward, mdp.period if read.time.phases else 0)
+    return Steps(
+        clock=clock[kept].astype(np.int64),
+        state=steps.state[kept].astype(np.int64),
+        action=steps.action[kept].astype(np.int64),
+        next_state=steps.next_state[kept].astype(np.int64),
+        reward=np.clip(steps.reward[kept], *mdp.reward_range),
+        period=mdp.period if steps.time.phases else 0,
+    )
+
+
+def _clock(log: reading.Log, mdp: PeriodicMDP) -> Array:
+    """The log's step numbers, shifted so that modulo N they are the model's phases."""
+    time = log.time
+    gaps = np.diff(time.clock)[np.diff(time.run) == 0]
+    in_numbers = "time" in log.columns and time.times is None and not time.phases
+    if in_numbers and time.options.every is None and mdp.period > 1 and gaps.size and gaps.min() > 1:
+        raise InputError(
+            f"its times are numbers at least {gaps.min():,} apart, so their phases are in doubt. Give the length of a "
+            f"step, as in history=fp.LogFile(log, every={gaps.min()})"
+        )
+    return time.clock + (time.phases_among(mdp.names("phase")) - time.clock) % mdp.period
+
+
+def _playable(log: reading.Log, phase: Array, mdp: PeriodicMDP) -> Array:
+    """Which steps the model allows. Others are refused, unless it was counted from this log and left them out."""
+    pairs = (phase, log.state, log.action)
+    allowed = mdp.allowed[pairs]
+    has_action = mdp.allowed.any(axis=2)
+    stranded = (log.next_state >= 0) & ~has_action[(phase + 1) % mdp.period, log.next_state]
+    playable = allowed & ~stranded
+    if playable.all():
+        return playable
+    counted = counting.usable(phase, log.state, log.next_state, mdp.period, mdp.n_states)[0]
+    seen = np.zeros_like(mdp.allowed)
+    seen[tuple(index[counted] for index in pairs)] = True
+    if not np.array_equal(seen, mdp.allowed):
+        step = int(playable.argmin())
+        problem = "leads to a state in which the model allows nothing" if allowed[step] else "is not allowed"
+        raise InputError(f"{log.where(step)}: {mdp.place([index[step] for index in pairs])} {problem}")
+    return playable

@@ -1,7 +1,8 @@
-"""A log, from a CSV file, a DataFrame or a dict of columns, as arrays in time order."""
+"""A log, from a file, a DataFrame or a dict of columns, as arrays in time order."""
 
 import contextlib
-import os
+import datetime as dt
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
@@ -10,34 +11,73 @@ import numpy as np
 
 from ..arrays import Array
 from ..inputs.checks import InputError, PathLike, shown
-from ..io import labels, numerals, sheets, table
-from ..io.table import Column, Table
+from ..io import clocks, labels, roles, sheets, table
+from ..io.roles import Columns, Wanted
+from ..io.table import Table
 from ..mdp import arrays
 from ..mdp.model import PeriodicMDP
 from . import spacing, timeline
 
-REQUIRED = ("state", "action", "reward")
-OPTIONAL = ("next_state", "cost", "step", "phase", "time", "date")
-_NUMERIC = dict.fromkeys(("state", "action", "next_state", "step", "time"), int) | {"reward": float, "cost": float}
+UNKNOWN = -1
+"""In place of a next state that the log does not show."""
+
+_ROLES = Wanted(
+    ("state", "action", "reward"), ("next_state", "cost", "step", "phase", "time", "date", "run", "done", "truncated")
+)
 _TRACE = {"step", "state", "action", "reward", "next_state"}
-_UNKNOWN = {"nan", "na", "n/a", "#n/a", "null", "<na>", "none"}  # how tools write a missing next state
+_NO_LABEL = {"nan", "n/a", "#n/a", "null", "<na>"}  # how tools write a missing label
+_NO_SUCCESSOR = _NO_LABEL | {"na", "none"}  # these two may be names of states
+_FLAGS = dict.fromkeys(("true", "t", "yes", "y", "1"), True) | dict.fromkeys(("false", "f", "no", "n", "0", ""), False)
 
 
 class Frame(Protocol):
-    """A pandas DataFrame, as far as it is used here."""
+    """A DataFrame, as far as it is used here."""
 
     columns: Any
-    index: Any
 
     def __getitem__(self, name: Any) -> Any: ...
 
 
-Source = PathLike | Mapping[str, Any] | Frame
+@dataclass(frozen=True)
+class LogFile:
+    """A log together with the way to read it, for `history=`.
+
+    Parameters
+    ----------
+    log : path, DataFrame or dict of columns
+    every : str or int, optional
+        The length of a step, such as "1h", "1workday", or 15 for times that are numbers. Default: as the times show.
+    columns : dict, optional
+        {role: column}, such as {"time": ["date", "hour"]}. Default: by the columns' names.
+    timezone : str, optional
+        The clock that the phases follow, such as "Europe/Berlin". Default: the times as they are written.
+    dayfirst : bool, optional
+        Whether 03/04/2025 is in April. Default: as other dates in the column show.
+
+    Examples
+    --------
+    >>> log = {"minute": [0, 15, 30], "state": [0, 1, 0], "action": [0, 0, 1], "reward": [0.5, 0.25, 0.5]}
+    >>> past = fp.LogFile(log, every=15, columns={"time": "minute"})
+    >>> fp.simulate("cosine", "pucrl2", 100, history=past).visits.sum().item()
+    100
+    """
+
+    log: PathLike | Mapping[str, Any] | Frame
+    every: spacing.Every = None
+    columns: Columns | None = None
+    timezone: str | dt.tzinfo | None = None
+    dayfirst: bool | None = None
+
+
+Source = PathLike | Mapping[str, Any] | Frame | LogFile
 
 
 @dataclass(frozen=True)
 class Log:
-    """Steps in time order. `state`, `action` and `next_state` index the labels; -1 is an unknown next state."""
+    """T steps, run by run and in time order. `state`, `action` and `next_state` [T] index the labels.
+
+    `next_state` is `UNKNOWN` where the log does not show it, and the state in which play restarts after `done`.
+    """
 
     table: Table
     time: timeline.Timeline
@@ -47,6 +87,12 @@ class Log:
     action: Array
     next_state: Array
     reward: Array
+    description: str
+
+    @property
+    def columns(self) -> dict[str, str | list[str]]:
+        """{role: column}, as they were read."""
+        return self.table.as_read()
 
     def where(self, step: int) -> str:
         return self.table.where(self.time.rows[step])
@@ -55,144 +101,189 @@ class Log:
 @contextlib.contextmanager
 def naming(source: Source) -> Iterator[None]:
     """Say in any complaint which log it concerns."""
-    with table.naming(source if isinstance(source, str | os.PathLike) else "the log"):
+    with table.naming(source.log if isinstance(source, LogFile) else source, "the log"):
         yield
 
 
-def read(source: Source, every: spacing.Every = None, mdp: PeriodicMDP | None = None) -> Log:
-    """The steps of a log, labelled as `mdp` is, or else by the log's own labels."""
-    rows = _table(source)
+def read(
+    source: Source,
+    every: spacing.Every = None,
+    columns: Columns | None = None,
+    timezone: str | dt.tzinfo | None = None,
+    dayfirst: bool | None = None,
+    phases: Sequence[str] = (),
+    mdp: PeriodicMDP | None = None,
+) -> Log:
+    """The steps of a log, labelled as `mdp` is, or else by the log's own labels. See `LogFile` for the options.
+
+    `phases` are those of a policy that the log will be matched with, whose names may show the length of a step.
+    """
+    given = LogFile(source, every, columns, timezone, dayfirst) if not isinstance(source, LogFile) else source
+    if given is source and (every, columns, timezone, dayfirst) != (None,) * 4:
+        raise InputError("a LogFile has its own options, so give them there")
+    wanted = _ROLES.choosing(given.columns)
+    rows = sheets.read(given.log, wanted, settle=True, numeric=("reward", "cost", "step", "time"))
     if _is_model(rows):
         raise InputError("its probabilities sum to 1 for each pair, so it is a model, not a log: use load_model")
-    reward = rows.numbers("reward") if "reward" in rows else 0.0 - rows.numbers("cost")
-    for row in np.flatnonzero(np.abs(reward) > arrays.MAX_REWARD)[:1]:
-        raise rows.fault(row, f"the reward {reward[row]} is not within ±{arrays.MAX_REWARD}")
-    rows.check_marks()
+    reward = _rewards(rows)
+    paid = ~np.isnan(reward)
+    rows.refuse_remarks(~paid)
+    done = _flags(rows, "done")
+    states, state, successor = _states(rows, paid & ~done, mdp)
+    actions, action = _actions(rows, paid, mdp)
 
-    if mdp is None:
-        (states, state, given), (actions, action, _) = _own_labels(rows, "state"), _own_labels(rows, "action")
-    else:
-        states, actions = mdp.names("state"), mdp.names("action")
-        (state, given), (action, _) = _indices(rows, "state", states), _indices(rows, "action", actions)
-    time = timeline.read(rows, (state, action, reward, given), every, mdp.names("phase") if mdp else ())
-    state, action, reward, given = (values[time.rows] for values in (state, action, reward, given))
+    run = _runs(rows, wanted, successor)
+    options = timeline.Options(given.every, given.timezone, given.dayfirst, mdp.names("phase") if mdp else phases)
+    time = timeline.read(rows, (state, action, np.nan_to_num(reward, nan=np.inf), successor), options, run)
+    if done.any() and not {"time", "step", "phase"} & set(rows.roles):
+        time.clock = np.arange(time.rows.size)  # play goes on from one episode to the next
+    time.follows &= ~_flags(rows, "truncated")[time.rows[:-1]]
+    next_state = np.empty_like(state)
+    next_state[time.rows] = _next_states(rows, time, state[time.rows], successor[time.rows], done[time.rows])
 
-    inferred = np.append(np.where(time.follows, state[1:], -1), -1)
-    if (broken := (given >= 0) & (inferred >= 0) & (given != inferred)).any():
-        time.notes.append(
-            f"The column {shown(rows.header[rows.index['next_state']], 30)} gave the next state, although in "
-            f"{broken.sum():,} rows it is not the state of the next step, "
-            f"first at {rows.where(time.rows[broken.argmax()])}."
-        )
-    return Log(rows, time, states, actions, state, action, np.where(given >= 0, given, inferred), reward)
+    unpaid = ~paid[time.rows]
+    if unpaid.any():
+        first = rows.where(time.rows[unpaid.argmax()])
+        time.notes.append(f"Rows without a reward were left out: {unpaid.sum():,}, the first being {first}.")
+        time = time.only(~unpaid)
+    description = table.report(given.log, "the log", rows, time.extent())
+    kept = time.rows
+    return Log(rows, time, states, actions, state[kept], action[kept], next_state[kept], reward[kept], description)
 
 
 def _is_model(rows: Table) -> bool:
     """Whether there is a column of probabilities that sum to 1 a pair, unlike those of logged actions."""
-    found = table.recognise(rows.header, ["probability"])
-    if not found or "next_state" not in rows or any(name in rows for name in ("step", "time", "date")):
+    found = clocks.named(rows, "probability")
+    if not found or "next_state" not in rows or any(role in rows for role in ("step", "time", "date")):
         return False
-    pairs = set(zip(*(rows[name] for name in ("phase", "state", "action") if name in rows), strict=True))
-    cells, codes = table.factorise(rows.columns[found["probability"][0]])
-    total = sum(numerals.parse(cell)[0] * count for cell, count in zip(cells, np.bincount(codes).tolist(), strict=True))
-    return abs(total - len(pairs)) < 0.01 * len(pairs)
+    pairs = rows.groups([rows.roles[role][0] for role in ("phase", "state", "action") if role in rows])
+    return bool(np.isclose(rows.values(found[0]).sum(), pairs.max() + 1, rtol=0.01))
 
 
-def _table(source: Any) -> Table:
-    if isinstance(source, str | os.PathLike):
-        return sheets.read(source, REQUIRED, OPTIONAL, _NUMERIC)
-    if isinstance(source, Mapping):
-        columns = {str(name): values for name, values in source.items()}
-    elif hasattr(source, "columns"):
-        columns = {str(name): source[name] for name in source.columns}
-        if (index := getattr(source, "index", None)) is not None:
-            name = "time" if index.dtype.kind == "M" else str(index.name)
-            if table.recognise([name], ("step", "time", "date")) and not table.recognise(list(columns), [name]):
-                columns[name] = index.to_series()
-    else:
-        raise InputError(f"it must be a CSV file's path, a DataFrame or a dict of columns, not {shown(source)}")
-    used = {
-        i for found in table.recognise(list(columns), (*REQUIRED, *OPTIONAL, "probability")).values() for i in found
-    }
-    if not table.lacking(list(columns), REQUIRED):
-        columns = {name: values for i, (name, values) in enumerate(columns.items()) if i in used}
-    return table.from_columns({name: _column(name, values) for name, values in columns.items()}, REQUIRED, OPTIONAL)
+def _rewards(rows: Table) -> Array:
+    """Each row's reward, or NaN where it has none."""
+    role = "reward" if "reward" in rows else "cost"
+    amount = rows.numbers(role, may_be_missing=True)
+    if np.isnan(amount).all():
+        raise InputError(f"{role} is empty in every row")
+    rows.refuse_cells(role, role, np.abs(amount) > arrays.MAX_REWARD, f"within ±{arrays.MAX_REWARD}")
+    return amount if role == "reward" else 0.0 - amount
 
 
-def _column(name: str, values: Any) -> Column:
-    """Numbers and naive times as an array, times with a zone as an array of records, and all else as text."""
-    if getattr(getattr(values, "dtype", None), "tz", None) is not None:
-        times = getattr(values, "dt", values)
-        clocks = [np.asarray(clock, "M8[us]") for clock in (times.tz_localize(None), times.tz_convert(None))]
-        return np.rec.fromarrays(clocks, dtype=[("local", "M8[us]"), ("utc", "M8[us]")])
-    try:
-        array = np.asarray(values, object if isinstance(values, list | tuple) and _is_mixed(values) else None)
-    except (ValueError, TypeError) as error:
-        raise InputError(f"the column {shown(name)} must have one value a row") from error
-    if array.ndim != 1:
-        raise InputError(f"the column {shown(name)} must have one value a row, not the shape {array.shape}")
-    if array.dtype.kind in "iufMb":
-        return array
-    cells = array.tolist()
-    if set(map(type, cells)) <= {str}:
-        return cells
-    return [
-        cell if type(cell) is str else "" if str(cell) in ("None", "nan", "<NA>", "NaT") else str(cell)
-        for cell in cells
-    ]
+def _flags(rows: Table, role: str) -> Array:
+    """A column of true and false, which is all false if the log lacks it."""
+    if role not in rows:
+        return np.zeros(len(rows), bool)
+    cells, codes = rows.distinct(role)
+    words = [cell.strip().lower().removesuffix(".0") for cell in cells]
+    unknown = np.array([word not in _FLAGS for word in words])[codes]
+    rows.refuse_cells(role, role, unknown, f"true or false; to ignore the column, give {roles.argument(role)}")
+    return np.array([_FLAGS[word] for word in words])[codes]
 
 
-def _is_mixed(values: Sequence[object]) -> bool:
-    """Whether NumPy would turn a missing value into text, or a tuple that is one state into a row."""
-    return any(issubclass(kind, str | tuple) for kind in set(map(type, values)))
+def _cells(rows: Table, role: str, counted: Array) -> tuple[list[str], Array]:
+    """The distinct cells of a column and each row's index among them. A row that is not `counted` gets an empty one."""
+    cells, codes = rows.labels(role, may_be_empty=True if role == "next_state" else ~counted)
+    used = np.bincount(codes[counted], minlength=len(cells)) > 0
+    return [cell if used[k] else "" for k, cell in enumerate(cells)] + [""], np.where(counted, codes, len(cells))
 
 
-def _successors(rows: Table, states: Sequence[str]) -> tuple[list[str], Array]:
-    """The distinct cells of next_state, empty where it is unknown, and each row's index among them."""
-    if "next_state" not in rows:
-        return [""], np.zeros(len(rows), np.int64)
-    cells, codes = rows.distinct("next_state", empty=True)
-    known = set(states)
-    return ["" if cell.strip().lower() in _UNKNOWN and cell.strip() not in known else cell for cell in cells], codes
+def _own_labels(rows: Table, role: str, cells: Sequence[str], codes: Array, later: Sequence[str] = ()) -> list[str]:
+    """The labels in a column and among the next states `later`, sorted so that the rows' order does not matter."""
+    names = [labels.clean(cell) for cell in cells]
+    missing = np.array([name.lower() in _NO_LABEL for name in names])[codes]
+    rows.refuse(missing, lambda row: f"the {role} is missing: {shown(names[codes[row]])}")
+    return labels.axis(sorted({*names, *map(labels.clean, later)} - {""}, key=labels.natural))
 
 
-def _own_labels(rows: Table, name: str) -> tuple[Sequence[str], Array, Array]:
-    """The labels of states or actions, each row's index, and that of its next state or -1.
+def _positions(cells: Sequence[str], codes: Array, names: Sequence[str]) -> Array:
+    return np.array(labels.positions([labels.clean(cell) for cell in cells], names))[codes]
 
-    Names are sorted, so that the order of the rows does not matter.
+
+def _actions(rows: Table, paid: Array, mdp: PeriodicMDP | None) -> tuple[Sequence[str], Array]:
+    """The labels of the actions, and each row's index among them."""
+    cells, codes = _cells(rows, "action", paid)
+    if mdp is not None:
+        names = mdp.names("action")
+        return names, rows.indices("action", _as_logged(rows, ["action"], names), (cells, codes))
+    own = _own_labels(rows, "action", cells, codes)
+    return own, _positions(cells, codes, own)
+
+
+def _states(rows: Table, goes_on: Array, mdp: PeriodicMDP | None) -> tuple[Sequence[str], Array, Array]:
+    """The labels of the states, each row's index among them, and that of its `next_state` or `UNKNOWN`."""
+    cells, codes = rows.labels("state")
+    later, later_codes = [""], np.zeros(len(rows), np.int64)
+    if "next_state" in rows:
+        later, later_codes = _cells(rows, "next_state", goes_on)
+        known = set(mdp.names("state") if mdp else map(labels.clean, cells))
+        later = ["" if cell.strip().lower() in _NO_SUCCESSOR and cell.strip() not in known else cell for cell in later]
+    if mdp is not None:
+        names = _as_logged(rows, ["state", "next_state"], mdp.names("state"))
+        successor = rows.indices("next_state", names, (later, later_codes))
+        return mdp.names("state"), rows.indices("state", names, (cells, codes)), successor
+    own = _own_labels(rows, "state", cells, codes, later)
+    return own, _positions(cells, codes, own), _positions(later, later_codes, own)
+
+
+def _as_logged(rows: Table, columns: Sequence[str], names: Sequence[str]) -> Sequence[str]:
+    """A model's labels as the log spells them: `trace(...).log` has indices even where the labels are numbers."""
+    is_trace = rows.lines is None and set(rows.header) == _TRACE
+    if not is_trace or any(rows[role].dtype.kind != "i" for role in ("state", "action", "next_state")):
+        return names
+    seen = np.unique([rows[role] for role in columns]).tolist()
+    as_labels = labels.match(list(map(str, seen)), names)
+    if seen[0] < 0 or seen[-1] >= len(names) or as_labels == seen:
+        return names
+    if -1 not in as_labels:
+        raise InputError(f"its {columns[0]}s may be the model's labels or their indices; give the labels, as text")
+    return list(map(str, range(len(names))))
+
+
+def _runs(rows: Table, wanted: Wanted, successor: Array) -> Array:
+    """The number of each row's run. It also settles which columns are the clock, since each depends on the other."""
+    if "run" in rows and "run" not in wanted.chose and not rows.repeats(rows.roles["run"]):
+        del rows.roles["run"]  # it numbers the rows
+    run = rows.groups(rows.roles.get("run", []))
+    if "time" not in wanted.chose:
+        clocks.choose(rows, run, search="step" not in rows and "phase" not in rows)
+    if not {"time", "step"} & set(rows.roles):
+        if "time" not in wanted.chose and "phase" not in rows and "run" not in rows:
+            clocks.refuse_unread_counter(rows)
+        if "run" not in wanted.chose and not {"run", "done", "truncated"} & set(rows.roles):
+            _refuse_unread_runs(rows, successor)
+    return run
+
+
+def _refuse_unread_runs(rows: Table, successor: Array) -> None:
+    """Refuse to let one row lead to the next where a column suggests that the two are of different units."""
+    suspects = []
+    for i in rows.others():
+        if not rows.header[i] or clocks.is_counter(rows, i):
+            continue
+        cells, codes = rows.distinct(i)
+        changes = np.diff(codes) != 0
+        in_blocks = changes.sum() + 1 == len(cells) and np.bincount(codes).min() > 1 and all(map(str.strip, cells))
+        is_id = re.search(r"(\b|_)(id|ID)$|[a-z]I[dD]$", rows.header[i]) and 2 * len(cells) <= len(rows)
+        if (in_blocks or is_id) and (changes & (successor[:-1] == UNKNOWN)).any():
+            suspects.append(rows.name(i))
+    if suspects:
+        raise InputError(
+            f"{roles.listed(suspects, 3)} may tell units or episodes apart. If so give "
+            f"{roles.argument('run', suspects[:1])}, and if each row follows the last, {roles.argument('run')}"
+        )
+
+
+def _next_states(rows: Table, time: timeline.Timeline, state: Array, given: Array, done: Array) -> Array:
+    """The `given` next states or else the following rows' states, all in time order.
+
+    After `done`, play restarts as the next episode did, and after the last episode as the first did.
     """
-    cells, codes = rows.distinct(name)
-    cells = [labels.clean(cell) for cell in cells]
-    later, later_codes = _successors(rows, cells) if name == "state" else ([""], np.zeros(0, np.int64))
-    later = [labels.clean(cell) for cell in later]
-    for k, cell in enumerate(cells):
-        if cell.lower() in _UNKNOWN - {"none", "na"}:
-            raise rows.fault(int(np.argmax(codes == k)), f"the {name} is missing: {shown(cell)}")
-    names = labels.axis(sorted({*cells, *filter(None, later)}, key=labels.natural))
-    return names, np.array(labels.positions(cells, names))[codes], np.array(labels.positions(later, names))[later_codes]
-
-
-def _indices(rows: Table, name: str, names: Sequence[str]) -> tuple[Array, Array]:
-    """Each row's state or action among a model's labels, and its next state or -1."""
-    columns = [name, "next_state"] if name == "state" and "next_state" in rows else [name]
-    if _is_trace(rows):
-        seen = np.unique([rows[column] for column in columns]).tolist()
-        as_labels = labels.match(list(map(str, seen)), names)
-        if seen[0] >= 0 and seen[-1] < len(names) and as_labels != seen:
-            if -1 not in as_labels:
-                raise InputError(f"its {name}s may be the model's labels or their indices; give the labels, as text")
-            names = list(map(str, range(len(names))))
-    found = rows.indices(name, names)
-    if len(columns) == 1:
-        return found, np.full(len(rows), -1)
-    return found, rows.indices("next_state", names, _successors(rows, names))
-
-
-def _is_trace(rows: Table) -> bool:
-    """Whether this has the form of `trace(...).log`, whose numbers are indices even where the labels are numbers."""
-    columns = (rows[name] for name in ("state", "action", "next_state"))
-    return (
-        not rows.lines
-        and set(rows.header) == _TRACE
-        and all(isinstance(c, np.ndarray) and c.dtype.kind == "i" for c in columns)
-    )
+    following = np.append(np.where(time.follows, state[1:], UNKNOWN), UNKNOWN)
+    differs = (given != UNKNOWN) & (following != UNKNOWN) & (given != following)
+    if differs.any():
+        time.notes.append(
+            f"The column {shown(rows.name('next_state'), 30)} gave the next state, although in {differs.sum():,} rows "
+            f"it is not the state of the next step, first at {rows.where(time.rows[differs.argmax()])}."
+        )
+    return np.where(done, np.roll(state, -1), np.where(given != UNKNOWN, given, following))

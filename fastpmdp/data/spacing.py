@@ -2,96 +2,205 @@
 
 import datetime as dt
 import re
+from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
 from ..arrays import Array
 from ..inputs.checks import InputError, shown
-from ..io.stamps import DAY, HOUR, SECOND
+from ..io import labels
+from ..io.stamps import DAY, HOUR, MINUTE, SECOND
 
 WEEK = 7 * DAY
 MONDAY = 4 * DAY  # 5 January 1970, from which steps are counted
 MONTH = 2_629_746 * SECOND  # the mean; a step of this length is a calendar month
-_MINUTE = 60 * SECOND
+YEAR = 12 * MONTH
+DAY_NAMES = ("Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun")
+MONTH_NAMES = ("Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec")
+ALL_DAYS = (0, 1, 2, 3, 4, 5, 6)
+WORKDAYS = (0, 1, 2, 3, 4)
 _UNITS = {
+    "year years y": YEAR,
     "month months mo": MONTH,
     "w week weeks": WEEK,
     "d day days": DAY,
     "h hr hour hours": HOUR,
-    "min m mins minute minutes": _MINUTE,
+    "min m mins minute minutes": MINUTE,
     "s sec second seconds": SECOND,
     "ms": SECOND // 1000,
 }
 _ROUND = np.array(
-    [k * unit for unit in (SECOND, _MINUTE) for k in (1, 2, 5, 10, 15, 20, 30)]
+    [k * unit for unit in (SECOND, MINUTE) for k in (1, 2, 5, 10, 15, 20, 30)]
     + [k * HOUR for k in (1, 2, 3, 4, 6, 8, 12, 24, 168)]
 )
+_MONTHS_DIFFER = 0.1  # how far a month or a quarter may be from the mean length
+_JITTER = 0.15  # how far the usual gap may be from a round length that it is taken for
+_WEEKS_FOR_HABIT = 3  # before days other than Monday to Friday are taken for all the days that count
+_ATTENDANCE = 0.75  # the share of those days that must have a row; the rest are holidays
 
 Every = str | int | dt.timedelta | np.timedelta64 | None
 
 
-def parse(every: Every) -> int:
-    """A length such as "1h" or "15min", in microseconds."""
-    length = 0.0
+@dataclass(frozen=True)
+class Step:
+    """A step of `length` microseconds. Time passes only on `days` of the week, of which Monday is 0."""
+
+    length: int
+    days: tuple[int, ...] = ALL_DAYS
+
+    def __str__(self) -> str:
+        if self == Step(DAY, WORKDAYS):
+            return "1workday"
+        units = (
+            f"{self.length // unit}{names.split()[0]}" for names, unit in _UNITS.items() if self.length % unit == 0
+        )
+        length = next(units, f"{self.length / SECOND:f}s")
+        return length if self.days == ALL_DAYS else f"{length} on {' '.join(DAY_NAMES[day] for day in self.days)}"
+
+    def _steps_in(self, span: int) -> int | None:
+        return None if span % self.length else span // self.length
+
+    @property
+    def per_day(self) -> int | None:
+        """The steps in a day, if that is a whole number."""
+        return self._steps_in(DAY)
+
+    @property
+    def per_week(self) -> int | None:
+        """The steps in a week, if that is a whole number: 5 for working days."""
+        return self._steps_in(len(self.days) * DAY)
+
+    @property
+    def per_year(self) -> int | None:
+        """The steps in a year, if they are months."""
+        return None if self.length % MONTH else self._steps_in(YEAR)
+
+    def numbers(self, local: Array) -> Array:
+        """The number of the step in which each time lies. On a day that does not count, it is the next step."""
+        if self.length % MONTH == 0:
+            return local.astype("M8[us]").astype("M8[M]").astype(np.int64) // (self.length // MONTH)
+        if self.days == ALL_DAYS:
+            return (local - MONDAY) // self.length
+        days_before = (local - MONDAY) // WEEK * len(self.days) + np.searchsorted(self.days, weekday(local))
+        return (days_before * DAY + np.where(self.counts(local), local % DAY, 0)) // self.length
+
+    def starts(self, numbers: Array) -> Array:
+        """The time at which each numbered step starts."""
+        if self.length % MONTH == 0:
+            return (numbers * (self.length // MONTH)).astype("M8[M]").astype("M8[us]").astype(np.int64)
+        day, since_midnight = np.divmod(numbers * self.length, DAY)
+        week, place = np.divmod(day, len(self.days))
+        return MONDAY + week * WEEK + np.take(self.days, place) * DAY + since_midnight
+
+    def counts(self, local: Array) -> Array:
+        """Whether each time lies on one of `days`."""
+        return np.isin(weekday(local), self.days)
+
+    def phase_names(self, period: int) -> list[str] | None:
+        """Clock times, weekdays or months, if the period is a day, a week or a year of steps."""
+        if period == 1 or self.length % SECOND or period not in (self.per_day, self.per_week, self.per_year):
+            return None
+        if period == self.per_year:
+            return list(MONTH_NAMES[:: 12 // period])
+        starts = self.starts(np.arange(period))
+        unit = "s" if self.length % MINUTE else "m"
+        clocks = [stamp.partition("T")[2] for stamp in np.datetime_as_string(starts.astype("M8[us]"), unit)]
+        if period == self.per_day:
+            return clocks
+        days = [DAY_NAMES[day] for day in weekday(starts)]
+        return days if self.length == DAY else [f"{day} {clock}" for day, clock in zip(days, clocks, strict=True)]
+
+
+def weekday(local: Array) -> Array:
+    """0 for a Monday, up to 6 for a Sunday."""
+    return (local - MONDAY) // DAY % 7
+
+
+def parse(every: Every) -> Step:
+    """A user's `every=`: a length such as "15min", or "1workday", or "1h on Mon Tue"."""
+    length, days = 0.0, ALL_DAYS
     if isinstance(every, dt.timedelta):
         length = every / dt.timedelta(microseconds=1)
     elif isinstance(every, np.timedelta64) and np.datetime_data(every.dtype)[0] not in ("Y", "M", "generic"):
         length = float(every / np.timedelta64(1, "us"))
-    elif isinstance(every, str) and (match := re.fullmatch(r" *(\d{1,9}(?:\.\d{1,9})?)? *([A-Za-z]+) *", every)):
-        word = {"M": "month", "MS": "month"}.get(match[2], match[2].lower())  # as pandas spells a month
-        length = float(match[1] or 1) * sum(unit for names, unit in _UNITS.items() if word in names.split())
-    if not 1 <= length <= 120 * MONTH:
-        raise InputError(f'every must be a length of time such as "15min", "1h" or "1d", not {shown(every)}')
-    return round(length)
+    elif isinstance(every, str):
+        if re.fullmatch(r" *1? *(workdays?|B) *", every):
+            return Step(DAY, WORKDAYS)
+        match = re.fullmatch(
+            rf" *(\d{{1,9}}(?:\.\d{{1,9}})?)? *([A-Za-z]+)(?: on((?: (?:{'|'.join(DAY_NAMES)}))+))? *", every
+        )
+        if match:
+            word = {"M": "month", "MS": "month"}.get(match[2], match[2].lower())  # as pandas spells a month
+            length = float(match[1] or 1) * sum(unit for names, unit in _UNITS.items() if word in names.split())
+            days = tuple(day for day in ALL_DAYS if match[3] is None or DAY_NAMES[day] in match[3])
+    if not 1 <= length <= 10 * YEAR or (days != ALL_DAYS and DAY % round(length)):
+        raise InputError(f'every must be a length of time such as "15min", "1d" or "1workday", not {shown(every)}')
+    return Step(round(length), days)
 
 
-def spelled(length: int) -> str:
-    for names, unit in _UNITS.items():
-        if length % unit == 0:
-            return f"{length // unit}{names.split()[0]}"
-    return f"{length / SECOND:f}s"
+def of_phases(names: Sequence[str]) -> Step | None:
+    """The step that calendar labels show, if they divide a day, some days of the week or a year evenly."""
+    found = labels.calendar_places(names)
+    if found is None or len(names) == 1:
+        return None
+    kind, places = found
+    if kind == "month":
+        return Step(YEAR // len(names)) if np.all(np.diff(sorted(places)) * len(names) == 12) else None
+    days = tuple(sorted({place // labels.DAY % 7 for place in places})) if kind == "week" else ALL_DAYS
+    cycle = len(days) * DAY if kind == "week" else DAY
+    if cycle % len(names) or DAY % (cycle // len(names)):
+        return None
+    step = Step(cycle // len(names), days)
+    evenly = np.all(np.diff(step.numbers(MONDAY + np.sort(places) * SECOND)) == 1)
+    return step if evenly else None
 
 
-def usual(local: Array, instants: Array) -> int:
-    """The usual distance between sorted stamps, or the round length that it is close to if they jitter."""
-    gaps = np.diff(local)[np.diff(instants) > 0]
+def usual(local: Array, gaps: Array) -> Step:
+    """The step that times `local` show, given the `gaps` between those that are neighbours."""
     gaps = gaps[gaps > 0]
     if not gaps.size:
-        return DAY
+        return Step(DAY)
+    length = _usual_length(gaps)
+    within_days = DAY if DAY < length < WEEK else length
+    days = _days_that_count(local) if DAY % within_days == 0 else ALL_DAYS
+    return Step(length) if days == ALL_DAYS else Step(within_days, days)
+
+
+def _usual_length(gaps: Array) -> int:
+    """The commonest gap, or the round length that the gaps are close to if they jitter."""
     lengths, counts = np.unique(gaps, return_counts=True)
-    common, typical = int(lengths[counts.argmax()]), float(np.quantile(gaps, 0.4))  # gaps pull the median up
-    for months in (1, 3):
-        if abs(typical / (months * MONTH) - 1) < 0.04 and (common % WEEK or lengths.size > 1):
+    commonest = int(lengths[counts.argmax()])
+    typical = float(np.quantile(gaps, 0.4))  # missing rows pull the median up
+    in_weeks = not (lengths % WEEK).any()
+    for months in (1, 3, 6, 12):
+        if abs(typical / MONTH - months) < _MONTHS_DIFFER and not in_weeks and (lengths.size > 1 or gaps.size < 3):
             return months * MONTH
+    divides_all = not (lengths % commonest).any()
+    if 2 * counts.max() > gaps.size or (divides_all and commonest in _ROUND):
+        return commonest
     nearest = int(_ROUND[np.abs(_ROUND / typical - 1).argmin()])
-    if counts.max() > 0.5 * gaps.size or (common in _ROUND and not (gaps % common).any()):
-        return common
-    if abs(typical / nearest - 1) < 0.15:
+    if abs(typical / nearest - 1) < _JITTER:
         return nearest
-    if not (gaps % common).any():
-        return common
+    if divides_all:
+        return commonest
     raise InputError('the times have no usual spacing; give the length of a step, as in every="1h" or --every 1h')
 
 
-def steps(local: Array, length: int, nearest: bool = False) -> Array:
-    """The number of each stamp's step: the one that it lies in, or the one whose start is `nearest`."""
-    local = local + (length // 2 if nearest else 0)
-    if length % MONTH == 0:
-        return local.astype("M8[us]").astype("M8[M]").astype(np.int64) // (length // MONTH)
-    return (local - MONDAY) // length
+def _days_that_count(local: Array) -> tuple[int, ...]:
+    """The days of the week that have rows, if the others are plainly left out, as weekends are. Else all seven."""
+    dates = np.unique(local // DAY) * DAY
+    days = tuple(np.unique(weekday(dates)).tolist())
+    if dates[-1] - dates[0] < _WEEKS_FOR_HABIT * WEEK:
+        over_a_weekend = np.ptp(Step(WEEK).numbers(dates)) > 0
+        days = WORKDAYS if over_a_weekend and set(days) <= set(WORKDAYS) else ALL_DAYS
+    due = np.ptp(Step(DAY, days).numbers(dates)) + 1
+    return days if len(days) > 1 and dates.size >= _ATTENDANCE * due else ALL_DAYS
 
 
-def phase_names(length: int, period: int) -> list[str] | None:
-    """Clock times, weekdays or months, if the period is a day, a week or a year of steps."""
-    if period == 1 or length % SECOND or period * length not in (DAY, WEEK, 12 * MONTH):
-        return None
-    starts = [n * length for n in range(period)]
-    if period * length == 12 * MONTH and length % MONTH == 0:
-        return [dt.date(1970, 1 + start // MONTH, 1).ctime()[4:7] for start in starts]
-    times = [(dt.datetime(1970, 1, 5) + dt.timedelta(microseconds=start % WEEK)).ctime() for start in starts]
-    clock = slice(11, 19 if length % _MINUTE else 16)
-    if period * length == DAY:
-        return [time[clock] for time in times]
-    if period * length == WEEK:
-        return [time[:3] if length == DAY else f"{time[:3]} {time[clock]}" for time in times]
-    return None
+def spelled(step: Step) -> str:
+    return str(step)
+
+
+def phase_names(step: Step | None, period: int) -> list[str] | None:
+    return step.phase_names(period) if step else None

@@ -1,6 +1,5 @@
 """The names of phases, states and actions in tables: when two cells mean one label, and in what order labels go."""
 
-import contextlib
 import itertools
 import math
 import re
@@ -13,7 +12,9 @@ from .files import FORMULA_STARTS
 _DAYS = "monday tuesday wednesday thursday friday saturday sunday".split()  # noqa: SIM905
 _MONTHS = "january february march april may june july august september october november december".split()  # noqa: SIM905
 _CLOCK = re.compile(r"(\d\d?)(?:[:h](\d\d)(?::(\d\d))?)? ?(?:([ap])\.?m\.?|h)?")
-_DAY = 86_400
+_NUMBER = re.compile(r"((?:^-)?[0-9]+(?:[.,][0-9]+)?)")
+_LONGEST = 60  # characters of a label that may be a number or a time
+DAY = 86_400  # seconds
 
 
 def clean(cell: str) -> str:
@@ -26,12 +27,12 @@ def shielded(label: str) -> str:
     """A cell that a spreadsheet leaves as it is, and from which `removeprefix("'")` restores the label."""
     if re.fullmatch(r"-[1-9][0-9]*", label):
         return label
-    return f"'{label}" if not label[:1].strip() or label.startswith(FORMULA_STARTS) else label
+    return f"'{label}" if not label[:1].strip() or label.startswith((*FORMULA_STARTS, "\ufeff")) else label
 
 
 def whole(label: str) -> int | None:
     """The whole number that a label spells: "3", "03" or "3.0", but not "1_0"."""
-    return as_whole(label) if len(label) < 60 and "_" not in label else None
+    return as_whole(label) if len(label) < _LONGEST and "_" not in label else None
 
 
 def _named(word: str, names: list[str], shortest: int) -> int | None:
@@ -45,38 +46,82 @@ def _clock(text: str) -> int | None:
     if text.isdigit() or not (match := _CLOCK.fullmatch(text)):
         return None
     hour, minute, second = (int(part or 0) for part in match.groups()[:3])
-    if hour > (12 if match[4] else 24) or max(minute, second) > 59:
+    half = match[4]
+    if hour > (12 if half else 24) or max(minute, second) > 59:
         return None
-    return 3600 * (hour % 12 + 12 * (match[4] == "p") if match[4] else hour) + 60 * minute + second
+    if half:
+        hour = hour % 12 + (12 if half == "p" else 0)
+    return 3600 * hour + 60 * minute + second
 
 
 def calendar(label: str) -> tuple[str, int] | None:
-    """The kind of a clock time, weekday, weekday with a time, or month, and its place in its cycle."""
-    text = " ".join(label[:40].lower().split())
-    if (seconds := _clock(text)) is not None:
+    """A label's kind and its place in that cycle: seconds for "clock" and "week", and from 0 to 11 for "month"."""
+    text = " ".join(label[:_LONGEST].lower().split())
+    seconds = _clock(text)
+    if seconds is not None:
         return "clock", seconds
-    if (month := _named(text, _MONTHS, 3)) is not None:
+    month = _named(text, _MONTHS, 3)
+    if month is not None:
         return "month", month
     first, _, rest = text.partition(" ")
-    if (day := _named(first, _DAYS, 2)) is not None and (seconds := _clock(rest) if rest else 0) is not None:
-        return "week", day * _DAY + seconds
+    day = _named(first, _DAYS, 2)
+    seconds = _clock(rest) if rest else 0
+    if day is not None and seconds is not None:
+        return "week", day * DAY + seconds
     return None
 
 
-def calendar_order(labels: Sequence[str]) -> list[str]:
-    """Calendar labels of one kind in calendar order, starting from the first. Other labels stay as they are."""
-    places = list(itertools.takewhile(bool, map(calendar, labels)))
-    if len(set(places)) < len(labels) or len({place[0] for place in places if place}) != 1:
-        return list(labels)
-    ordered = [label for _, label in sorted(zip(places, labels, strict=True))]
-    first = ordered.index(labels[0])
-    return ordered[first:] + ordered[:first]
+def calendar_places(labels: Sequence[str]) -> tuple[str, list[int]] | None:
+    """The kind and the places of labels, if all are distinct calendar labels of one kind."""
+    found = [place for place in itertools.takewhile(bool, map(calendar, labels)) if place]
+    if len(set(found)) < len(labels) or len({kind for kind, _ in found}) != 1:
+        return None
+    return found[0][0], [place for _, place in found]
+
+
+def _numbers_in(labels: Sequence[str]) -> list[list[float]] | None:
+    """The numbers in labels that differ in nothing else, such as h0 … h23, or 0.0, 0.5, …."""
+    parts = [_NUMBER.split(label) for label in labels]
+    if len({tuple(part[::2]) for part in parts}) != 1:
+        return None
+    return [[float(number.replace(",", ".")) for number in part[1::2]] for part in parts]
+
+
+def phase_order(labels: Sequence[str]) -> list[str]:
+    """Phases in the order that their names show, or else as they are.
+
+    Calendar labels go round from the first one. Labels with numbers go by those, if they come sorted as text.
+    """
+    if found := calendar_places(labels):
+        ordered = [label for _, label in sorted(zip(found[1], labels, strict=True))]
+        first = ordered.index(labels[0])
+        return ordered[first:] + ordered[:first]
+    numbers = _numbers_in(labels)
+    if numbers and list(labels) == sorted(labels):
+        return [label for _, label in sorted(zip(numbers, labels, strict=True))]
+    return list(labels)
+
+
+def is_jumbled(labels: Sequence[str]) -> bool:
+    """Whether labels differ only in one number that, going round, neither rises nor falls."""
+    numbers = [found for found in _numbers_in(labels) or [] if len(found) == 1]
+    falls = sum(before > after for before, after in itertools.pairwise(numbers + numbers[:1]))
+    return 1 < falls < len(numbers) - 1
 
 
 def axis(labels: Sequence[str]) -> list[str]:
-    """The distinct labels: sorted and spelled plainly if all are whole numbers, else as they first appear."""
-    numbers = [number for number in map(whole, labels) if number is not None]
-    return list(map(str, sorted(set(numbers))) if len(numbers) == len(labels) else dict.fromkeys(labels))
+    """The distinct labels: sorted and spelled plainly if all are whole numbers, else as they first appear.
+
+    Codes such as 007 and 7 are not taken for numbers where that would make one label of two.
+    """
+    distinct = list(dict.fromkeys(labels))
+    numbers = {number for number in map(whole, distinct) if number is not None}
+    if any(whole(label) is None for label in distinct):
+        return distinct
+    codes = {re.sub(r"\.0*$", "", label) for label in distinct if re.fullmatch(r"[0-9]+(\.0*|[eE][0-9]+)?", label)}
+    if len(set(map(whole, codes))) < len(codes):
+        return distinct
+    return list(map(str, sorted(numbers)))
 
 
 def natural(label: str) -> list[tuple[int, str]]:
@@ -93,7 +138,9 @@ def lookalikes(names: Sequence[str]) -> str:
     """The first two labels that are loosely the same, in words, or "" if there are none."""
     first: dict[str, str] = {}
     for name in names:
-        if (other := first.setdefault(loosely(name), name)) != name:
+        number = whole(name)
+        other = first.setdefault(loosely(name) if number is None else str(number), name)
+        if other != name:
             return f"{shown(other, 30)} and {shown(name, 30)} look alike, but were kept apart"
     return ""
 
@@ -131,8 +178,6 @@ def match(cells: Sequence[str], labels: Sequence[str]) -> list[int]:
             loose[key] = -1 if key in loose else i
         indices = [i if i >= 0 else loose.get(spelling(clean(c)), -1) for i, c in zip(indices, cells, strict=True)]
     if max(indices, default=0) < 0 and all(whole(label) is None for label in labels):
-        for k, cell in enumerate(cells):
-            with contextlib.suppress(ValueError):
-                if (number := whole(clean(cell))) is not None:
-                    indices[k] = range(len(labels)).index(number)
+        numbers = [whole(clean(cell)) for cell in cells]
+        return [number if number is not None and 0 <= number < len(labels) else -1 for number in numbers]
     return indices

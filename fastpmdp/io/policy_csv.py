@@ -1,25 +1,25 @@
-"""Policies as CSV: the columns phase, state, action and, for a random policy, probability."""
+"""Policies as tables: the columns phase, state, action and, for a random policy, probability."""
 
-from typing import Protocol
+import math
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
 from ..arrays import Array
-from ..inputs.checks import InputError, PathLike
-from ..mdp import arrays
-from . import sheets, table
+from ..inputs.checks import PathLike
+from ..mdp import arrays, policies
+from ..mdp.labelled import MISSING
+from ..mdp.model import PeriodicMDP
+from . import labels, sheets, table
+from .roles import Wanted, listed
+from .table import Table
 
 AXES = ("phase", "state", "action")
 ROUNDING = 1e-3  # how far from 1 the probabilities typed for one state may sum
+_ROLES = Wanted(("state", "action"), ("phase", "probability"))
 
 
-class Labelled(Protocol):
-    """What a policy file needs of a model."""
-
-    def names(self, axis: str) -> tuple[str, ...]: ...
-
-
-def write(path: PathLike, mdp: Labelled, policy: Array) -> None:
+def write(path: PathLike, mdp: PeriodicMDP, policy: Array) -> None:
     """Write a policy in the model's labels.
 
     Parameters
@@ -27,7 +27,7 @@ def write(path: PathLike, mdp: Labelled, policy: Array) -> None:
     path : path
     mdp : PeriodicMDP
     policy : actions [N, S] or probabilities [N, S, A]
-        An action of -1 and a probability of 0 get no row.
+        An action of -1 and a probability of 0 get no row. Another model's policy is matched by label.
 
     Examples
     --------
@@ -36,21 +36,17 @@ def write(path: PathLike, mdp: Labelled, policy: Array) -> None:
     >>> read("policy.csv", shop).shape
     (7, 3)
     """
-    names = [sheets.cells_for(mdp.names(axis)) for axis in AXES]
-    shape = tuple(map(len, names))
-    policy = arrays.numeric("policy", policy)
-    phases, states, actions = names
-    if policy.shape == shape:
+    phases, states, actions = (sheets.cells_for(mdp.names(axis)) for axis in AXES)
+    policy = policies.in_own_numbers(mdp, policy)
+    if policy.ndim == 3:
         rows = ((phases[n], states[s], actions[a], float(policy[n, s, a])) for n, s, a in np.argwhere(policy))
         sheets.write(path, (*AXES, "probability"), rows)
-    elif policy.shape == shape[:2] and np.isin(policy, range(-1, shape[2])).all():
-        chosen = ((phases[n], states[s], actions[int(policy[n, s])]) for n, s in np.argwhere(policy >= 0))
-        sheets.write(path, AXES, chosen)
     else:
-        raise InputError(f"a policy is actions {shape[:2]} from 0 to {shape[2] - 1}, or probabilities {shape}")
+        chosen = ((phases[n], states[s], actions[policy[n, s]]) for n, s in np.argwhere(policy != MISSING))
+        sheets.write(path, AXES, chosen)
 
 
-def read(path: PathLike, mdp: Labelled) -> Array:
+def read(path: PathLike, mdp: PeriodicMDP) -> Array:
     """Read a policy in the model's labels. Without a phase column, every row holds in all phases.
 
     Parameters
@@ -64,38 +60,69 @@ def read(path: PathLike, mdp: Labelled) -> Array:
         Actions, -1 where the file says nothing; or probabilities, with a row of zeros there.
     """
     with table.naming(path):
-        rows = sheets.read(path, AXES[1:], ("phase", "probability"))
-        names = [mdp.names(axis) for axis in AXES]
-        shape = (len(names[0]) if "phase" in rows else 1, len(names[1]), len(names[2]))
-        n = rows.indices("phase", names[0]) if "phase" in rows else 0
-        place, action = n * shape[1] + rows.indices("state", names[1]), rows.indices("action", names[2])
-        if "probability" in rows:
-            policy = _probabilities(rows, place, action, shape)
-        else:
-            _check_repeats(rows, place, action, "another action")
-            policy = np.full(shape[:2], -1, np.int64)
-            policy.flat[place] = action
-        return policy if "phase" in rows else np.repeat(policy, len(names[0]), axis=0)
+        rows = sheets.read(path, _ROLES)
+        names = {axis: mdp.names(axis) for axis in AXES if axis in rows}
+        policy = _policy(rows, names, {axis: rows.indices(axis, names[axis]) for axis in names})
+    return policy if "phase" in rows else np.repeat(policy, mdp.period, axis=0)
 
 
-def _check_repeats(rows: table.Table, key: Array, value: Array, what: str) -> None:
+def read_with_labels(path: PathLike) -> tuple[dict[str, tuple[str, ...]], Array]:
+    """A policy file on its own: its labels by axis, and probabilities [N, S, A] that are 0 where it says nothing.
+
+    Without a phase column there are no labels for "phase", and N is 1.
+    """
+    with table.naming(path):
+        rows = sheets.read(path, _ROLES)
+        names, indices = {}, {}
+        for axis in (axis for axis in AXES if axis in rows):
+            raw, codes = rows.labels(axis)
+            cells = [labels.clean(cell) for cell in raw]
+            names[axis] = tuple(labels.phase_order(labels.axis(cells)) if axis == "phase" else labels.axis(cells))
+            indices[axis] = np.array(labels.positions(cells, names[axis]))[codes]
+        arrays.require_room(math.prod(map(len, names.values())), len(rows))
+        policy = _policy(rows, names, indices)
+    if policy.ndim == 2:
+        policy = (policy[..., None] == np.arange(len(names["action"]))).astype(float)
+    return names, policy
+
+
+def _policy(rows: Table, names: Mapping[str, Sequence[str]], indices: Mapping[str, Array]) -> Array:
+    """Actions [N, S] or probabilities [N, S, A], from each row's `indices` among the `names` of each axis."""
+    shape = (len(names.get("phase", "0")), len(names["state"]), len(names["action"]))
+    place = indices.get("phase", 0) * shape[1] + indices["state"]
+    if "probability" in rows:
+        return _probabilities(rows, place, indices["action"], shape)
+    _refuse_conflict(rows, place, indices["action"], "another action")
+    policy = np.full(shape[:2], MISSING, np.int64)
+    policy.flat[place] = indices["action"]
+    return policy
+
+
+def _refuse_conflict(rows: Table, key: Array, value: Array, what: str) -> None:
+    """Refuse rows with one `key` and different values, as an ignored column such as `hour` causes."""
     _, first, group = np.unique(key, return_index=True, return_inverse=True)
-    for row in np.flatnonzero(value != value[first][group])[:1]:
-        others = list(rows.others().values())
-        hint = f"; only the columns phase, state, action and probability count, not {table.listed(others, 3)}"
-        where = f"{rows.where(first[group[row]])} gives {what} for the same {'phase and ' * ('phase' in rows)}state"
-        raise rows.fault(row, where + hint * bool(others))
+    same = "phase and state" if "phase" in rows else "state"
+    others = [rows.header[i] for i in rows.others() if rows.header[i]]
+    hint = f"; only the columns phase, state, action and probability count, not {listed(others, 3)}" if others else ""
+    rows.refuse(
+        value != value[first][group],
+        lambda row: f"{rows.where(first[group[row]])} gives {what} for the same {same}{hint}",
+    )
 
 
-def _probabilities(rows: table.Table, place: Array, action: Array, shape: tuple[int, int, int]) -> Array:
+def _probabilities(rows: Table, place: Array, action: Array, shape: tuple[int, int, int]) -> Array:
     probability = rows.numbers("probability")
-    for row in np.flatnonzero((probability < 0) | (probability > 1 + ROUNDING))[:1]:
-        raise rows.fault(row, f"the probability {probability[row]:g} is outside [0, 1]")
-    _check_repeats(rows, place * shape[2] + action, probability, "this action another probability")
+    rows.refuse(
+        (probability < 0) | (probability > 1 + ROUNDING),
+        lambda row: f"the probability {probability[row]:g} is outside [0, 1]",
+    )
+    _refuse_conflict(rows, place * shape[2] + action, probability, "this action another probability")
     policy = np.zeros((shape[0] * shape[1], shape[2]))
     policy[place, action] = probability
     sums = policy.sum(axis=1)
-    for row in np.flatnonzero(np.abs(sums[place] - 1) > ROUNDING * (1 + 1e-9))[:1]:
-        raise rows.fault(row, f"the probabilities of this state's actions sum to {sums[place[row]]:.10g}, not 1")
-    sums[(sums == 0) | (np.abs(sums - 1) < 2e-15)] = 1  # so that writing and reading changes no bit
+    rows.refuse(
+        np.abs(sums[place] - 1) > ROUNDING + arrays.LAST_BITS,
+        lambda row: f"the probabilities of this state's actions sum to {sums[place[row]]:.10g}, not 1",
+    )
+    sums[(sums == 0) | (np.abs(sums - 1) < arrays.LAST_BITS)] = 1  # so that writing and reading changes no bit
     return (policy / sums[:, None]).reshape(shape)

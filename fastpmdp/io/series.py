@@ -1,135 +1,258 @@
-"""A series as CSV: one price or demand per phase, bare, under a header, or beside a column of times."""
+"""A series in a table: one price or demand a row, bare, under a header, or beside a column of times."""
 
-import contextlib
-import math
+import os
 import re
 import warnings
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
 from ..arrays import Array
 from ..inputs.checks import InputError, PathLike, shown
-from . import labels, numerals, sheets, stamps, table
+from . import clocks, labels, numerals, roles, sheets, stamps, table
+from .roles import Columns, Wanted, listed
+from .sheets import Head, Header, Record
+from .table import Table
 
-_TIME = re.compile(r"(phase|step|time|date|hour|day|weekday|week|month|period|index)s?(?![a-z])|timestamp|datetime|t?$")
-_VALUE = re.compile(r"price|demand|value")
-_MISSING = re.compile(r"nan|#?n/?a|null|none|[-+]?inf|-|#.*[!?]", re.IGNORECASE)
+_ROLES = Wanted((), ("value", "time", "date", "step"))
+_TIME = re.compile(
+    r"(phase|step|time|date|hour|minute|day|weekday|week|month|quarter|year|period|index)s?(?![a-z])|timestamp|datetime|t$"
+)
+_NO_NUMBER = re.compile(r"nan|#?n/?a|null|none|[-+]?inf|-|#.*[!?]|[-+$€£]? ?\d.*", re.IGNORECASE)  # missing or mistyped
+_SAMPLE = 200  # the first rows, which show whether a column holds numbers
+_UNEVEN = 0.2  # of the usual spacing; months differ by a tenth
 
 
-def read(path: PathLike) -> Array:
-    """The values [N] of a file, in the order of its times if it has any, else of its rows."""
+def read(path: PathLike, wanted: str | None = None) -> Array:
+    """The values [N] of a file with one for each phase, in the order of its times if it has any, else of its rows.
+
+    `wanted` is what the values are, "prices" or "demand", which chooses among several columns of numbers.
+    """
     with table.naming(path):
-        rows = _rows(list(sheets.text_of(path)))
-        _choose_columns(rows)
-        for row, cell in enumerate(rows.columns[0]):
-            if kind := "total row" if table.TOTAL.match(cell) else "comment" * cell.startswith(("# ", "```")):
-                raise InputError(f"{rows.where(row)}: {shown(cell, 30)} looks like a {kind}; remove it")
-        cells = rows["value"]
-        if rows.header == [""] and cells[0] == "0" and len(cells) > 2 and all("." in cell for cell in cells[1:]):
-            warnings.warn(f"{rows.where(0)}: 0 was read as phase 0; if it is pandas' header, remove it", stacklevel=2)
-        order = _order(rows) if "time" in rows else np.arange(len(rows))
+        rows = find(path, wanted, advice="keep one of them, or call it 'value'")
+        order = _order(rows)
         values = rows.values("value")[order]
-        for phase in np.flatnonzero(~np.isfinite(values))[:1]:
+        wrong = ~np.isfinite(values)
+        if wrong.any():
+            phase = int(wrong.argmax())
             cell = rows.cell("value", order[phase])
             problem = f"{shown(cell)}, not a finite number without units" if cell else "empty"
             raise rows.fault(order[phase], f"the value of phase {phase} is {problem}")
-        rows.check_marks()
-        return values
+    span = f", from {rows.cell('time', order[0])} to {rows.cell('time', order[-1])}" if "time" in rows else ""
+    table.report(path, "", rows, f"{len(rows):,} phases{span}")
+    return values
 
 
-def _is_number(cell: str) -> bool:
-    return not math.isnan(numerals.parse(cell)[0])
+def find(source: Any, wanted: str | None, columns: Columns | None = None, advice: str = "") -> Table:
+    """The table of a series, with the roles `value` and, if it has a clock, `time` or `step`.
+
+    `advice` says how to choose among several columns of numbers.
+    """
+    chosen = _ROLES.choosing(columns)
+    rows = _one_column(sheets.load(_as_table(source), _header))
+    if missing := chosen.lacking(rows.header):
+        raise InputError(f"it has no column {', '.join(missing)}, only {listed(rows.names(range(len(rows.header))))}")
+    rows.roles = Wanted((), (), chosen.chose).find(rows.header)
+    if rows.lines is not None:
+        _refuse_other_rows(rows)
+    if "value" not in rows:
+        rows.roles["value"] = [_value_column(rows, wanted, advice)]
+    if "time" not in chosen.chose:
+        _choose_time(rows)
+    return rows
 
 
-def _is_data(cells: list[str]) -> bool:
+def _as_table(source: Any) -> Any:
+    import pandas as pd
+
+    if isinstance(source, pd.Series):
+        return source.to_frame("value" if source.name is None else source.name)
+    if isinstance(source, str | os.PathLike | Mapping) or hasattr(source, "columns"):
+        return source
+    return {"value": source}
+
+
+def _is_data(cells: Sequence[str]) -> bool:
     """Whether a line has a value, if only a missing or a mistyped one, and so is no title or header."""
-    if cells[0] and _TIME.fullmatch(cells[0].lower()):  # as in "hour,2025"
+    if _TIME.fullmatch(cells[0].lower()):  # as in "hour,2025"
         return False
-    if any(_is_number(cell) or _MISSING.fullmatch(cell) for cell in cells):
+    if labels.calendar(cells[0]) or any(_NO_NUMBER.fullmatch(cell) for cell in cells):
         return True
-    return any(re.match(r"[-+$€£]? ?\d", cell) or labels.calendar(cell) for cell in cells)
+    return not np.isnan(numerals.parse(cells)).all()
 
 
-def _rows(lines: list[str]) -> table.Table:
-    filled = [k for k, line in enumerate(lines) if line.strip(sheets.DELIMITERS + " \r\n")]
-    if not filled:
-        raise InputError("the file is empty")
-    middle = lines[filled[len(filled) // 2]]
-    delimiter = next((mark for mark in sheets.DELIMITERS[::-1] if len(sheets.split(middle, mark)) > 1), ",")
-    head = {k: sheets.split(lines[k], delimiter) for k in filled[: sheets.MAX_TITLE_LINES]}
-    width = len(sheets.split(middle, delimiter))
-    first = next((k for k, cells in head.items() if len(cells) >= width and _is_data(cells)), None)
+def _header(head: Head) -> Header:
+    """A series needs no names, so its table starts at the first line that is as wide as the rest and has a value."""
+    filled = {delimiter: [row for row in rows if any(row.cells)] for delimiter, rows in head.items()}
+    if not all(filled.values()):
+        raise sheets.HeaderError("the file is empty")
+    widths = {delimiter: len(rows[len(rows) * 2 // 3].cells) for delimiter, rows in filled.items()}
+    delimiter = next((mark for mark in reversed(widths) if widths[mark] > 1), next(iter(widths)))
+    rows, width = filled[delimiter], widths[delimiter]
+    first = next((k for k, row in enumerate(rows) if len(row.cells) >= width and _is_data(row.cells)), None)
     if first is None:
-        raise InputError(f"there is no number up to line {max(head) + 1}")
-    if head[first] == ["", "0"]:  # the header that pandas gives a Series
-        first = filled[min(1, len(filled) - 1)]
-    above = [cells for k, cells in head.items() if k < first]
-    header = above[-1] if above and len(above[-1]) == width else [""] * width
-
-    if len(filled) == 1 and width > 2:  # one row rather than one column
-        return table.Table([""], [head[first]], [first + 1] * width, delimiter)
-    if delimiter == "," and width <= 2 and not any(header[1:]):
-        cells = [sheets.split(lines[k], ",") for k in filled if k >= first]
-        split_numbers = [row for row in cells if len(row) == 2 and re.fullmatch(r"-?[\d.]+,\d+", ",".join(row))]
-        if split_numbers and not _counts_up([row[0] for row in cells if row]):
-            if not above:
-                where = f"line {filled[cells.index(split_numbers[0])] + 1}: {shown(','.join(split_numbers[0]))}"
-                raise InputError(f"{where} may be one number or two columns; add a header line")
-            delimiter, header = ";", [",".join(above[-1])]
-    if len(header) == 1:
-        for k in range(first, filled[-1] + 1):
-            if not lines[k].strip('" \r\n'):
-                raise InputError(f"line {k + 1}: the value of phase {k - first} is empty")
-    return sheets.body(lines[first:], header, first, delimiter)
+        raise sheets.HeaderError(f"there is no number up to line {rows[-1].line}")
+    if rows[first].cells == ["", "0"] and first + 1 < len(rows):  # the header that pandas gives a Series
+        first += 1
+    above = rows[first - 1].cells if first else []
+    names = above if len(above) == width else [""] * width
+    if delimiter == "," and width <= 2 and not any(names[1:]) and _has_decimal_commas(rows[first:], bool(above)):
+        return Header([",".join(above)], rows[first].line - 1, ";")
+    return Header(names, rows[first].line - 1, delimiter)
 
 
-def _counts_up(cells: list[str]) -> bool:
-    numbers = [labels.whole(cell) for cell in cells]
-    return len(cells) > 2 and numbers[0] in (0, 1) and numbers == list(range(numbers[0], numbers[0] + len(cells)))
+def _has_decimal_commas(rows: Sequence[Record], has_header: bool) -> bool:
+    """Whether lines like 20,5 are one number each. Only a header of one name shows that."""
+    split = [row for row in rows if len(row.cells) == 2 and re.fullmatch(r"-?[\d.]+,\d+", ",".join(row.cells))]
+    if not split or _counts_up(numerals.parse([row.cells[0] for row in rows])):
+        return False
+    if not has_header:
+        cell = shown(",".join(split[0].cells))
+        raise InputError(f"line {split[0].line}: {cell} may be one number or two columns; add a header line")
+    return True
 
 
-def _choose_columns(rows: table.Table) -> None:
-    used = [i for i, column in enumerate(rows.columns) if any(map(str.strip, column))]
-    names = [name.lower() for name in rows.header]
-    numeric = [i for i in used if 2 * sum(map(_is_number, rows.columns[i][:200])) >= min(len(rows), 200)]
-    values = numeric or [i for i, name in enumerate(names) if not _TIME.match(name)][-1:] or used[-1:]
-    if len(values) > 1:
-        values = [i for i in values if _VALUE.search(names[i])] or [
-            i for i in values if not (_TIME.match(names[i]) if names[i] else _counts_up(list(rows.columns[i])))
-        ]
-    if len(values) != 1:
-        which = table.listed([rows.header[i] or f"column {i + 1}" for i in values or numeric])
-        raise InputError(f"{rows.where(0)}: the value of phase 0 may be in any of {which}; keep one of them")
-    rows.index["value"] = values[0]
-    times = [i for i in used if i != values[0] and (i not in numeric or _TIME.match(names[i]))]
-    if unique := [i for i in times if 2 * len(set(rows.columns[i])) > len(rows)]:
-        rows.index["time"] = unique[-1]
+def _counts_up(numbers: Array) -> bool:
+    return numbers.size > 2 and numbers[0] in (0, 1) and bool((np.diff(numbers) == 1).all())
 
 
-def _order(rows: table.Table) -> Array:
-    """The rows in the order of their times. Times that are not understood leave the order as it is."""
-    cells = [labels.clean(cell) for cell in rows["time"]]
-    numbers = [labels.whole(cell) for cell in cells]
-    when = None
-    if all(number is not None and abs(number) < 2**62 for number in numbers):
-        when = np.array(numbers) if len(set(numbers)) == len(numbers) else np.arange(len(numbers))  # hours of days
+def _one_column(rows: Table) -> Table:
+    """Turn a bare row of values into a column."""
+    import pandas as pd
+
+    if rows.lines is None or len(rows) > 1 or len(rows.header) <= 2 or any(rows.header):
+        return rows
+    cells = [rows.cell(i, 0) for i in range(len(rows.header))]
+    return Table([""], [pd.Series(cells, dtype=object)], np.full(len(cells), rows.lines[0]), rows.delimiter)
+
+
+def _refuse_other_rows(rows: Table) -> None:
+    """A series may have no labels to show that a total is no value, or that an empty line is a missing one."""
+    assert rows.lines is not None
+    rows.refuse_remarks(np.ones(len(rows), bool))
+    cells = rows.distinct(0)[0]
+    skipped = np.diff(rows.lines) > 1
+    if len(rows.header) == 1 and skipped.any():
+        row = int(skipped.argmax())
+        raise InputError(f"line {rows.lines[row] + 1}: the value of phase {row + 1} is empty")
+    if rows.header == [""] and cells[0] == "0" and len(cells) > 2 and all("." in cell for cell in cells[1:]):
+        warnings.warn(f"{rows.where(0)}: 0 was read as phase 0; if it is pandas' header, remove it", stacklevel=4)
+
+
+def _is_numeric(rows: Table, column: int) -> bool:
+    filled = [cell for row in range(min(len(rows), _SAMPLE)) if (cell := rows.cell(column, row))]
+    return bool(filled) and np.isnan(numerals.parse(filled)).mean() <= 0.5
+
+
+def _is_clock(rows: Table, column: int) -> bool:
+    name = rows.header[column].lower()
+    if name and not name.startswith("unnamed"):
+        return bool(_TIME.match(name)) or roles.bare(name) in roles.OTHER_NAMES["hour"].split()
+    return _counts_up(rows.values(column)) or stamps.is_dated(rows, column)
+
+
+def _value_column(rows: Table, wanted: str | None, advice: str) -> int:
+    """The only column of numbers that is no clock, or else the one that is named after what is `wanted`."""
+    free = rows.others()
+    if not free:
+        raise InputError("it has no column for the values")
+    numeric = [i for i in free if _is_numeric(rows, i)]
+    if len(free) == 1:
+        return free[0]
+    candidates = [i for i in numeric if not _is_clock(rows, i)]
+    if not candidates:  # the values are unreadable, which is said later, or their name is like a clock's
+        unnamed = [i for i in numeric if not _TIME.fullmatch(roles.bare(rows.header[i]))]
+        return (unnamed or [i for i in free if not _is_clock(rows, i)] or free)[-1]
+    for word in [wanted.removesuffix("s"), "value"] if wanted else ["value"]:
+        called = [i for i in candidates if word in rows.header[i].lower()]
+        if called:
+            candidates = called
+            break
+    if len(candidates) > 1:
+        raise InputError(f"the values may be in any of {listed(rows.names(candidates))}; {advice}")
+    return candidates[0]
+
+
+def _choose_time(rows: Table) -> None:
+    """Dates if there are any, or else the last column that is named like a clock or holds no numbers."""
+    for role in ("time", "date"):
+        if role not in rows and (column := clocks.named(rows, role)):
+            rows.roles[role] = column
+    clocks.choose(rows)
+    if "time" in rows or "step" in rows:
+        return
+    named = [i for i in rows.others() if rows.header[i] and _is_clock(rows, i)]
+    texts = [i for i in rows.others() if labels.calendar(rows.cell(i, 0))]
+    columns = sorted({*named, *texts}, key=lambda i: (len(rows.distinct(i)[0]), i))[-1:]
+    if columns:
+        rows.roles["step" if columns == clocks.named(rows, "step") else "time"] = columns
+
+
+def _order(rows: Table) -> Array:
+    """The rows in the order of their times. Times that are only names leave the order as it is."""
+    if "step" in rows:
+        rows.roles["time"] = rows.roles.pop("step")
+    as_written = np.arange(len(rows))
+    if "time" not in rows:
+        return as_written
+    first, *rest = rows.roles["time"]
+    if rows.repeats(rows.roles["time"]) > 0:
+        refuse_stacked(rows)
+    if not rest and not stamps.is_dated(rows, first) and not re.fullmatch(r"\w{3}-\d\d", rows.cell(first, 0)):
+        when = rows.values(first)
+        if rows.repeats([first]) > 0:  # the hours of several days
+            return as_written
+        if not np.isfinite(when).all():
+            return _order_of_names(rows)
     else:
-        with contextlib.suppress(InputError):
-            local, offset = stamps.read(rows, "time")
-            when = local if offset is None or not (local % stamps.DAY).any() else local - offset
-    if when is None:
-        ordered = labels.calendar_order(cells)
-        if ordered == cells:
-            return np.arange(len(cells))
-        warnings.warn(f"the rows were put in calendar order: {table.listed(ordered, 4)}", stacklevel=3)
-        return np.argsort(labels.positions(cells, ordered))
+        when = _instants(rows)
     order = np.argsort(when, kind="stable")
-    spacing = np.diff(when[order])
-    usual = np.median(spacing) if spacing.size else 0
-    for k in np.flatnonzero(np.abs(spacing - usual) > 0.2 * usual)[:1]:  # months differ by a tenth
-        warnings.warn(
-            f"{rows.where(order[k + 1])}: the times are not evenly spaced at {shown(cells[order[k + 1]])}, "
-            f"phase {k + 1}; each row is still one phase",
-            stacklevel=3,
+    gaps = np.diff(when[order])
+    usual = np.median(gaps) if gaps.size else 0
+    if usual == 0 and not np.array_equal(order, as_written):
+        raise InputError("several rows have each date, and the dates are not in order; add a column of hours")
+    uneven = np.abs(gaps - usual) > _UNEVEN * usual
+    if usual > 0 and uneven.any():
+        phase = int(uneven.argmax()) + 1
+        place = (
+            f"{rows.where(order[phase])}: the times are not evenly spaced at {shown(rows.cell('time', order[phase]))}"
         )
+        warnings.warn(f"{place}, phase {phase}; each row is still one phase", stacklevel=4)
     return order
+
+
+def refuse_stacked(rows: Table) -> None:
+    """Refuse times that repeat because a column, such as a market's name, tells several series apart."""
+    names = [name for name in clocks.dividers(rows, rows.roles["time"]) if not _TIME.match(name.lower())]
+    if names and rows.repeats(rows.roles["time"]) >= len(rows) / 4:
+        raise InputError(f"its times repeat, as it holds a series for each {shown(names[0])}; keep the rows of one")
+
+
+def _order_of_names(rows: Table) -> Array:
+    cells = [labels.clean(cell) for cell in rows.distinct("time")[0]]
+    ordered = labels.phase_order(cells)
+    if ordered != cells:
+        warnings.warn(f"the rows were put in calendar order: {listed(ordered, 4)}", stacklevel=5)
+    index = {cell: row for row, cell in enumerate(cells)}
+    return np.arange(len(rows)) if ordered == cells else np.array([index[cell] for cell in ordered])
+
+
+def _instants(rows: Table) -> Array:
+    """When each row was. Only their order matters, so dates like 03/04/2025 are read the way that the rows run."""
+
+    def read_with(dayfirst: bool | None) -> Array:
+        found = stamps.read(rows, dayfirst)
+        if found is None:
+            return rows.numbers("time")
+        return found.local if found.offset is None else found.local - found.offset
+
+    try:
+        return read_with(None)
+    except stamps.DayOrMonthError as error:
+        readings = [read_with(True), read_with(False)]
+        running = [when for when in readings if (np.diff(when) >= 0).all() or (np.diff(when) <= 0).all()]
+        orders = [np.argsort(when, kind="stable") for when in running or readings]
+        if not np.array_equal(orders[0], orders[-1]):
+            raise InputError(f"{str(error).partition(';')[0]}; write the dates year first") from error
+        return min(running or readings, key=lambda when: float(np.ptp(np.diff(np.sort(when)))) if when.size > 1 else 0)

@@ -1,208 +1,241 @@
-"""A user's table, be it a model, a policy, a series or a log: its columns by name, as labels or as numbers."""
+"""A user's table, be it a model, a policy, a series or a log: its columns by role, as labels or as numbers."""
 
 import contextlib
-import itertools
+import logging
 import math
+import os
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from ..arrays import Array
-from ..inputs.checks import InputError, PathLike, shown
+from ..inputs.checks import InputError, printable, shown
 from . import labels, numerals
+from .roles import listed
 
-TOTAL = re.compile(r"(grand |sub)?totals?\b|(sum|summe|gesamt|average|mean)\b", re.IGNORECASE)
-OTHER_NAMES = {
-    "state": "s from fromstate statefrom idstatefrom source src sourcestate currentstate idstate obs observation",
-    "action": "a act idaction decision",
-    "next_state": "s' s2 sp sprime snext next to tostate stateto idstateto statenext newstate target targetstate dst "
-    "dest destination successor nextobs nextobservation",
-    "probability": "p pr prob proba transitionprobability",
-    "reward": "r rew payoff profit",
-    "cost": "costs",
-    "time": "t timestamp datetime",
-    "step": "timestep",
-}
+if TYPE_CHECKING:
+    import pandas as pd
 
-Column = list[str] | Array
+_TOTAL = re.compile(r"(grand |sub)?totals?\b|(sum|summe|gesamt|average|mean)\b", re.IGNORECASE)
+_COMMENT = ("# ", "//", "```")
+_NUMERIC_ROLES = ("probability", "reward", "cost", "value", "reward_min", "reward_max")
+_EXACT = 2**53  # beyond it a float does not tell neighbouring whole numbers apart
+
+Key = str | int
+"""A role, or a column's position."""
+
+
+def name_of(source: object, otherwise: str) -> str:
+    """A file's name for a message, or `otherwise` for a table in memory."""
+    return printable(source, 200) if isinstance(source, str | os.PathLike) else otherwise
 
 
 @contextlib.contextmanager
-def naming(path: PathLike) -> Iterator[None]:
+def naming(source: object, otherwise: str = "the table") -> Iterator[None]:
     """Put the file's name before any complaint about it."""
     try:
         yield
     except InputError as error:
-        name = str(path)
-        raise InputError(f"{name if name.isprintable() and len(name) < 200 else shown(name)}: {error}") from error
+        raise InputError(f"{name_of(source, otherwise)}: {error}") from error
 
 
-def listed(names: Sequence[str], most: int = 8) -> str:
-    """A few of a user's names, for a message."""
-    return ", ".join(shown(name, 24) for name in names[:most]) + (", …" if len(names) > most else "")
-
-
-def recognise(header: Sequence[str], wanted: Iterable[str]) -> dict[str, list[int]]:
-    """The columns that may be each wanted one. Its own name beats another usual name, or one with a unit."""
-    keys = [re.sub(r"[\s_.-]", "", cell.lower()) for cell in header]
-    bare = [re.sub(r"^#|[(\[].{0,20}[)\]]$", "", key[:60]) for key in keys]
-    found = {}
-    for name in wanted:
-        own = name.replace("_", "")
-        others = (own, *OTHER_NAMES.get(name, "").split())
-        columns = [i for i, key in enumerate(keys) if key == own] or [i for i, key in enumerate(bare) if key in others]
-        if columns:
-            found[name] = columns
-    return found
-
-
-def lacking(header: Sequence[str], required: Sequence[str]) -> list[str]:
-    """The required columns that a header lacks. `cost` stands in for `reward`."""
-    found = recognise(header, (*required, "cost"))
-    return [name for name in required if name not in found and not (name == "reward" and "cost" in found)]
+def report(source: object, otherwise: str, table: "Table", extent: str) -> str:
+    """Say which columns were read and how far the rows reach. Commands print what is logged here."""
+    columns = (f"{role} from {' and '.join(map(shown, table.names(keys)))}" for role, keys in table.roles.items())
+    description = f"Read {name_of(source, otherwise)}: {', '.join(columns)}; {printable(extent, 200)}."
+    logging.getLogger("fastpmdp.reading").info(description)
+    return description
 
 
 class Table:
-    """Columns of raw cells. `lines` are the rows' lines in a file; a table from memory has none."""
+    """Columns under a header, and the role of each.
+
+    `columns` are pandas Series: raw text from a CSV file or a worksheet, and of any type otherwise.
+    `lines` are the rows' lines in a file. `roles` gives the positions of each role's columns.
+    """
 
     def __init__(
-        self, header: Sequence[str], columns: Sequence[Column], lines: Sequence[int] = (), delimiter: str = ","
+        self, header: Sequence[str], columns: Sequence["pd.Series"], lines: Array | None = None, delimiter: str = ","
     ) -> None:
-        self.header, self.columns, self.lines, self.delimiter = list(header), columns, lines, delimiter
-        self.index: dict[str, int] = {}
-        self._marks: set[str] = set()  # decimal marks that cannot be thousands separators
-        self._doubtful: dict[str, tuple[str, int]] = {}
-        self._unscanned: list[str] = []
+        self.header = list(header)
+        self.columns = list(columns)
+        self.lines = lines
+        self.delimiter = delimiter
+        self.roles: dict[str, list[int]] = {}
+        self._rows = np.arange(len(self))
+        self._distinct: dict[int, tuple[list[str], Array]] = {}
 
     def __len__(self) -> int:
         return len(self.columns[0])
 
-    def __contains__(self, name: str) -> bool:
-        return name in self.index
+    def __contains__(self, role: str) -> bool:
+        return role in self.roles
 
-    def __getitem__(self, name: str) -> Column:
-        return self.columns[self.index[name]]
+    def __getitem__(self, key: Key) -> "pd.Series":
+        return self.columns[self._position(key)]
 
-    def find(self, wanted: Iterable[str]) -> None:
-        """Make the wanted columns that are present available by name."""
-        for name, columns in recognise(self.header, wanted).items():
-            if len(columns) > 1:
-                raise InputError(f"the column {name!r} appears twice, as {listed([self.header[i] for i in columns])}")
-            self.index[name] = columns[0]
+    def _position(self, key: Key) -> int:
+        return self.roles[key][0] if isinstance(key, str) else key
 
-    def others(self) -> dict[int, str]:
-        """The named columns that were not asked for, by position."""
-        return {i: name for i, name in enumerate(self.header) if name and i not in self.index.values()}
+    def name(self, key: Key) -> str:
+        """A column's name in the header."""
+        position = self._position(key)
+        return self.header[position] or f"column {position + 1}"
+
+    def names(self, keys: Sequence[Key]) -> list[str]:
+        return [self.name(key) for key in keys]
+
+    def others(self) -> list[int]:
+        """The columns that have no role."""
+        taken = {i for columns in self.roles.values() for i in columns}
+        return [i for i in range(len(self.columns)) if i not in taken]
+
+    def as_read(self) -> dict[str, str | list[str]]:
+        """{role: column}, in the form of `columns=`."""
+        return {role: self.names(keys) if len(keys) > 1 else self.name(role) for role, keys in self.roles.items()}
 
     def where(self, row: int) -> str:
-        return f"line {self.lines[row]}" if self.lines else f"row {row} (counted from 0)"
+        return f"row {self._rows[row]} (counted from 0)" if self.lines is None else f"line {self.lines[row]}"
 
-    def cell(self, name: str, row: int) -> str:
-        return str(self[name][row]).strip()
+    def only(self, kept: Array | slice) -> "Table":
+        """Some of the rows, which messages still call by their places in the whole."""
+        lines = None if self.lines is None else self.lines[kept]
+        part = Table(self.header, [cells.iloc[kept] for cells in self.columns], lines, self.delimiter)
+        part.roles = dict(self.roles)
+        part._rows = self._rows[kept]
+        return part
+
+    def cell(self, key: Key, row: int) -> str:
+        cell = self[key].iloc[row : row + 1]
+        return "" if cell.isna().any() else str(cell.iloc[0]).strip()
 
     def fault(self, row: int, message: str) -> InputError:
         """The error for a row, which gives the true cause if the row is no data at all."""
-        filled = [cell for column in self.columns if (cell := str(column[row]).strip())]
-        if self.lines and filled:
-            if TOTAL.match(filled[0]) and len(filled) < len(self.columns):
-                message = f"{shown(filled[0], 30)} looks like a total row; remove it"
-            elif not any(str(self[name][row]).strip() for name in ("state", "action") if name in self) and (
-                "state" in self and all(not math.isnan(numerals.parse(cell)[0]) for cell in filled)
-            ):
-                message = "it has numbers but no labels, like a total row; remove it or fill it in"
-            elif row == 0 and not re.search(r"\d", "".join(filled)) and message.endswith(("empty", "units")):
-                message += "; if this row holds units or a comment, remove it"
-            elif filled[0].startswith(("# ", "//")) or (len(filled) == 1 and len(self.columns) > 2):
-                message = f"{shown(filled[0], 30)} looks like a comment, not a full row; remove it"
-        return InputError(f"{self.where(row)}: {message}")
+        return InputError(f"{self.where(row)}: {self._not_data(row, message) or message}")
 
-    def distinct(self, name: str, empty: bool = False) -> tuple[list[str], Array]:
-        """A column's distinct raw cells, and each row's index among them. Empty cells are refused unless `empty`."""
-        cells, codes = factorise(self[name])
-        for k, cell in enumerate(cells):
-            if not empty and not cell.strip():
-                raise self.fault(int(np.argmax(codes == k)), f"{name} is empty")
+    def refuse(self, wrong: Array, problem: Callable[[int], str]) -> None:
+        """Raise the `fault` of the first row that is `wrong`, if there is one."""
+        if wrong.any():
+            row = int(wrong.argmax())
+            raise self.fault(row, problem(row))
+
+    def refuse_remarks(self, among: Array) -> None:
+        """Refuse a total or a comment `among` rows that would otherwise pass for data."""
+        if self.lines is not None and among.any():
+            cells, codes = self.distinct(0)
+            remarks = np.array([bool(_TOTAL.match(cell)) or cell.startswith(_COMMENT) for cell in cells])
+            self.refuse(among & remarks[codes], lambda _: "it is no data")
+
+    def _not_data(self, row: int, message: str) -> str | None:
+        filled = [cell for i in range(len(self.columns)) if (cell := self.cell(i, row))]
+        if self.lines is None or not filled:
+            return None
+        if _TOTAL.match(filled[0]):
+            return f"{shown(filled[0], 30)} looks like a total row; remove it"
+        if filled[0].startswith(_COMMENT):
+            return f"{shown(filled[0], 30)} looks like a comment, not a full row; remove it"
+        unlabelled = "state" in self and not self.cell("state", row) and not self.cell("action", row)
+        if unlabelled and not np.isnan(numerals.parse(filled)).any():
+            return "it has numbers but no labels, like a total row; remove it or fill it in"
+        if row == 0 and not re.search(r"\d", "".join(filled)) and message.endswith(("empty", "units")):
+            return f"{message}; if this row holds units or a comment, remove it"
+        return None
+
+    def distinct(self, key: Key) -> tuple[list[str], Array]:
+        """A column's distinct cells as raw text, in order of appearance, and each row's index among them."""
+        position = self._position(key)
+        if position not in self._distinct:
+            self._distinct[position] = self._factorised(position)
+        return self._distinct[position]
+
+    def _factorised(self, key: int) -> tuple[list[str], Array]:
+        import pandas as pd
+
+        try:
+            codes, cells = pd.factorize(self[key], use_na_sentinel=False)
+        except TypeError:  # cells that are lists or arrays
+            codes, cells = pd.factorize(self[key].map(str))
+        missing = cells.to_flat_index().isna().tolist()
+        return ["" if gap else str(cell) for cell, gap in zip(cells.tolist(), missing, strict=True)], codes
+
+    def groups(self, columns: Iterable[int], within: Array | None = None) -> Array:
+        """For each row a number from 0, which is the same where all `columns` are, and `within` too."""
+        import pandas as pd
+
+        group = np.zeros(len(self), np.int64) if within is None else within
+        for column in columns:
+            cells, codes = self.distinct(column)
+            group = pd.factorize(group * len(cells) + codes)[0]
+        return group
+
+    def repeats(self, columns: Iterable[int], within: Array | None = None) -> int:
+        """The number of rows that are the same as an earlier one in `columns`."""
+        return len(self) - 1 - int(self.groups(columns, within).max())
+
+    def labels(self, role: str, may_be_empty: bool | Array = False) -> tuple[list[str], Array]:
+        """`distinct` for a column of labels. An empty cell is refused, unless that row's `may_be_empty`."""
+        if self[role].dtype.kind == "f" and (self[role].abs() > _EXACT).any():
+            raise InputError(f"{role} has floats too large to tell labels apart; give it as text or as Int64")
+        cells, codes = self.distinct(role)
+        empty = np.array([not cell.strip() for cell in cells])[codes] & np.logical_not(may_be_empty)
+        self.refuse(empty, lambda _: f"{role} is empty")
         return cells, codes
 
-    def indices(self, name: str, names: Sequence[str], distinct: tuple[list[str], Array] | None = None) -> Array:
+    def indices(self, role: str, names: Sequence[str], distinct: tuple[list[str], Array] | None = None) -> Array:
         """Each row's index among a model's labels. If the column's `distinct` cells are given, an empty one is -1."""
-        cells, codes = distinct or self.distinct(name)
+        cells, codes = distinct or self.labels(role)
         indices = np.array(labels.match(cells, names))
-        for k in np.flatnonzero(indices < 0):
-            if cells[k].strip():
-                message = f"the model has no {name.removeprefix('next_')} {shown(cells[k])}, only {listed(names)}"
-                raise self.fault(int(np.argmax(codes == k)), message)
+        unknown = (indices < 0) & [bool(cell.strip()) for cell in cells]
+        axis = role.removeprefix("next_")
+        self.refuse(
+            unknown[codes], lambda row: f"the model has no {axis} {shown(cells[codes[row]])}, only {listed(names)}"
+        )
         return indices[codes]
 
-    def values(self, name: str) -> Array:
-        """A column as numbers, with NaN where a cell is none. Call `check_marks` after the last such column."""
-        column = self[name]
-        if isinstance(column, np.ndarray):
-            return column.astype(float)
-        with contextlib.suppress(ValueError):
-            values = np.fromiter(map(float, column), float, len(column))
-            if "_" not in "".join(column):
-                self._unscanned.append(name)
-                return values
-        return self._scan(name)
+    def values(self, key: Key) -> Array:
+        """A column as floats, with NaN where a cell is no number."""
+        if self[key].dtype.kind in "biuf":
+            return self[key].to_numpy(float, na_value=np.nan)
+        cells, codes = self.distinct(key)
+        is_amount = key in _NUMERIC_ROLES and key != "probability"
+        return numerals.parse(cells, self._thousands(cells, codes) if is_amount else "")[codes]
 
-    def numbers(self, name: str, infinity: float = math.nan) -> Array:
-        """A column as finite numbers, or the one `infinity` that it may hold."""
-        values = self.values(name)
-        for row in np.flatnonzero(~np.isfinite(values) & (values != infinity))[:1]:
-            cell = self.cell(name, row)
-            problem = f"the {name} {shown(cell)} is not a finite number without units" if cell else f"{name} is empty"
-            raise self.fault(row, problem)
+    def numbers(self, role: str, infinity: float = math.nan, may_be_missing: bool = False) -> Array:
+        """A column as finite numbers, or the one `infinity` that it may hold, or NaN where it `may_be_missing`."""
+        values = self.values(role)
+        wrong = ~np.isfinite(values) & (values != infinity)
+        if may_be_missing and wrong.any():
+            cells, codes = self.distinct(role)
+            wrong &= np.array([not numerals.MISSING.fullmatch(cell.strip()) for cell in cells])[codes]
+        self.refuse_cells(role, role, wrong, "a finite number without units")
         return values
 
-    def _scan(self, name: str) -> Array:
-        cells, codes = factorise(self[name])
-        values = np.empty(len(cells))
-        for k, cell in enumerate(cells):
-            values[k], text = numerals.parse(cell)
-            if mark := "," if "," in text else "." if "." in text else "":
-                if name == "probability" or not numerals.DOUBTFUL.fullmatch(text):
-                    self._marks.add(mark)
-                elif mark not in self._doubtful:
-                    self._doubtful[mark] = (cell, int(np.argmax(codes == k)))
-        return values[codes]
+    def refuse_cells(self, key: Key, what: str, wrong: Array, expected: str) -> None:
+        """Refuse the first cell of a column that is `wrong`, as empty or as not what was `expected`."""
 
-    def check_marks(self) -> None:
-        """Refuse a number like 1,234 unless the rest of the file shows what its mark means."""
-        if self.delimiter == ";" or self._marks or self._doubtful:  # else every mark is a plain point
-            for name in self._unscanned:
-                self._scan(name)
-        for mark, (cell, row) in self._doubtful.items():
-            if self._marks != {mark} and (self._marks or mark != ("," if self.delimiter == ";" else ".")):
+        def problem(row: int) -> str:
+            cell = self.cell(key, row)
+            return f"the {what} {shown(cell)} is not {expected}" if cell else f"{what} is empty"
+
+        self.refuse(wrong, problem)
+
+    def _thousands(self, cells: Sequence[str], codes: Array) -> str:
+        """The mark that separates thousands in a cell like 1,234. It is refused unless the table shows which it is."""
+        found = ""
+        for mark, other in (",.", ".,"):
+            cell = numerals.doubtful(cells, mark)
+            if cell is None:
+                continue
+            evidence = [text for role in _NUMERIC_ROLES if role in self for text in self.distinct(role)[0]]
+            usual = "," if self.delimiter == ";" else "."
+            is_decimal = numerals.shows_decimal(evidence, mark)
+            if numerals.shows_thousands(evidence, mark) and not is_decimal:
+                found = mark
+            elif numerals.shows_decimal(evidence, other) or not (is_decimal or mark == usual):
                 raise InputError(
-                    f"{self.where(row)}: {shown(cell)} may have a decimal mark or a thousands separator; "
-                    "use one decimal mark throughout, and no thousands separators"
+                    f"{self.where(int(np.argmax(codes == cells.index(cell))))}: {shown(cell)} may have a decimal mark "
+                    "or a thousands separator; use one decimal mark throughout, and no thousands separators"
                 )
-
-
-def factorise(column: Column) -> tuple[list[str], Array]:
-    """The distinct cells as text, and each row's index among them. Text keeps the order of first appearance."""
-    if isinstance(column, np.ndarray):
-        if column.dtype.kind == "i" and column.min() >= 0 and column.max() < column.size:
-            seen = np.bincount(column) > 0
-            return list(map(str, np.flatnonzero(seen))), (np.cumsum(seen) - 1)[column]
-        values, codes = np.unique(column, return_inverse=True)
-        return ["" if value != value else str(value) for value in values.tolist()], codes
-    index = dict(zip(dict.fromkeys(column), itertools.count()))
-    return list(index), np.fromiter(map(index.__getitem__, column), np.int64, len(column))
-
-
-def from_columns(columns: Mapping[str, Column], required: Sequence[str], optional: Sequence[str]) -> Table:
-    """A table from columns in memory."""
-    header = list(columns)
-    if missing := lacking(header, required):
-        raise InputError(f"the columns are {listed(header) or 'none'}, and lack {', '.join(missing)}")
-    table = Table(header, list(columns.values()))
-    for name, column in columns.items():
-        if len(column) != len(table):
-            raise InputError(f"the column {shown(name)} has {len(column)} rows, but {shown(header[0])} {len(table)}")
-    if not len(table):
-        raise InputError("there are no rows")
-    table.find((*required, *optional))
-    return table
+        return found

@@ -22,7 +22,7 @@ WEEKDAYS = ("Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun")
 def _curve(name: str, values: Sequence[float] | Array | PathLike) -> Array:
     """One finite number per phase, from a list or a file."""
     if isinstance(values, str | os.PathLike):
-        values = series.read(Path(values))
+        values = series.read(Path(values), name)
     if isinstance(values, list | tuple):
         for phase, value in enumerate(values):
             if isinstance(value, str):

@@ -95,7 +95,7 @@ def test_csv_as_spreadsheets_save_it(tmp_path, save):
         ("1,0,0,1,1,0\n", "", "no action is allowed at phase 1, state 0"),
         ("0.75", "0.7", "phase 0, state 0, action 0 sum to 0.95"),
         ("0.75", "x", "line 3"),
-        ("0.75", "0,75", "line 3 has more cells"),
+        ("0.75", "0,75", "line 3: it has more cells"),
         ("0,1,0,0,1,-2", "0,1,0,7,1,-2", "line 4: the next state '7'"),
         ("1,-2", "1,", "line 4: reward is empty"),
         ("1,-2", '1,"1,234"', "thousands"),

@@ -130,8 +130,8 @@ AWKWARD = [
     "e\u0301",
     "\xe9",
 ]
-AWKWARD += ["Mon", "Wed", "Tue", "a\nb,,,,,,,\n", '"', "\r", "phase", "state", "#", "Total", "\ufeff", "\0", "\t"]
-LABELS = st.sampled_from(AWKWARD) | st.text(max_size=3)
+AWKWARD += ["Mon", "Wed", "Tue", "a\nb,,,,,,,\n", '"', "\r", "phase", "state", "#", "Total", "\ufeff", "\t"]
+LABELS = st.sampled_from(AWKWARD) | st.text(max_size=3).filter(lambda label: "\0" not in label)
 
 
 @given(*(st.lists(LABELS, min_size=size, max_size=size, unique=True) for size in (3, 4, 2)), st.integers(0, 3))
