@@ -8,6 +8,7 @@ from . import learners, models
 from .analysis.comparison import Comparison, compare
 from .analysis.fit import Fit, fit_exponent
 from .data.estimation import Estimate, estimate_model
+from .data.reading import LogFile
 from .exact.evaluation import Evaluation, evaluate
 from .exact.hitting import diameter
 from .exact.optimum import Solution, solve
@@ -42,6 +43,7 @@ __all__ = [
     "trace",
     "Fit",
     "InputError",
+    "LogFile",
     "PeriodicMDP",
     "Plan",
     "Policy",

@@ -38,7 +38,7 @@ def read(path: PathLike, wanted: str | None = None) -> Array:
             phase = int(wrong.argmax())
             cell = rows.cell("value", order[phase])
             problem = f"{shown(cell)}, not a finite number without units" if cell else "empty"
-            raise rows.fault(order[phase], f"the value of phase {phase} is {problem}")
+            raise rows.fault(order[phase], f"the value of phase {phase} is {problem}, in {shown(rows.name('value'))}")
     span = f", from {rows.cell('time', order[0])} to {rows.cell('time', order[-1])}" if "time" in rows else ""
     table.report(path, "", rows, f"{len(rows):,} phases{span}")
     return values
