@@ -17,7 +17,7 @@ from ..mdp import notes
 from ..mdp.arrays import label
 from ..mdp.model import LABELLED, PeriodicMDP
 from ..mdp.policies import MISSING
-from ..simulation.result import model_notes
+from ..simulation.notes import model_notes
 from . import flags
 
 _MAX_SHOWN = 20_000  # entries of a policy

@@ -35,14 +35,17 @@ def _times(text: str) -> object:
     return value(f"[{text.strip('[]')}]" if "," in text else text)
 
 
-def _columns(text: str) -> dict[str, str | list[str]]:
+def _columns(text: str) -> dict[str, str | list[str] | None]:
     """From "time=date+hour,reward=takings" to {"time": ["date", "hour"], "reward": "takings"}."""
-    columns: dict[str, str | list[str]] = {}
+    columns: dict[str, str | list[str] | None] = {}
     for item in re.split(r",(?=\s*\w+\s*=)", text):  # a column's name may hold a comma
-        role, _, name = (part.strip() for part in item.partition("="))
-        if not name or role in columns:
+        role, equals, name = (part.strip() for part in item.partition("="))
+        if not equals or role in columns:
             raise argparse.ArgumentTypeError(f"give each role once, as ROLE=COLUMN, not {shown(item)}")
-        columns[role] = [part.strip() for part in name.split("+")] if role == "time" and "+" in name else name
+        if role == "time" and "+" in name:
+            columns[role] = [part.strip() for part in name.split("+")]
+        else:
+            columns[role] = name or None  # "run=" says that there is no such column
     return columns
 
 

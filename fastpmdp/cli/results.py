@@ -8,6 +8,7 @@ from ..analysis.labels import one_line
 from ..inputs import checks
 from ..inputs.checks import InputError
 from ..io.files import write_csv
+from ..simulation.notes import notes_on
 from ..simulation.parallel import count_jobs
 from ..simulation.result import CURVES, Result
 from ..simulation.runs import MAX_SEED
@@ -41,11 +42,12 @@ def show_table(results: list[Result]) -> None:
     )
     rows = [["learner", "reward", "regret", "gap regret", "episodes"]]
     for result in results:
-        finals = [tables.plus_minus(*mean_interval(getattr(result, name)[:, -1])) for name in CURVES]
-        rows.append([one_line(result.learner), *finals, f"{result.episodes.mean():,.0f}"])
+        finals = [tables.plus_minus(*mean_interval(result.units(name)[:, -1])) for name in CURVES]
+        label = one_line(result.learner) + (" †" if result.carried else "")
+        rows.append([label, *finals, f"{result.episodes.mean():,.0f}"])
     print(tables.aligned(rows), end="\n\n", flush=True)
 
 
 def show_notes(results: list[Result]) -> None:
-    for note in dict.fromkeys(note for result in results for note in result.notes()):
+    for note in notes_on(results):
         print(f"Note: {note}")

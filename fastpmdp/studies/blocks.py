@@ -38,7 +38,7 @@ class Job:
         self.seconds = series.seconds  # per run: first the guess, then as measured
         self.parcel: Setup | bytes | None = None
         self.token = uuid.uuid4().hex
-        self.deaths = 0
+        self.lost_a_worker = False
         self.error: str | None = None
 
     @property
@@ -162,10 +162,10 @@ class Dealer:
         if task.attempt == TRIES:
             self._fail(job, "it kills its worker, by a crash or for lack of memory")
         elif job.error is None:
-            if not job.deaths:
+            if not job.lost_a_worker:
                 say(f"A worker died while {job.series.cell} was being played; trying again.")
-            job.deaths += 1
-            self.retries.append(task._replace(attempt=task.attempt + 1))
+            job.lost_a_worker = True
+            self.retries.append(task._replace(attempt=TRIES if self.pool.retries else task.attempt + 1))
 
     def _fail(self, job: Job, error: str) -> None:
         if job.error is not None:

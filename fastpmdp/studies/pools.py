@@ -31,6 +31,7 @@ class Pool:
 
     remote = False  # whether arguments are pickled
     deaths: tuple[type[BaseException], ...] = ()  # what a future raises if a worker died
+    retries = False  # whether it has by then tried the task again itself
 
     def slots(self) -> int:
         """How many tasks it can run side by side."""
@@ -96,6 +97,7 @@ class Cluster(Pool):
     """Dask itself retries a task whose worker died, and in the end blames every task that shared those workers."""
 
     remote = True
+    retries = True
 
     def __init__(self, address: str, wait: float) -> None:
         distributed = checks.extra("distributed", "dask")

@@ -13,7 +13,7 @@ _THINNING = 0.05  # lines lie at least this share of the time so far apart, so t
 
 
 def say(message: str) -> None:
-    tqdm.write(message, file=sys.stderr)
+    tqdm.write(message, file=sys.stderr, nolock=True)  # a worker that is killed would leak the lock
     sys.stderr.flush()
 
 

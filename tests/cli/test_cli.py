@@ -1,5 +1,6 @@
 import csv
 import json
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -27,7 +28,9 @@ def test_paper(tmp_path, capsys):
         ("5", "6000"),
         ("15", "6000"),
     }
-    assert "pucrl2 never used its transition data in 4 of 4 runs" in capsys.readouterr().out
+    assert "ppsrl:rule=doubling" in {row["learner"] for row in table}
+    notes = [line for line in capsys.readouterr().out.splitlines() if line.startswith("Note:")]
+    assert sum("Transition data was never used by pucrl2" in note for note in notes) == 1 and len(notes) <= 3
 
 
 def test_run_keeps_earlier_results(mdp):
@@ -39,6 +42,84 @@ def test_run_keeps_earlier_results(mdp):
     assert fp.load("results/run-2/2-Random.npz").times.tolist() == [10, 100, 1000]
     table = rows("results/run-1/runs.csv")
     assert [float(row["regret"]) for row in table if row["learner"] == expected.learner] == list(expected.regret[:, -1])
+
+
+def contents(folder):
+    return {path.relative_to(folder).as_posix(): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+def test_run_moves_its_earlier_results_aside_and_nothing_else(tmp_path):
+    def run(model, *learners):
+        return main(["run", model, *learners, "--horizon", "50", "--runs", "2", "--out", "r"])
+
+    assert run("cosine", "uniform", "optimal", "support:Random:period=2") == 0
+    first = contents(tmp_path / "r")
+    assert run("cosine", "uniformm") == 2 and contents(tmp_path / "r") == first
+    assert run("cosine", "uniform", "optimal", "support:Random:period=2") == 0 and contents(tmp_path / "r") == first
+    (tmp_path / "r/2-mine.npz").write_text("the user's own")
+    assert run("riverswim", "optimal") == 0
+    assert contents(tmp_path / "r/earlier/1") == first
+    assert {path.name for path in tmp_path.glob("r/*.npz")} == {"1-optimal.npz", "2-mine.npz"}
+
+
+def test_run_keeps_what_was_finished_when_a_learner_fails(tmp_path):
+    assert main(["run", "cosine:period=3", "uniform", "support:FailsAtThree", "--horizon", "9", "--out", "r"]) == 1
+    assert contents(tmp_path / "r").keys() == {"1-uniform.npz", "runs.csv"}
+
+
+def test_a_second_trace_keeps_the_first_with_its_log(tmp_path):
+    assert main(["trace", "cosine", "uniform", "--horizon", "50", "--log", "--out", "d"]) == 0
+    first = contents(tmp_path / "d")
+    assert main(["trace", "cosine", "uniform", "--horizon", "60", "--out", "d"]) == 0
+    assert contents(tmp_path / "d/earlier/1") == first and not (tmp_path / "d/log.csv").exists()
+
+
+def test_solve_keeps_the_file_that_it_replaces(tmp_path):
+    (tmp_path / "best.csv").write_text("mine")
+    assert main(["solve", "cosine", "--out", "best.csv"]) == 0
+    assert (tmp_path / "earlier/1/best.csv").read_text() == "mine"
+    assert fp.evaluate("cosine", "best.csv").gain == pytest.approx(fp.solve("cosine").gain)
+
+
+@pytest.mark.parametrize(
+    "name, command",
+    [
+        ("log.csv", "trace cosine pucrl2 --horizon 9 --history d/log.csv --log --out d"),
+        ("policies.csv", "trace cosine fixed:policy=d/policies.csv --horizon 9 --out d/../d"),
+        ("runs.csv", "run cosine pucrl2 --horizon 9 --history d/runs.csv --out d"),
+        ("1-uniform.npz", "run d/1-uniform.npz:start=1 uniform --horizon 9 --out d"),
+        ("model.csv", "solve d/model.csv --out d/model.csv"),
+    ],
+)
+def test_no_command_overwrites_its_input(tmp_path, capsys, name, command):
+    (tmp_path / "d").mkdir()
+    if name in ("1-uniform.npz", "model.csv"):
+        fp.models.cosine().save(f"d/{name}")
+    else:
+        (tmp_path / "d" / name).write_text("step,state,action,reward,next_state\n1,0,0,0.3,1\n2,1,0,0.3,0\n")
+    before = contents(tmp_path)
+    assert main(command.split()) == 2
+    assert "which this command reads" in capsys.readouterr().err and contents(tmp_path) == before
+
+
+def test_run_starts_from_a_log(tmp_path):
+    lines = [f"{step},0,{step % 2},0.3,{step % 2}\n" for step in range(1, 60)]
+    (tmp_path / "log.csv").write_text("".join(["step,state,action,reward,next_state\n", *lines]))
+    assert main("run cosine pucrl2 --horizon 300 --runs 2 --history log.csv --out .".split()) == 0
+    found = fp.load("1-pucrl2.npz")
+    support.assert_same(found, fp.simulate("cosine", "pucrl2", 300, runs=2, history="log.csv"))
+    assert found.settings["history"] == 59
+
+
+def test_compare_and_report_take_the_way_of_tuning(capsys):
+    plan = {"models": ["cosine", "riverswim"], "learners": ["pucrl2", "uniform"], "horizon": 300, "runs": 3}
+    study = fp.sweep(plan | {"checkpoints": 5, "grid": {"learner.scale": [0.01, 1]}}, "s", 1, progress=False)
+    for tune in ("shared", "leave-one-out"):
+        assert main(["compare", "s", "--tune", tune, "--table", "wide", "--format", "latex"]) == 0
+        assert capsys.readouterr().out == fp.compare(study, tune=tune).to_latex("wide")
+    assert main(["report", "s", "--tune", "shared"]) == 0
+    assert Path("s/compare.md").read_text(encoding="utf-8") == fp.compare(study, tune="shared").to_markdown()
+    assert main(["run", "cosine", "uniform", "--horizon", "9", "--out", "s"]) == 2
 
 
 def test_a_module_in_the_current_folder(tmp_path):

@@ -75,7 +75,7 @@ class Holder:
 def held():
     middle = np.zeros(5000)
     middle[2500] = 1e-300
-    arrays = [np.zeros(5000), middle, np.random.default_rng(1), np.random.default_rng(2)]
+    arrays = [np.zeros(5000), middle, np.random.default_rng(1)]
     return [*arrays, [], {}, {"a", "b", "c"}, collections.deque([1]), collections.deque([2]), lambda: 1, lambda: 2]
 
 

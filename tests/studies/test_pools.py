@@ -76,10 +76,20 @@ def test_a_dead_worker_costs_nothing(sweep, tmp_path):
     assert_complete(tmp_path)
 
 
+KILLER = """
+import support
+
+class AtTwo(support.Random):
+    def plan(self, stats, rng):
+        return support.Killer().plan(stats, rng) if stats.shape[0] == 2 else super().plan(stats, rng)
+"""
+
+
 def test_cells_that_raise_or_kill_are_named(sweep, tmp_path):
-    code, output = finish(sweep("--jobs", 2, learners=("support:Killer", "support:FailsAtThree", "support:Random")))
-    assert code == 1 and "3 of the cells failed" in output and "Traceback" not in output
-    assert "support:Killer at period=2: it kills" in output and "support:FailsAtThree at period=3: ZeroDiv" in output
+    (tmp_path / "killer.py").write_text(KILLER)
+    code, output = finish(sweep("--jobs", 2, learners=("killer:AtTwo", "support:FailsAtThree", "support:Random")))
+    assert code == 1 and "2 of the cells failed" in output and "Traceback" not in output
+    assert "killer:AtTwo at period=2: it kills" in output and "support:FailsAtThree at period=3: ZeroDiv" in output
     assert_complete(tmp_path, "support:Random")
 
 
@@ -110,7 +120,7 @@ def cluster(tmp_path):
     """A scheduler's address, and a function that starts workers. None of them can import the tests' learners."""
     home, processes = tmp_path / "cluster", []
     home.mkdir()
-    env = os.environ | {"PYTHONPATH": str(support.TESTS.parent), "DASK_DISTRIBUTED__SCHEDULER__ALLOWED_FAILURES": "1"}
+    env = os.environ | {"PYTHONPATH": str(support.TESTS.parent), "DASK_DISTRIBUTED__SCHEDULER__ALLOWED_FAILURES": "0"}
 
     def launch(*arguments):
         command = [sys.executable, "-m", "dask", *arguments, "--host", "127.0.0.1", "--no-dashboard"]
@@ -147,8 +157,9 @@ def test_dask_with_a_worker_killed_mid_sweep(sweep, tmp_path, cluster):
 def test_dask_with_a_task_that_always_kills_its_worker(sweep, tmp_path, cluster):
     address, worker = cluster
     worker("--nworkers", "2")
-    code, output = finish(sweep("--dask", address, learners=("support:Killer", "support:Random")))
-    assert code == 1 and "2 of the cells failed" in output and "it kills its worker" in output
+    (tmp_path / "killer.py").write_text(KILLER)
+    code, output = finish(sweep("--dask", address, learners=("killer:AtTwo", "support:Random")))
+    assert code == 1 and "1 of the cells failed" in output and "it kills its worker" in output
     assert_complete(tmp_path, "support:Random")
 
 

@@ -305,10 +305,10 @@ def test_a_disk_that_keeps_failing_stops_the_sweep_and_costs_no_file(flaky, tmp_
 def test_a_merge_that_does_not_fit_is_skipped_and_made_later(sweep, tmp_path, monkeypatch):
     add = zipfile.ZipFile.open
 
-    def full(archive, name, mode="r", **options):
+    def full(archive, name, mode="r", *others, **options):
         if mode == "w" and name[0].isdigit() and len(archive.namelist()) > 2:  # a second block
             raise OSError(errno.ENOSPC, "No space left on device")
-        return add(archive, name, mode, **options)
+        return add(archive, name, mode, *others, **options)
 
     with monkeypatch.context() as patch:
         patch.setattr(zipfile.ZipFile, "open", full)
