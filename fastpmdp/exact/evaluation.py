@@ -11,7 +11,7 @@ from ..mdp import graph, policies
 from ..mdp.model import PeriodicMDP
 from .limits import limit
 
-_FEW_STATES = 64
+_FEW_STATES = 64  # up to so many, dense steps are the quicker
 
 
 @dataclass(frozen=True)
@@ -38,12 +38,15 @@ def evaluate(mdp: models.ModelLike, policy: policies.PolicyLike) -> Evaluation:
     Parameters
     ----------
     mdp : PeriodicMDP, spec or path
+        The model.
     policy : array-like or path
-        Actions [S] or [N, S], as numbers or names; probabilities [N, S, A]; or a policy file.
+        Actions [S] or [N, S], as numbers or names; probabilities [N, S, A]; or a policy file. A policy that `solve`
+        found for another model is matched by its labels, or refused.
 
     Returns
     -------
     Evaluation
+        Its `gain` and `occupancy`.
 
     Examples
     --------
@@ -57,7 +60,8 @@ def evaluate(mdp: models.ModelLike, policy: policies.PolicyLike) -> Evaluation:
     shares = np.empty(weights.shape[:2])
     share = limit(steps, np.zeros(mdp.n_states), mdp.start)[1]
     for n, step in enumerate(steps):
-        shares[n], share = share, share @ step
+        shares[n] = share
+        share = share @ step
     occupancy = shares[..., None] * weights
     occupancy /= occupancy.sum()
     return Evaluation(float(np.sum(occupancy[mdp.allowed] * mdp.rewards[mdp.allowed])), occupancy)
@@ -71,12 +75,13 @@ def policy_gains(mdp: PeriodicMDP, policy: Array) -> Array:
     """
     weights = policies.as_weights(mdp, policy)
     by_cycle = weights.reshape(-1, *mdp.rewards.shape)
-    faulty = np.asarray((by_cycle * ~mdp.allowed).any(axis=3) | ~by_cycle.any(axis=3)).reshape(weights.shape[:2])
+    plays_forbidden = (by_cycle * ~mdp.allowed).any(axis=3)
+    faulty = np.asarray(plays_forbidden | ~by_cycle.any(axis=3)).reshape(weights.shape[:2])
     rewards = (by_cycle * np.where(mdp.allowed, mdp.rewards, 0)).sum(axis=3).reshape(faulty.shape)
     weights[faulty] = 0
     steps = _steps(mdp, weights)
 
-    scale = np.abs(rewards).max() or 1.0
+    scale = np.abs(rewards).max() or 1.0  # so that a sum over a long period cannot overflow
     value = np.zeros(mdp.n_states)
     for step, reward in zip(steps[::-1], rewards[::-1] / scale, strict=True):
         value = reward + step @ value

@@ -1,6 +1,7 @@
 """The diameter D_aug: the longest of the shortest expected times between two (phase, state)."""
 
 import math
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -13,8 +14,12 @@ from ..jit.kernels import helper, kernel
 from ..mdp import graph
 from ..mdp.model import PeriodicMDP
 
-MAX_WORK = 2e13
+MAX_WORK = 2e13  # as `work` counts it: about a day
 MAX_IMPROVEMENTS = 10_000
+
+_IMPROVEMENT = 1e-14  # the share by which an action must shorten a time, so that rounding changes no policy
+_CALL_WORK = 100  # what each phase costs besides its entries
+_PROGRESS_SECONDS = 3.0  # before progress is first shown, and between two reports of it
 
 
 class _Problem(NamedTuple):
@@ -41,7 +46,7 @@ def _head_for(problem: _Problem, phase: int, target: int, marked: Array, fresh: 
     """Set a policy that surely reaches the target: spread marks [N, S] backwards from it, along the likeliest moves."""
     period, states = problem.policy.shape
     marked[phase, target] = 1
-    missing = period * states - 1
+    missing = period * states - 1  # as all of them can reach the target, each period marks at least one more
     for back in range(1, period * (states + 1) + 1):
         if missing == 0:
             break
@@ -52,55 +57,74 @@ def _head_for(problem: _Problem, phase: int, target: int, marked: Array, fresh: 
                 for a in range(problem.actions):
                     chance = _expect(problem, n, s, a, marked[(n + 1) % period])
                     if chance > fresh[s]:
-                        fresh[s], problem.policy[n, s] = chance, a
+                        fresh[s] = chance
+                        problem.policy[n, s] = a
         for s in range(states):
             if fresh[s] > 0:
                 marked[n, s] = 1
                 missing -= 1
 
 
+@helper
+def _one_period(problem: _Problem, phase: int) -> None:
+    """Set chain[0] to the policy's transitions from this phase to its next turn, and the steps that they take."""
+    period, states = problem.policy.shape
+    for s in range(states):
+        for j in range(states + 1):
+            problem.chain[period % 2, s, j] = 1.0 if j == s else 0.0
+    for ahead in range(period - 1, -1, -1):
+        n = (phase + ahead) % period
+        chain = problem.chain[ahead % 2]
+        later = problem.chain[(ahead + 1) % 2]
+        for s in range(states):
+            row = chain[s]
+            for j in range(states):
+                row[j] = 0.0
+            row[states] = 1.0
+            pair = (n * states + s) * problem.actions + problem.policy[n, s]
+            for k in range(problem.first[pair], problem.first[pair + 1]):
+                chance = problem.probability[k]
+                onward = later[problem.successor[k]]
+                for j in range(states + 1):
+                    row[j] += chance * onward[j]
+
+
+@helper
+def _eliminate(chain: Array, k: int) -> None:
+    """Make row k say where state k goes when it leaves, and put that in place of k in the rows below."""
+    states = chain.shape[0]
+    row = chain[k]
+    row[k] = 0.0
+    out = 0.0  # the sum of the others, not 1 - row[k], keeps the digits of a small chance
+    for j in range(states):
+        out += row[j]
+    for j in range(states + 1):
+        row[j] /= out
+    for s in range(k + 1, states):
+        other = chain[s]
+        chance = other[k]
+        if chance > 0:
+            other[k] = 0.0
+            for j in range(states + 1):
+                other[j] += chance * row[j]
+
+
 @kernel
 def _evaluate(problem: _Problem, phase: int, target: int) -> None:
     """Set time[phase] to the policy's hitting times, by subtraction-free elimination on one period's chain."""
-    period, states = problem.policy.shape
-    old, new = problem.chain[0], problem.chain[1]
-    for s in range(states):
-        for j in range(states + 1):
-            new[s, j] = s == j
-    for back in range(1, period + 1):
-        n = (phase - back) % period
-        old, new = new, old
-        for s in range(states):
-            row = new[s]
-            for j in range(states + 1):
-                row[j] = j == states
-            pair = (n * states + s) * problem.actions + problem.policy[n, s]
-            for k in range(problem.first[pair], problem.first[pair + 1]):
-                chance, onward = problem.probability[k], old[problem.successor[k]]
-                for j in range(states + 1):
-                    row[j] += chance * onward[j]
+    _one_period(problem, phase)
+    chain = problem.chain[0]
+    states = chain.shape[0]
     for k in range(states):
         if k != target:
-            row = new[k]
-            row[k] = 0.0
-            out = 0.0
-            for j in range(states):
-                out += row[j]
-            for j in range(states + 1):
-                row[j] /= out
-            for s in range(k + 1, states):
-                other = new[s]
-                chance, other[k] = other[k], 0.0
-                if chance > 0:
-                    for j in range(states + 1):
-                        other[j] += chance * row[j]
+            _eliminate(chain, k)
     time = problem.time[phase]
     time[target] = 0.0
     for k in range(states - 1, -1, -1):
         if k != target:
-            time[k] = new[k, states]
+            time[k] = chain[k, states]
             for j in range(k + 1, states):
-                time[k] += new[k, j] * time[j]
+                time[k] += chain[k, j] * time[j]
 
 
 @kernel
@@ -116,8 +140,11 @@ def _improve(problem: _Problem, phase: int) -> bool:
             for a in range(problem.actions):
                 time = _expect(problem, n, s, a, later)
                 pair = (n * states + s) * problem.actions + a
-                if time < best * (1 - 1e-14) and problem.first[pair] < problem.first[pair + 1]:  # else forbidden
-                    best, problem.policy[n, s], changed = time, a, True
+                allowed = problem.first[pair] < problem.first[pair + 1]
+                if allowed and time < best * (1 - _IMPROVEMENT):
+                    best = time
+                    problem.policy[n, s] = a
+                    changed = True
             if n != phase:
                 problem.time[n, s] = 1 + best
     return changed
@@ -126,15 +153,19 @@ def _improve(problem: _Problem, phase: int) -> bool:
 def work(mdp: PeriodicMDP) -> float:
     """Roughly the multiplications in one policy evaluation for every target."""
     states = mdp.n_states
-    return mdp.period * states**2 * (mdp.matrix.nnz / mdp.n_actions + 100 * mdp.period + states**2 / 3)
+    return mdp.period * states**2 * (mdp.matrix.nnz / mdp.n_actions + _CALL_WORK * mdp.period + states**2 / 3)
 
 
 def diameter(mdp: models.ModelLike) -> float:
     """D_aug (the paper's Eq. 4): the longest of the shortest expected times from one (phase, state) to another.
 
+    The work grows as N·S⁴, or N²·S⁴ if the model is dense. If it lasts more than a few seconds, the progress and the
+    time that is left are shown on standard error.
+
     Parameters
     ----------
     mdp : PeriodicMDP, spec or path
+        The model. One that would take more than about a day is refused.
 
     Returns
     -------
@@ -154,10 +185,26 @@ def diameter(mdp: models.ModelLike) -> float:
     if work(mdp) > MAX_WORK:
         raise InputError(f"the diameter of {mdp} takes about {work(mdp):.0e} operations; the limit is {MAX_WORK:.0e}")
     memory.require(16 * states**2, "the diameter of this model")
-    csr = (frozen(matrix.indptr, np.int64), frozen(matrix.indices, np.int32), frozen(matrix.data))
-    policy, time = mdp.allowed.argmax(axis=2).astype(np.int64), np.zeros((period, states))
-    problem = _Problem(*csr, actions, policy, time, np.empty((2, states, states + 1)))
-    return max(_farthest(problem, phase, target) for phase, target in np.ndindex(period, states))
+    problem = _Problem(
+        first=frozen(matrix.indptr, np.int64),
+        successor=frozen(matrix.indices, np.int32),
+        probability=frozen(matrix.data),
+        actions=actions,
+        policy=mdp.allowed.argmax(axis=2).astype(np.int64),
+        time=np.zeros((period, states)),
+        chain=np.empty((2, states, states + 1)),
+    )
+    longest = _farthest(problem, 0, 0)  # apart, so that the compiler's time is not taken for the work's
+    for node in _with_progress(range(1, period * states)):
+        longest = max(longest, _farthest(problem, *divmod(node, states)))
+    return longest
+
+
+def _with_progress(targets: range) -> Iterable[int]:
+    from tqdm import tqdm
+
+    pace = {"delay": _PROGRESS_SECONDS, "mininterval": _PROGRESS_SECONDS, "miniters": 1, "smoothing": 0}
+    return tqdm(targets, desc="diameter", unit=" targets", leave=False, **pace)
 
 
 def _farthest(problem: _Problem, phase: int, target: int) -> float:

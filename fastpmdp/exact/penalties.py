@@ -10,6 +10,8 @@ _DUST = 1e-14  # what rounding leaves of a reward of 0
 _SMALL = 1e-9  # the same, in large units
 _HARMLESS = 1e3  # a spread, or a ratio of sizes, that costs too few digits to matter
 _PENALTY = 1e4  # times the best rewards: from here on it is worth solving without it
+_DEPTHS = (2, 1e2, _PENALTY)  # times the best rewards: how far below 0 the floors lie
+_CLOSE_DEPTH = 1e2  # times their spread: how far below them it lies, if they have a large common part
 _SWAMPED = 1e6  # times the gain and the ordinary rewards: fewer than seven digits would be left
 
 
@@ -18,7 +20,9 @@ def _ordinary_size(rewards: Array) -> float:
     sizes = np.unique(np.abs(rewards[np.abs(rewards) > _SMALL]))
     if sizes.size < 2:
         return float(sizes.min(initial=1))
-    return float(sizes[np.flatnonzero(sizes[1:] > _HARMLESS * sizes[:-1]).min(initial=(sizes.size - 1) // 2)])
+    median = (sizes.size - 1) // 2
+    before_gaps = np.flatnonzero(sizes[1:] > _HARMLESS * sizes[:-1])
+    return float(sizes[before_gaps.min(initial=median)])
 
 
 def floors(mdp: PeriodicMDP, reachable: Array) -> list[float]:
@@ -26,13 +30,19 @@ def floors(mdp: PeriodicMDP, reachable: Array) -> list[float]:
 
     If the best policy of the raised model plays no raised pair, it is the best of the true one, with the same bias.
     """
-    best, rewards = mdp.rewards[reachable].max(axis=1), mdp.rewards[reachable[..., None] & mdp.allowed]
+    best = mdp.rewards[reachable].max(axis=1)
+    rewards = mdp.rewards[reachable[..., None] & mdp.allowed]
     size = np.abs(best).max()
     if rewards.min() >= -_PENALTY * size:
         return []
-    size = size if size > _DUST else min(1.0, _ordinary_size(rewards))
-    close = [best.min() - 1e2 * np.ptp(best)] if 0 < np.ptp(best) < size / _HARMLESS else []  # a large common part
-    return close + [-factor * size for factor in (2, 1e2, _PENALTY) if rewards.min() < -_PENALTY * size]
+    if size <= _DUST:
+        size = min(1.0, _ordinary_size(rewards))
+    levels = []
+    if 0 < np.ptp(best) < size / _HARMLESS:
+        levels.append(best.min() - _CLOSE_DEPTH * np.ptp(best))
+    if rewards.min() < -_PENALTY * size:
+        levels += [-depth * size for depth in _DEPTHS]
+    return levels
 
 
 def require_digits(mdp: PeriodicMDP, usable: Array, floor: float, gain: float) -> None:

@@ -1,17 +1,23 @@
 """Multichain policy iteration (Puterman 1994, Section 9.2), for models on which value iteration is too slow."""
 
+import itertools
+
 import numpy as np
 from scipy import sparse
 
 from ..arrays import Array
 from ..inputs.checks import InputError
+from ..mdp.arrays import entry_rows
 from .limits import one_period
 from .reduction import Reduction, densify_if_full
 
-_GAIN_TIE = 2e-14
+_GAIN_TIE = 2e-14  # gains that are this close count as equal
+_GAINS_DIFFER = 1e-6  # no further pass could bring gains together that are so far apart
+_SMALL_BIAS = 10  # it hides no digit that matters
 _MAX_BIAS = 1e17  # beyond it, rounding in the bias's drift reaches the twelfth digit of the gain
 _PASSES = 10
-_ROUNDING = 64 * np.finfo(float).eps
+_MAX_IMPROVEMENTS = 1000  # and one for each (phase, state)
+_ROUNDING = 64 * np.finfo(float).eps  # of a score, as a share of the terms in it
 
 
 class PolicyIteration:
@@ -23,10 +29,11 @@ class PolicyIteration:
     def __init__(self, matrix: sparse.csr_array, reachable: Array) -> None:
         period, states = reachable.shape
         self.actions = matrix.shape[0] // reachable.size
-        self.bounds = np.append(0, np.cumsum(reachable.sum(axis=1)))
+        self.bounds = np.append(0, np.cumsum(reachable.sum(axis=1)))  # [N + 1] where each phase begins
         pairs = np.flatnonzero(np.repeat(reachable.ravel(), self.actions))
         rows = matrix[pairs]
-        self.pair = np.repeat(np.arange(pairs.size), np.diff(rows.indptr))
+        # For each transition: its pair, and the numbers of the (phase, state) that it leaves and enters.
+        self.pair = entry_rows(rows)
         next_phase = (pairs[self.pair] // (states * self.actions) + 1) % period
         self.source = self.pair // self.actions
         self.target = (np.cumsum(reachable) - 1)[next_phase * states + rows.indices]
@@ -43,12 +50,14 @@ class PolicyIteration:
     def evaluate(self, rewards: Array, policy: Array) -> tuple[Array, Array]:
         """The gain [X] and bias [X] of a policy [X], through the chain that one whole period makes."""
         everywhere = np.arange(policy.size)
-        chain, reward = self.rows[everywhere * self.actions + policy], rewards[everywhere, policy]
-        phases = [slice(*ends) for ends in zip(self.bounds[:-1], self.bounds[1:], strict=True)]
-        steps = [densify_if_full(chain[now, then]) for now, then in zip(phases, phases[1:] + phases[:1], strict=True)]
+        chain = self.rows[everywhere * self.actions + policy]
+        reward = rewards[everywhere, policy]
+        phases = [slice(*ends) for ends in itertools.pairwise(self.bounds)]
+        steps = [densify_if_full(chain[now, then]) for now, then in itertools.pairwise([*phases, phases[0]])]
         reduction = Reduction(one_period(steps))
 
         def backwards(income: Array, final: Array) -> Array:
+            """[X]: the income to the end of the period, and then the value `final` of phase 0."""
             value = np.empty(policy.size)
             for phase, step in zip(reversed(phases), reversed(steps), strict=True):
                 final = value[phase] = income[phase] + step @ final
@@ -60,26 +69,31 @@ class PolicyIteration:
         gain = backwards(np.zeros(policy.size), reduction.average(per_cycle(reward)) / len(phases))
         return gain, backwards(reward - gain, reduction.bias(per_cycle(reward - gain)))
 
+    def improve(self, rewards: Array, policy: Array, gain: Array, bias: Array) -> Array:
+        """A policy [X] that leads to a higher gain or, if there is none, to a higher bias. Ties keep their action."""
+        everywhere = np.arange(policy.size)
+        rise = gain[self.target] - gain[self.source]
+        rise[np.abs(rise) < _GAIN_TIE] = 0
+        # Per move that changes the gain, so that a rare way to a better class still counts.
+        climb = self._mean(rise) / np.maximum(self._mean(rise != 0), np.finfo(float).tiny)
+        climb[everywhere, policy] = 0
+        if climb.max() > _GAIN_TIE:
+            return np.where(climb.max(axis=1) > _GAIN_TIE, climb.argmax(axis=1), policy)
+
+        score = np.where(climb < -_GAIN_TIE, -np.inf, rewards + self.drift(bias))
+        best = score.argmax(axis=1)
+        scale = np.abs(rewards) + self._mean(np.abs(bias)[self.target])
+        noise = _ROUNDING * (1 + scale[everywhere, policy] + scale[everywhere, best])
+        return np.where(score[everywhere, best] > score[everywhere, policy] + noise, best, policy)
+
     def optimise(self, rewards: Array, policy: Array) -> tuple[Array, Array, Array]:
         """The optimal gain [X], a bias [X] and a policy [X] for rewards [X, A], starting from `policy`."""
-        everywhere = np.arange(policy.size)
-        cap = 1000 + policy.size
+        cap = _MAX_IMPROVEMENTS + policy.size
         seen = set()
         for _ in range(cap):
             gain, bias = self.evaluate(rewards, policy)
             seen.add(policy.tobytes())
-            rise = gain[self.target] - gain[self.source]
-            rise[np.abs(rise) < _GAIN_TIE] = 0
-            # Per move that changes the gain, so that a rare way to a better class still counts.
-            climb = self._mean(rise) / np.maximum(self._mean(rise != 0), np.finfo(float).tiny)
-            climb[everywhere, policy] = 0
-            score, noise = climb, np.full(policy.size, _GAIN_TIE)
-            if climb.max() <= _GAIN_TIE:
-                score = np.where(climb < -_GAIN_TIE, -np.inf, rewards + self.drift(bias))
-                scale = np.abs(rewards) + self._mean(np.abs(bias)[self.target])
-                noise = _ROUNDING * (1 + scale[everywhere, policy] + scale[everywhere, score.argmax(axis=1)])
-            better = score.max(axis=1) > score[everywhere, policy] + noise
-            improved = np.where(better, score.argmax(axis=1), policy)
+            improved = self.improve(rewards, policy, gain, bias)
             if improved.tobytes() in seen:  # unchanged, or circling among policies that tie to rounding
                 return gain, bias, policy
             policy = improved
@@ -91,18 +105,20 @@ class PolicyIteration:
         A bias of 1e7 hides differences below 1e-9 between actions. Adding its drift to the rewards changes no
         gain and leaves a problem with a smaller bias, so further passes find the remaining digits.
         """
-        base, total = 0.0, np.zeros(policy.size)
-        for _ in range(_PASSES):
+        gain_so_far = 0.0
+        bias_so_far = np.zeros(policy.size)
+        for done in range(_PASSES):
             with np.errstate(over="ignore", invalid="ignore"):
                 gain, bias, policy = self.optimise(rewards, policy)
-            if np.ptp(gain) > 1e-6 and not total.any():
+            if done == 0 and np.ptp(gain) > _GAINS_DIFFER:
                 return gain, bias, rewards
             if not np.ptp(bias) < _MAX_BIAS:
                 break
-            total += bias
-            if np.ptp(bias) < 10:
-                return base + gain, total, rewards + self.drift(bias)
-            base, rewards = base + gain.max(), rewards - gain.max() + self.drift(bias)
+            bias_so_far += bias
+            if np.ptp(bias) < _SMALL_BIAS:
+                return gain_so_far + gain, bias_so_far, rewards + self.drift(bias)
+            gain_so_far += gain.max()
+            rewards = rewards - gain.max() + self.drift(bias)
         raise InputError(
             "the model mixes too slowly to be solved in double precision: "
             f"some of its states take over {_MAX_BIAS:.0e} steps to leave or to reach"

@@ -15,6 +15,10 @@ from ..arrays import Array
 from ..inputs import memory
 
 _CLOSED = 1e-250  # a smaller chance of leaving would overflow the time that it takes
+_SMALL_CELLS = 4096  # a matrix this small is always quicker dense
+_FULL = 8  # and so is one in which one cell in so many is filled
+_CELL_BYTES = 32  # for a dense matrix and the copies that its reduction makes
+_JITTER = 4  # costs are multiplied by up to this at random, or along a smooth gradient only one state would be cheapest
 
 
 class _Stage(NamedTuple):
@@ -30,8 +34,8 @@ def densify_if_full(matrix: Any) -> Any:
     if not sparse.issparse(matrix):
         return matrix
     cells = matrix.shape[0] * matrix.shape[1]
-    memory.require(32 * min(cells, 8 * matrix.nnz), "solving this slowly mixing model")
-    return matrix.toarray() if cells <= max(4096, 8 * matrix.nnz) else matrix
+    memory.require(_CELL_BYTES * min(cells, _FULL * matrix.nnz), "solving this slowly mixing model")
+    return matrix.toarray() if cells <= max(_SMALL_CELLS, _FULL * matrix.nnz) else matrix
 
 
 class Reduction:
@@ -52,20 +56,16 @@ class Reduction:
 
     def _reduce_sparse(self, matrix: Any) -> Any:
         """Remove, round by round, each state that is cheaper to remove than all its neighbours."""
-        jitter = np.random.default_rng(0)  # along a smooth gradient only one state would be cheapest
+        rng = np.random.default_rng(0)
         for _ in range(matrix.shape[0]):
-            if not sparse.issparse(matrix := densify_if_full(matrix)):
+            matrix = densify_if_full(matrix)
+            if not sparse.issparse(matrix):
                 break
             matrix = sparse.csr_array(matrix - sparse.diags_array(matrix.diagonal()))
             out = matrix.sum(axis=1)
-            chosen = out > _CLOSED
+            chosen = self._cheapest(matrix, out, rng)
             if not chosen.any():
                 break
-            i, j = matrix.nonzero()
-            fill = (1.0 + np.bincount(i, minlength=out.size)) * (1 + np.bincount(j, minlength=out.size))
-            cost = np.log(self.time[self.roots] * fill * jitter.uniform(1, 4, out.size)) - np.log(out + _CLOSED)
-            cost[~chosen] = np.inf
-            chosen[np.where(cost[i] > cost[j], i, j)] = False
             onward = sparse.diags_array(1 / out[chosen]) @ matrix[chosen][:, ~chosen]
             rest = matrix[~chosen]
             into = rest[:, chosen]
@@ -73,7 +73,18 @@ class Reduction:
             matrix = rest[:, ~chosen] + into @ onward
         return matrix
 
+    def _cheapest(self, matrix: sparse.csr_array, out: Array, rng: np.random.Generator) -> Array:
+        """Booleans: states that can be left, no two of them neighbours, which are short-lived and add few entries."""
+        source, target = matrix.nonzero()
+        fill = (1.0 + np.bincount(source, minlength=out.size)) * (1 + np.bincount(target, minlength=out.size))
+        cost = np.log(self.time[self.roots] * fill * rng.uniform(1, _JITTER, out.size)) - np.log(out + _CLOSED)
+        chosen = out > _CLOSED
+        cost[~chosen] = np.inf
+        chosen[np.where(cost[source] > cost[target], source, target)] = False
+        return chosen
+
     def _reduce_dense(self, matrix: Array) -> None:
+        """Remove the shortest-lived state again and again, each time after swapping it to the last place."""
         for last in range(len(matrix) - 1, 0, -1):
             np.fill_diagonal(matrix, 0)
             out = matrix.sum(axis=1)
@@ -83,7 +94,8 @@ class Reduction:
             states = self.roots.copy()
             for swapped in (matrix, matrix.T, states, out):
                 swapped[[k, last]] = swapped[[last, k]]
-            into, onward = matrix[:last, last:].copy(), matrix[last:, :last] / out[last]
+            into = matrix[:last, last:].copy()
+            onward = matrix[last:, :last] / out[last]
             self._remove(_Stage(states[last:], states[:last], into, onward, out[last:].copy()))
             matrix = matrix[:last, :last]
             matrix += into * onward

@@ -14,11 +14,15 @@ from ..mdp import arrays
 from ..mdp.model import PeriodicMDP
 from .hitting import diameter
 
+THEOREM_1 = 34  # the constant in the paper's bound
+
 
 def bound_factor(mdp: PeriodicMDP, d_aug: float) -> float:
     """34 D_aug S N √A, times the width of the reward range: the part of Theorem 1 that the model fixes."""
     width = mdp.reward_range[1] - mdp.reward_range[0]
-    return 34 * d_aug * mdp.n_states * mdp.period * math.sqrt(mdp.n_actions) * width if width else 0.0
+    if width == 0:  # there is no regret, even if D_aug is infinite
+        return 0.0
+    return THEOREM_1 * d_aug * mdp.n_states * mdp.period * math.sqrt(mdp.n_actions) * width
 
 
 def bound_growth(horizon: ArrayLike, delta: float = 0.05) -> Array:
@@ -37,9 +41,10 @@ def regret_bound(mdp: models.ModelLike, horizon: ArrayLike, delta: float = 0.05)
     Parameters
     ----------
     mdp : PeriodicMDP, spec or path
+        The model. Its `diameter` is computed, which is slow for a large one.
     horizon : float or array-like
         T, or several.
-    delta : float
+    delta : float, default 0.05
         The bound holds with chance 1 - δ.
 
     Returns
@@ -69,6 +74,7 @@ def variation_budgets(mdp: models.ModelLike, horizon: float) -> tuple[float, flo
     Parameters
     ----------
     mdp : PeriodicMDP, spec or path
+        The model, whose mean rewards count.
     horizon : int
         T.
 
@@ -84,8 +90,12 @@ def variation_budgets(mdp: models.ModelLike, horizon: float) -> tuple[float, flo
     mdp = models.make(mdp)
     cycles, rest = divmod(checks.whole("horizon", horizon) - 1, mdp.period)
     repeats = cycles + (np.arange(mdp.period) < rest)
-    following = np.roll(np.arange(mdp.rewards.size), -mdp.n_states * mdp.n_actions)
-    means, both = np.where(mdp.allowed, mdp.rewards, 0).ravel(), mdp.allowed.ravel() & mdp.allowed.ravel()[following]
-    changes = (both * np.abs(means[following] - means), both * abs(mdp.matrix[following] - mdp.matrix).sum(1))
-    rewards, transitions = (float(repeats @ change.reshape(mdp.period, -1).max(axis=1)) for change in changes)
-    return rewards, transitions
+    following = np.roll(np.arange(mdp.rewards.size), -mdp.n_states * mdp.n_actions)  # each pair, a phase later
+    allowed = mdp.allowed.ravel()
+    means = np.where(allowed, mdp.rewards.ravel(), 0)
+
+    def budget(change: Array) -> float:
+        counted = np.where(allowed & allowed[following], change, 0)
+        return float(repeats @ counted.reshape(mdp.period, -1).max(axis=1))
+
+    return budget(np.abs(means[following] - means)), budget(abs(mdp.matrix[following] - mdp.matrix).sum(axis=1))

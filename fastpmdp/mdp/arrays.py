@@ -145,6 +145,20 @@ def entry_rows(matrix: sparse.csr_array) -> Array:
     return np.repeat(np.arange(matrix.shape[0]), np.diff(matrix.indptr))
 
 
+def row_blocks(matrix: sparse.csr_array, count: int) -> list[sparse.csr_array]:
+    """A CSR matrix in `count` blocks of equal height, which share its memory. SciPy's slices would copy it."""
+    height = matrix.shape[0] // count
+    blocks = []
+    for top in range(0, matrix.shape[0], height):
+        first = matrix.indptr[top : top + height + 1]
+        block = sparse.csr_array((height, matrix.shape[1]))
+        block.indptr = first - first[0]
+        block.indices = matrix.indices[first[0] : first[-1]]
+        block.data = matrix.data[first[0] : first[-1]]
+        blocks.append(block)
+    return blocks
+
+
 def entry_index(matrix: sparse.csr_array, shape: tuple[int, ...], entry: int) -> tuple[Any, ...]:
     """(n, s, a, s') of one stored entry of CSR transitions."""
     row = np.searchsorted(matrix.indptr, entry, side="right") - 1

@@ -1,10 +1,16 @@
 """Which (phase, state) can follow which, whatever the probabilities."""
 
+from collections.abc import Sequence
+from typing import Any
+
 import numpy as np
 from scipy import sparse
 from scipy.sparse import csgraph
 
 from ..arrays import Array
+
+_PERIODS, _STEPS = 3, 12  # in so many periods and further steps, a quickly mixing model gets everywhere
+_ENTRIES_PER_CALL = 300  # a product with fewer entries costs more in its call than they cost in the graph
 
 
 def _moves(matrix: sparse.csr_array, shape: tuple[int, ...]) -> sparse.csr_array:
@@ -24,16 +30,45 @@ def _parts(moves: sparse.csr_array) -> tuple[Array, Array]:
     return part, np.isin(part, source[source != part[moves.indices]])
 
 
-def reachable(matrix: sparse.csr_array, shape: tuple[int, ...], start: int) -> Array:
-    """bool[N, S]: what some policy can reach from state `start` in phase 0."""
-    found = np.zeros(shape[:2], bool)
-    found.flat[csgraph.breadth_first_order(_moves(matrix, shape), start, return_predecessors=False)] = True
+def _reached(moves: sparse.csr_array, start: int) -> Array:
+    found = np.zeros(moves.shape[0], bool)
+    found[csgraph.breadth_first_order(moves, start, return_predecessors=False)] = True
     return found
 
 
-def transient(matrix: sparse.csr_array, shape: tuple[int, ...]) -> Array:
-    """bool[N, S]: where some policy can go on to a place from which there is no way back."""
-    return _parts(_moves(matrix, shape))[1].reshape(shape[:2])
+def reachable(matrix: sparse.csr_array, shape: tuple[int, ...], start: int) -> Array:
+    """bool[N, S]: what some policy can reach from state `start` in phase 0."""
+    return _reached(_moves(matrix, shape), start).reshape(shape[:2])
+
+
+def reachable_and_transient(matrix: sparse.csr_array, shape: tuple[int, ...], start: int) -> tuple[Array, Array]:
+    """Both bool[N, S]: what is `reachable`, and where in that some policy can go on with no way back."""
+    moves = _moves(matrix, shape)
+    found = _reached(moves, start).reshape(shape[:2])
+    return found, found & _parts(moves)[1].reshape(shape[:2])
+
+
+def surely_communicating(phases: Sequence[Any], start: int) -> bool:
+    """Whether a few sweeps show that the start leads everywhere and back. If not, it may be so all the same.
+
+    `phases` are the N matrices (S·A, S). On a large model this takes a tenth of the graph's time, and no memory.
+    """
+    period, (pairs, states) = len(phases), phases[0].shape
+    if phases[0].size < _ENTRIES_PER_CALL:
+        return False
+    from_start = np.zeros((period, states), bool)
+    to_start = np.zeros((period, states), bool)
+    from_start[0, start] = to_start[0, start] = True
+    for step in range(_PERIODS * period + _STEPS):
+        n = step % period
+        onward = (n + 1) % period
+        if not from_start[onward].all():
+            from_start[onward] |= np.repeat(1.0 * from_start[n], pairs // states) @ phases[n] > 0
+        back = period - 1 - n
+        if not to_start[back].all():
+            chances = phases[back] @ (1.0 * to_start[(back + 1) % period])
+            to_start[back] |= chances.reshape(states, -1).any(axis=1)
+    return bool(from_start.all() and to_start.all())
 
 
 def communicating(matrix: sparse.csr_array, shape: tuple[int, ...]) -> bool:

@@ -38,6 +38,10 @@ __all__ = [
 ModelLike: TypeAlias = PeriodicMDP | PathLike
 """A model, a spec or the path of a model file."""
 
+# A path that ends in a model's suffix and has no ":option=" before that, and then any options.
+_FILE_SPEC = re.compile(r"(?P<path>(?:(?!:\w+=).)*\.(?:npz|csv))(?::(?P<options>.*))?", re.IGNORECASE)
+_ANY_FILE_NAME = re.compile(r"[^:]*\.\w+")
+
 REGISTRY: dict[str, Callable[..., PeriodicMDP]] = {
     model.__name__: model
     for model in (
@@ -101,8 +105,8 @@ def make(model: ModelLike) -> PeriodicMDP:
         return load_model(model)
     if not isinstance(model, str):
         raise InputError(f"a model is a PeriodicMDP, a spec or a path, not {type(model).__name__}")
-    if match := re.fullmatch(r"((?:(?!:\w+=).)*\.(?:npz|csv))(?::(.*))?", model, re.IGNORECASE):
-        return build(file_model(match[1]), specs.parse_options(match[2] or ""))
-    if model not in REGISTRY and (os.path.isfile(model) or re.fullmatch(r"[^:]*\.\w+", model)):
+    if match := _FILE_SPEC.fullmatch(model):
+        return build(file_model(match["path"]), specs.parse_options(match["options"] or ""))
+    if model not in REGISTRY and (os.path.isfile(model) or _ANY_FILE_NAME.fullmatch(model)):
         return load_model(model)
     return build(*specs.resolve("model", model, REGISTRY))

@@ -13,6 +13,9 @@ from ..mdp.model import PeriodicMDP
 Move = tuple[ArrayLike, ArrayLike, ArrayLike, ArrayLike]
 """(state, action, next state, probability), which are broadcast against each other."""
 
+MAX_SEED = 2**128
+_COPIES = 4  # of each entry, while a model is built from moves
+
 
 def each(function: Callable[[float], float], values: Array) -> Array:
     """A function of `math` on every entry. NumPy's own change their last bit, and so a hash, with the processor."""
@@ -20,7 +23,7 @@ def each(function: Callable[[float], float], values: Array) -> Array:
 
 
 def check_seed(seed: int) -> int:
-    return checks.whole("seed", seed, 0, 2**128)
+    return checks.whole("seed", seed, 0, MAX_SEED)
 
 
 def relabelling(shape: tuple[int, int, int], seed: int) -> Array:
@@ -28,7 +31,7 @@ def relabelling(shape: tuple[int, int, int], seed: int) -> Array:
     numbers = np.tile(np.arange(shape[2]), (*shape[:2], 1))
     if shape[0] > 1:
         numbers = np.random.default_rng(seed).permuted(numbers, axis=2)
-        steady = (numbers == numbers[0]).all(axis=0).any(axis=1)
+        steady = (numbers == numbers[0]).all(axis=0).any(axis=1)  # states in which some action kept one number
         numbers[-1, steady] = (numbers[0, steady] + 1) % shape[2]
     return numbers
 
@@ -41,8 +44,10 @@ def tables(moves: Iterable[Move], rewards: Array, numbers: Array) -> tuple[array
     period, states, actions = numbers.shape
     entries = []
     for state, action, successor, probability in moves:
-        phase = np.arange(period).reshape(-1, *[1] * np.broadcast(state, action, successor).ndim)
-        pair = (phase * states + np.asarray(state)) * actions + numbers[phase, np.asarray(state), np.asarray(action)]
+        axes = np.broadcast(state, action, successor).ndim
+        phase = np.arange(period).reshape(-1, *[1] * axes)
+        played_as = numbers[phase, np.asarray(state), np.asarray(action)]
+        pair = (phase * states + np.asarray(state)) * actions + played_as
         entries.append([part.ravel() for part in np.broadcast_arrays(pair, successor, probability)])
     pairs, successors, probabilities = map(np.concatenate, zip(*entries, strict=True))
     means = np.empty(numbers.shape)
@@ -53,7 +58,7 @@ def tables(moves: Iterable[Move], rewards: Array, numbers: Array) -> tuple[array
 def checked_period(period: int, pairs: int, successors: int) -> int:
     """The period, once it is known that so many pairs a phase, with so many successors each, fit in memory."""
     period = checks.whole("period", period)
-    arrays.require_room(period * pairs, 4 * period * pairs * successors)
+    arrays.require_room(period * pairs, _COPIES * period * pairs * successors)
     return period
 
 
@@ -68,5 +73,6 @@ def relabelled(
 ) -> PeriodicMDP:
     """A stationary problem as a model of this period. Above 1, its actions are relabelled and so lose their names."""
     numbers = relabelling((period, rewards.shape[0], rewards.shape[1]), check_seed(seed))
-    labels = {axis: names for axis, names in labels.items() if axis != "action" or period == 1}
+    if period > 1:
+        labels = {axis: names for axis, names in labels.items() if axis != "action"}
     return PeriodicMDP(*tables(moves, rewards, numbers), noise=noise, start=start, labels=labels)

@@ -15,8 +15,11 @@ from . import building
 from .building import Move
 
 _STEPS = {"up": (-1, 0), "down": (1, 0), "left": (0, -1), "right": (0, 1)}
-_WORKS, _SLIPS, _STAYS = 0.7, 0.1, 0.1
+_WORKS = 0.7
+_SLIPS = 0.1  # to each side
+_STAYS = 0.1
 _PRIZE = 0.99
+_CELL_BYTES = 64  # while a map is read
 
 
 def _cells(lines: Sequence[str]) -> Array:
@@ -34,14 +37,14 @@ def _cells(lines: Sequence[str]) -> Array:
     text = "".join(rows.values())
     if text.count("S") != 1 or "G" not in text:
         raise InputError(f"the map needs one start S and a goal G, but has {text.count('S')} and {text.count('G')}")
-    memory.require(32 * len(text), "the map")
+    memory.require(_CELL_BYTES * len(text), "the map")
     return np.array(list(text)).reshape(-1, width)
 
 
 def _read(path: PathLike) -> Array:
     if not os.path.isfile(path):
         raise InputError(f"no such map file: {checks.shown(str(path), 200)}; rows is a list of strings, or a text file")
-    memory.require(64 * os.path.getsize(path), f"the map {path}")
+    memory.require(_CELL_BYTES * os.path.getsize(path), f"the map {path}")
     try:
         return _cells(Path(path).read_text(encoding="utf-8-sig").splitlines())
     except UnicodeDecodeError as error:
@@ -60,10 +63,12 @@ def grid(rows: Sequence[str] | PathLike, period: int = 1, seed: int = 0, noise: 
     ----------
     rows : list of str, or path
         The map, or a text file of it: `.` is open, `#` a wall, `S` the start and `G` a goal.
-    period, seed : int
-        With a period above 1, every (phase, state) has its own relabelling of the actions, drawn from the seed.
-    noise : {"none", "bernoulli"}
-        As for `PeriodicMDP`.
+    period : int, default 1
+        N. Above 1, every (phase, state) has its own relabelling of the actions, so that the phase matters.
+    seed : int, default 0
+        Of the relabelling.
+    noise : {"none", "bernoulli"}, default "none"
+        The second pays only the two ends of the reward range, with the same mean.
 
     Returns
     -------
@@ -86,12 +91,14 @@ def grid(rows: Sequence[str] | PathLike, period: int = 1, seed: int = 0, noise: 
     period = building.checked_period(period, 4 * row.size, 4)
     number = np.full(np.add(cells.shape, 1), -1)  # the spare row and column are the wall on all four sides
     number[row, column] = np.arange(row.size)
-    start, goal = int(np.argmax(cells[row, column] == "S")), cells[row, column] == "G"
+    start = int(np.argmax(cells[row, column] == "S"))
+    goal = cells[row, column] == "G"
 
     s = np.flatnonzero(~goal)
     moves: list[Move] = []
     for action, (down, right) in enumerate(_STEPS.values()):
-        for i, j, chance in ((down, right, _WORKS), (right, down, _SLIPS), (-right, -down, _SLIPS), (0, 0, _STAYS)):
+        shifts = ((down, right, _WORKS), (right, down, _SLIPS), (-right, -down, _SLIPS), (0, 0, _STAYS))
+        for i, j, chance in shifts:
             target = number[row[s] + i, column[s] + j]
             moves.append((s, action, np.where(target < 0, s, target), chance))
         moves.append((np.flatnonzero(goal), action, start, 1.0))
@@ -104,10 +111,12 @@ def four_room(period: int = 1, seed: int = 0, noise: str = "none") -> PeriodicMD
 
     Parameters
     ----------
-    period, seed : int
-        With a period above 1, every (phase, state) has its own relabelling of the actions, drawn from the seed.
-    noise : {"none", "bernoulli"}
-        As for `PeriodicMDP`.
+    period : int, default 1
+        N. Above 1, every (phase, state) has its own relabelling of the actions, so that the phase matters.
+    seed : int, default 0
+        Of the relabelling.
+    noise : {"none", "bernoulli"}, default "none"
+        The second pays only the two ends of the reward range, with the same mean.
 
     Returns
     -------
@@ -126,10 +135,12 @@ def two_room(period: int = 1, seed: int = 0, noise: str = "none") -> PeriodicMDP
 
     Parameters
     ----------
-    period, seed : int
-        With a period above 1, every (phase, state) has its own relabelling of the actions, drawn from the seed.
-    noise : {"none", "bernoulli"}
-        As for `PeriodicMDP`.
+    period : int, default 1
+        N. Above 1, every (phase, state) has its own relabelling of the actions, so that the phase matters.
+    seed : int, default 0
+        Of the relabelling.
+    noise : {"none", "bernoulli"}, default "none"
+        The second pays only the two ends of the reward range, with the same mean.
 
     Returns
     -------

@@ -9,6 +9,8 @@ from scipy import sparse
 import chains
 import fastpmdp as fp
 import naive
+from fastpmdp.exact import hitting
+from fastpmdp.mdp import graph
 
 sizes, seeds = st.integers(1, 5), st.integers(0, 10**6)
 
@@ -94,6 +96,34 @@ def test_models_with_traps_are_solved_or_refused_rightly(seed):
             fp.solve(mdp)
     else:
         assert fp.solve(mdp).gain == pytest.approx(gains[0], abs=1e-12)
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+def test_the_quick_look_at_a_large_model_misses_no_place(form):
+    """State 7 is cut off in phase 1, or made a trap, in a model that is otherwise full."""
+    full = fp.models.garnet(20, 2, 3).transitions
+
+    def solved(transitions):
+        transitions = transitions / transitions.sum(axis=3, keepdims=True)
+        rows = transitions if form is np.asarray else form(transitions.reshape(-1, 20))
+        return fp.solve(fp.PeriodicMDP(rows, np.zeros((3, 20, 2))))
+
+    assert graph.surely_communicating(full.reshape(3, 40, 20), 0)
+    cut, trap = full.copy(), full.copy()
+    cut[0, :, :, 7] = 0
+    trap[:, 7] = np.eye(20)[7]
+    assert np.argwhere(~solved(cut).reachable).tolist() == [[1, 7]]
+    assert solved(trap).transient.sum() == 3 * 19
+
+
+def test_a_slow_diameter_shows_progress_and_a_hopeless_one_is_refused(monkeypatch, capsys):
+    fp.diameter("riverswim")
+    assert capsys.readouterr().err == ""
+    monkeypatch.setattr(hitting, "_PROGRESS_SECONDS", 0)
+    fp.diameter("riverswim")
+    assert "diameter:" in (shown := capsys.readouterr().err) and "4/5" in shown
+    with pytest.raises(fp.InputError, match="operations; the limit"):
+        fp.diameter(fp.models.garnet(3000, 2, 10, branching=3))
 
 
 def test_theorem_1():

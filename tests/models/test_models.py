@@ -1,3 +1,6 @@
+import ast
+import inspect
+import re
 import sys
 
 import numpy as np
@@ -95,6 +98,30 @@ def test_inventory_against_simulated_days():
     shop = fp.models.inventory()
     np.testing.assert_allclose(shop.transitions[5, 2, 4], np.bincount(6 - sold, minlength=9) / sold.size, atol=0.004)
     assert shop.rewards[5, 2, 4] == pytest.approx(np.mean(4 * sold - 0.2 * (6 - sold)) - 2 * 4 - 2, abs=0.05)
+
+
+@pytest.mark.parametrize("model", [fp.models.storage, fp.models.inventory])
+def test_realised_rewards_have_the_same_means(model):
+    means, realised = model(), model(realised=True)
+    assert np.array_equal(means.transitions, realised.transitions) and means.transition_rewards is None
+    np.testing.assert_allclose(realised.rewards, means.rewards, atol=1e-13)
+
+
+def test_realised_rewards_are_the_money_that_moved():
+    battery = fp.models.storage(capacity=1, prices=[10], efficiency=0.8, realised=True).outcomes()
+    assert battery.reward[battery.pair == 1].tolist() == [0, -10] and battery.reward.max() == 8
+    shop = fp.models.inventory(capacity=2, demand=[1], realised=True).outcomes()
+    np.testing.assert_allclose(shop.reward[shop.pair == 2], [8 - 6, 4 - 0.2 - 6, -0.4 - 6])  # order 2, and sell 2, 1, 0
+
+
+@pytest.mark.parametrize("model", fp.models.REGISTRY.values())
+def test_help_gives_every_option_with_its_default(model):
+    for name, option in inspect.signature(model).parameters.items():
+        kind = re.search(rf"^{name} : (.+)\n +\S", inspect.getdoc(model), re.MULTILINE)[1]
+        if option.default is None:
+            assert kind.endswith("optional")
+        elif option.default is not option.empty:
+            assert ast.literal_eval(kind.partition(", default ")[2]) == option.default
 
 
 TABLE = {
