@@ -14,6 +14,7 @@ from .learner import Learner
 from .optimisticq import OptimisticQ, POptimisticQ
 from .psrl import PPSRL, PSRL, PTSDE, TSDE
 from .qlearning import PQLearning, QLearning
+from .sharedpsrl import SharedPSRL
 from .swucrl2 import SWUCRL2
 from .tucrl import PTUCRL, TUCRL
 from .ucrl2 import PUCRL2, UCRL2
@@ -40,6 +41,7 @@ REGISTRY: dict[str, type[Learner]] = {
         *(POptimisticQ, OptimisticQ),
         *(PDifferentialQ, DifferentialQ),
         Fixed,
+        SharedPSRL,
     )
 }
 __all__ += [learner.__name__ for learner in REGISTRY.values()]

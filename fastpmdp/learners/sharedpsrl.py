@@ -1,0 +1,225 @@
+"""Posterior sampling in which each phase borrows the counts of phases like it. docs/sharing.md has the method."""
+
+import math
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from ..arrays import Array
+from ..engines.chain import NEVER
+from ..engines.statistics import Statistics
+from ..inputs import checks
+from ..jit.kernels import fields, helper
+from .base import Episodic
+from .protocols import Task
+from .psrl import EXACT, dirichlet
+from .sharing import Cycle, Limits, borrow, choose_limits, new_cycle
+
+_LIMITS = fields("day", "across within")
+RENEWAL = 9 / 8  # loans are renewed at the latest when the run has grown by this factor
+
+
+@helper
+def evidence(counts: Array, borrowed: Array, share: float) -> float:
+    """L(c | share·b): the log-probability of one phase's outcomes c [K], under the prior Dirichlet(1 + share·b)."""
+    value, visits, prior_total = 0.0, 0.0, 0.0
+    for k in range(counts.size):
+        prior = 1 + share * borrowed[k]
+        prior_total += prior
+        if counts[k] > 0:
+            value += math.lgamma(prior + counts[k]) - math.lgamma(prior)
+            visits += counts[k]
+    if visits == 0:
+        return 0.0
+    return value + math.lgamma(prior_total) - math.lgamma(prior_total + visits)
+
+
+class Outcomes(NamedTuple):
+    """Rewards, as (wins, losses), or next states. The cycle holds those of one (state, action) at a time."""
+
+    cycle: Cycle
+    limits: Array  # [S·A] the `Limits` chosen for each (state, action)
+    loans: Array  # [S·A, M, K] the borrowed counts that passed the audit
+
+    def score(self) -> float:
+        """Σ_m L(c_m | b_m): how well each phase is predicted by the others."""
+        total = 0.0
+        for m in range(len(self.cycle.counts)):
+            total += evidence(self.cycle.counts[m], self.cycle.borrowed[m], 1.0)
+        return total
+
+
+@helper
+def _renew_loans(outcomes: Outcomes, j: int, choose_again: bool, bar: float) -> None:
+    """Borrow for the j-th (state, action). The audit: a phase keeps a loan only if L(c | b) - L(c | 0) ≥ `bar`."""
+    cycle, limits = outcomes.cycle, outcomes.limits[j]
+    if choose_again:
+        limits.day, limits.across, limits.within = choose_limits(outcomes)
+    borrow(cycle, Limits(limits.day, limits.across, limits.within))
+    for m in range(len(cycle.counts)):
+        counts, borrowed = cycle.counts[m], cycle.borrowed[m]
+        passed = evidence(counts, borrowed, 1.0) - evidence(counts, borrowed, 0.0) >= bar
+        for k in range(borrowed.size):
+            outcomes.loans[j, m, k] = borrowed[k] if passed else 0.0
+
+
+@helper
+def _draw(rng: Array, outcomes: Outcomes, j: int, m: int, p: Array) -> bool:
+    """Draw p [K] from Dirichlet(1 + c_m + b_m). Return whether there were any counts, own or borrowed."""
+    informed = False
+    for k in range(p.size):
+        p[k] = 1 + outcomes.cycle.counts[m, k] + outcomes.loans[j, m, k]
+        informed |= p[k] > 1
+    dirichlet(rng, p, False)
+    return informed
+
+
+@helper
+def _read_counts(stats: Statistics, j: int, rewards: Array, moves: Array) -> None:
+    """Put the counts of the j-th (state, action) in rewards [M, 2] and moves [M, S]."""
+    rows = stats.rows
+    period, states = moves.shape
+    width = stats.visits.size // period
+    for m in range(period):
+        pair = m * width + j
+        rewards[m, 0] = stats.reward_sums[pair]
+        rewards[m, 1] = max(0.0, stats.visits[pair] - stats.reward_sums[pair])
+        for s in range(states):
+            moves[m, s] = 0.0
+        for entry in range(rows.first[pair], rows.first[pair] + rows.length[pair]):
+            moves[m, rows.state[entry]] = rows.weight[entry]
+
+
+class Schedule(NamedTuple):
+    """What each (state, action) had seen when its loans were last renewed, and its limits last chosen.
+
+    Doing either in every episode gives no less regret, and takes most of a run's time.
+    """
+
+    renewed_steps: Array  # int64[S·A] the steps of the run
+    renewed_visits: Array  # int64[S·A, M] its visits in each phase
+    chosen_visits: Array  # int64[S·A] its visits in all phases together
+
+
+@helper
+def _limits_due(schedule: Schedule, j: int, visits: Array) -> bool:
+    """Whether the visits [M] have doubled in sum since the limits were chosen. If so, start counting again."""
+    total = _sum(visits)
+    if total < max(1, 2 * schedule.chosen_visits[j]):
+        return False
+    schedule.chosen_visits[j] = total
+    return True
+
+
+@helper
+def _loans_due(schedule: Schedule, j: int, visits: Array, steps: int, new_limits: bool) -> bool:
+    """Whether the limits are new, the loans old, or the visits [M] of a phase doubled. If so, start counting again."""
+    due = new_limits or steps >= RENEWAL * schedule.renewed_steps[j]
+    for m in range(visits.size):
+        due |= visits[m] >= max(1, 2 * schedule.renewed_visits[j, m])
+    if due:
+        schedule.renewed_steps[j] = steps
+        for m in range(visits.size):
+            schedule.renewed_visits[j, m] = visits[m]
+    return due
+
+
+@helper
+def _sum(visits: Array) -> int:
+    total = 0
+    for count in visits:
+        total += count
+    return total
+
+
+class Drawn(NamedTuple):
+    """One model from the posterior: a confidence set with a single member."""
+
+    rewards: Array  # [M, S·A, 2] the mean reward r, and 1 - r
+    transitions: Array  # [M, S·A, S]
+
+    def backup(self, phase: int, u: Array, q: Array, sweep: int) -> None:
+        for j in range(q.size):
+            value = self.rewards[phase, j, 0]
+            for s in range(u.size):
+                value += self.transitions[phase, j, s] * u[s]
+            q[j] = value
+
+
+class SharedPSRLAgent(NamedTuple):
+    sets: Drawn
+    rewards: Outcomes
+    moves: Outcomes
+    schedule: Schedule
+    allowed: Array  # bool[M, S·A]
+    audit: float
+    rng: Array
+
+    def prepare(self, stats: Statistics, t: int) -> tuple[float, int, int]:
+        """Share, audit, and draw a model."""
+        period, width = self.allowed.shape
+        steps = 1 + _sum(stats.visits)  # t, and the steps of a history
+        bar = math.log(self.audit * math.sqrt(steps) / period)
+        informed = 0
+        for j in range(width):
+            _read_counts(stats, j, self.rewards.cycle.counts, self.moves.cycle.counts)
+            visits = stats.visits[j::width]
+            new_limits = _limits_due(self.schedule, j, visits)
+            if _loans_due(self.schedule, j, visits, steps, new_limits):
+                _renew_loans(self.rewards, j, new_limits, bar)
+                _renew_loans(self.moves, j, new_limits, bar)
+            for m in range(period):
+                if self.allowed[m, j]:
+                    _draw(self.rng, self.rewards, j, m, self.sets.rewards[m, j])
+                    informed += _draw(self.rng, self.moves, j, m, self.sets.transitions[m, j])
+        return min(EXACT, 1 / t), NEVER, informed
+
+
+@dataclass(frozen=True, kw_only=True)
+class SharedPSRL(Episodic):
+    """Posterior sampling in which each phase borrows the counts of phases like it.
+
+    It borrows from its neighbours, and from the same time of other days if the period holds a shorter cycle. How
+    much is chosen from the data. The method is this project's own, and has no regret bound.
+
+    Parameters
+    ----------
+    audit : float, default 0.125
+        How soon a phase must stand on its own data. It may borrow while the borrowed counts make its own at least
+        audit·√t/M times as likely. A smaller value trusts the other phases for longer.
+    period : int or "unknown", optional
+        M, the period that it models. By default the model's.
+    max_period : int, default 32
+        The longest period that it tries, if the period is unknown.
+    rule : {"geometric", "doubling", "dynamic", "vanishing"}, default "geometric"
+        When an episode ends. It looks at a pair's own visits, and not at borrowed ones.
+    max_sweeps : int, optional
+        The sweeps after which the planner gives up. By default 10⁶ + 100·M².
+    """
+
+    name = "sharedpsrl"
+
+    rule: str = "geometric"
+    audit: float = 0.125
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._set("audit", checks.real, 1e-12, 1e12)
+
+    def memory(self, shape: tuple[int, int, int]) -> int:
+        period, states, actions = shape
+        return 8 * period * (states + 2) * (2 * states * actions + 3)  # the drawn model, the loans and the cycles
+
+    def build(self, stats: Statistics, task: Task) -> SharedPSRLAgent:
+        period, states, actions = task.shape
+        width = states * actions
+        return SharedPSRLAgent(
+            sets=Drawn(np.zeros((period, width, 2)), np.zeros((period, width, states))),
+            rewards=Outcomes(new_cycle(period, 2), np.zeros(width, _LIMITS), np.zeros((width, period, 2))),
+            moves=Outcomes(new_cycle(period, states), np.zeros(width, _LIMITS), np.zeros((width, period, states))),
+            schedule=Schedule(np.zeros(width, int), np.zeros((width, period), int), np.zeros(width, int)),
+            allowed=task.allowed.reshape(period, width),
+            audit=self.audit,
+            rng=task.stream,
+        )
