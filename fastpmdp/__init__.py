@@ -7,7 +7,12 @@ from typing import TYPE_CHECKING, Any
 from . import learners, models
 from .analysis.comparison import Comparison, compare
 from .analysis.fit import Fit, fit_exponent
+from .data.backtesting import backtest
+from .data.backtests import Backtest
+from .data.devices import Device
 from .data.estimation import Estimate, estimate_model
+from .data.judging import judge
+from .data.pricing import Judgement
 from .data.reading import LogFile
 from .exact.evaluation import Evaluation, evaluate
 from .exact.hitting import diameter
@@ -28,7 +33,9 @@ from .version import __version__
 
 __all__ = [
     "Agent",
+    "Backtest",
     "Comparison",
+    "Device",
     "Episode",
     "Estimate",
     "Evaluation",
@@ -36,6 +43,7 @@ __all__ = [
     "Stats",
     "Task",
     "Trace",
+    "backtest",
     "compare",
     "compiled",
     "estimate_model",
@@ -43,6 +51,7 @@ __all__ = [
     "trace",
     "Fit",
     "InputError",
+    "Judgement",
     "LogFile",
     "PeriodicMDP",
     "Plan",
@@ -55,6 +64,7 @@ __all__ = [
     "diameter",
     "extended_value_iteration",
     "fit_exponent",
+    "judge",
     "learners",
     "load",
     "load_model",

@@ -1,23 +1,27 @@
-"""From a log of steps to a period and a model."""
+"""From a log of steps to a period, a model, and what that model's best policy earns on steps it has not seen."""
 
-import math
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
 
 from ..arrays import Array, frozen
+from ..exact.optimum import solve
 from ..inputs import checks
 from ..inputs.checks import InputError
 from ..io import labels
-from ..mdp import arrays
+from ..mdp.labelled import Policy, labelled
 from ..mdp.model import PeriodicMDP
-from . import counting, periods, reading, spacing
+from . import counting, periodicity, pricing, reading, spacing
+from .counting import Counted, Names
+from .pricing import Judgement
 from .reading import Log
+from .steps import Steps
 
 FEW_VISITS = 5
-LONGEST_DEFAULT = 10_080  # a week of minutes
-_CLEAR = math.log(20)  # a lead in score that leaves no doubt
-_REPEATS = 3  # of a period, for a log to support it
+FEWEST_HELD_OUT = 5  # steps in the later half, for it to judge anything
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -27,23 +31,30 @@ class Estimate:
     Attributes
     ----------
     model : PeriodicMDP
-        Frequencies of next states and mean rewards. Only pairs with visits are allowed.
+        The frequencies of next states and of rewards. A pair that the log says nothing of is not allowed.
     period : int
         The model's period N.
+    held_out : Judgement or None
+        What the best policy of the log's first half earns on the second, as `judge` gives it. Quote this, and not
+        the model's own best gain, which favours pairs that were lucky. None if the log is too short.
     visits : int[N, S, A]
-        The steps that each pair rests on.
+        The logged steps of each pair.
     evidence : dict
         For each candidate period a score, in nats against period 1. The highest wins.
-    policy : float[N, S, A]
+    policy : Policy, float[N, S, A]
         How often the log took each action: the rule followed so far. Zeros where it has no step.
     every : str or None
         The length of a step, such as "1h", if the log has time stamps.
+    columns : dict
+        The column that each role was read from.
     """
 
     model: PeriodicMDP
     visits: Array
     evidence: dict[int, float]
     every: str | None
+    columns: Mapping[str, Any]
+    _hold_out: Callable[[], Judgement | None]
     _notes: tuple[str, ...] = field(default=())
 
     @property
@@ -51,8 +62,12 @@ class Estimate:
         return self.model.period
 
     @property
-    def policy(self) -> Array:
-        return self.visits / np.maximum(self.visits.sum(axis=2, keepdims=True), 1)
+    def policy(self) -> Policy:
+        return labelled(self.model, self.visits / np.maximum(self.visits.sum(axis=2, keepdims=True), 1))
+
+    @cached_property
+    def held_out(self) -> Judgement | None:
+        return self._hold_out()
 
     def notes(self) -> list[str]:
         """What to know before trusting the model: a doubtful period, thin data, and rows that were left out."""
@@ -63,167 +78,142 @@ class Estimate:
 
 
 def estimate_model(
-    log: reading.Source, period: int | str = "unknown", max_period: int | None = None, every: spacing.Every = None
+    log: reading.Source,
+    period: int | str | None = None,
+    max_period: int | None = None,
+    every: spacing.Every = None,
+    columns: reading.Columns | None = None,
+    timezone: str | None = None,
+    dayfirst: bool | None = None,
+    share: bool = False,
 ) -> Estimate:
     """Find the period of logged steps, and count a model from them.
 
-    p_n(s' | s, a) is the share of the steps from (n, s, a) that led to s', and r_n(s, a) their mean reward.
+    p_n(s' | s, a) is the share of the steps from (n, s, a) that led to s'. Such a step pays as the logged ones did,
+    with their mean and their noise.
 
     Parameters
     ----------
-    log : path of a CSV file, DataFrame, or dict of columns
-        The columns are `state`, `action`, `reward`, and optionally `next_state` and `step`, `phase` or `time`.
-        Step s is in phase (s − 1) mod N, and a whole-number time t in phase t mod N.
-    period : int or "unknown"
-        The period in steps, if it is known.
+    log : path, DataFrame or dict of columns
+        A CSV, Excel or Parquet file, or a table. It has the columns `state`, `action` and `reward`, and perhaps
+        `next_state`, `run`, `done`, and `step`, `phase` or `time`. See docs/log-files.md.
+    period : int, optional
+        The period in steps. By default, or if it is "unknown", it is found from the log.
     max_period : int, optional
-        The longest period to consider. By default, as long as the log can support.
+        The longest period to consider. By default, as long as the log can support, up to 10,080.
     every : str, optional
-        The length of a step, such as "1h", into which time stamps are cut, counted from a Monday at 00:00 on the
-        local clock. By default their usual spacing.
+        The length of a step, such as "15min", "1h", "1workday" or "1month". By default, the times' usual spacing.
+    columns : dict, optional
+        The column of each role, such as `{"time": ["date", "hour"], "reward": "takings"}`. By default, columns are
+        known by their names.
+    timezone : str, optional
+        The clock that phases follow, such as "Europe/Berlin". By default, the clock as it is written.
+    dayfirst : bool, optional
+        Whether 01/02/2025 is in February. By default the dates must show it.
+    share : bool, default False
+        Let each phase borrow the steps of its neighbours, as far as that predicts them better. A state and action
+        that were logged in any phase are then allowed in all.
 
     Returns
     -------
     Estimate
-        With `model`, `period`, `visits`, `evidence`, `policy` and `notes()`.
+        With `model`, `period`, `held_out`, `visits`, `evidence`, `policy`, `columns` and `notes()`.
 
     Examples
     --------
     >>> log = {"state": ["on"] * 60, "action": ["sell"] * 60, "reward": [1, 1, 4] * 20}
     >>> estimate = fp.estimate_model(log)
-    >>> estimate.period, estimate.model.rewards.ravel().tolist()
-    (3, [1.0, 1.0, 4.0])
+    >>> estimate.period, estimate.model.rewards.ravel().tolist(), round(estimate.held_out.gain, 1)
+    (3, [1.0, 1.0, 4.0], 2.0)
     """
-    if isinstance(period, str) and period != "unknown":
-        raise InputError(f'period must be a whole number or "unknown", not {checks.shown(period)}')
-    given = None if isinstance(period, str) else checks.whole("period", period, high=periods.MAX_PERIOD)
+    given = periodicity.checked(period)
+    share = checks.flag("share", share)
     if max_period is not None:
-        max_period = checks.whole("max_period", max_period, high=periods.MAX_PERIOD)
+        max_period = checks.whole("max_period", max_period, high=periodicity.MAX_PERIOD)
         if given and given > max_period:
             raise InputError(f"period {given} is above max_period {max_period}")
+
     with reading.naming(log):
-        steps = reading.read(log, every)
-        chosen, evidence, doubts = _period(steps, given, max_period)
-        model, visits, losses = _count(steps, chosen)
-    notes = (*doubts, *_thin(model, visits), *losses, *steps.time.notes, *_lookalikes(steps))
-    length = spacing.spelled(steps.time.every) if steps.time.every else None
-    return Estimate(model, frozen(visits), evidence, length, notes)
+        read = reading.read(log, every=every, columns=columns, timezone=timezone, dayfirst=dayfirst)
+        steps = Steps.of(read)
+        found = periodicity.find(read, steps, given, max_period)
+        phases = read.time.phase_names(found.period) or counting.numbers(found.period)
+        names = {"phase": phases, "state": read.states, "action": read.actions}
+        counted = counting.count(steps, names, share)
+
+    notes = (*found.doubts, *_thin(counted, share), *_losses(read, counted), *read.time.notes, *_lookalikes(read))
+    hold_out = partial(_held_out, steps, _first_half(read), names, share)
+    length = None if read.time.every is None else str(read.time.every)
+    return Estimate(counted.model, frozen(counted.visits), found.evidence, length, read.columns, hold_out, notes)
 
 
-def _period(log: Log, given: int | None, largest: int | None) -> tuple[int, dict[int, float], list[str]]:
-    """The period, the evidence for each candidate, and any doubts."""
-    clock, labelled = log.time.clock, len(log.time.phases)
-    supported = max(1, min((int(np.ptp(clock)) + 1) // _REPEATS, clock.size // (_REPEATS * len(log.states))))
-    if labelled and labelled % (given := given or labelled):
-        raise InputError(f"its phase column has {labelled} phases, which does not fit period {given}")
-    largest = labelled or largest or max(min(supported, LONGEST_DEFAULT), given or 1)
-    found = periods.weigh(clock, log.state * len(log.actions) + log.action, log.next_state, log.reward, largest)
-    evidence = {m: score for m, score in enumerate(found.scores.tolist(), 1) if labelled % m == 0}
-    best, *others = sorted(evidence, key=lambda m: -evidence[m])
-
-    doubts = []
-    if given:
-        if given % best and evidence[best] - evidence[given] > _CLEAR:
-            doubts.append(f"Period {given} is in doubt: the log points to period {best}.")
-        return given, evidence, doubts
-    both = math.lcm(found.of_rewards, found.of_transitions)
-    if both > largest:
-        doubts.append(
-            f"The period is in doubt: rewards repeat every {found.of_rewards} steps and transitions every "
-            f"{found.of_transitions}, which needs period {both}, but only periods up to {largest} were tried."
-        )
-    elif others and evidence[best] - evidence[others[0]] < _CLEAR:
-        doubts.append(f"The period is in doubt: {others[0]} fits almost as well as {best}.")
-    if best == 1:
-        short = clock.size < 100 * len(log.states) * len(log.actions)
-        doubts.append(
-            f"The period is in doubt: {clock.size:,} steps are too few to show a weak or a long one, so 1 was taken."
-            if short
-            else f"No period up to {largest:,} shows in the log, so the model is stationary."
-        )
-    return best, evidence, doubts
+def _first_half(log: Log) -> Array:
+    """bool[T]: the steps before the middle date or, without dates, before the middle row."""
+    when = np.arange(log.reward.size) if log.time.times is None else log.time.times
+    middle = when.size // 2
+    return when < np.partition(when, middle)[middle]
 
 
-def _count(log: Log, period: int) -> tuple[PeriodicMDP, Array, list[str]]:
-    """The model, its visits, and notes on the steps that it leaves out."""
-    shape = (period, len(log.states), len(log.actions))
-    phase = log.time.clock % period
-    names = log.time.phases if len(log.time.phases) == period else spacing.phase_names(log.time.every, period)
-    kept, main = counting.usable(phase, log.state, log.next_state, period, shape[1])
-    if not main.any():
-        raise InputError(_why_no_model(log, phase, period))
-    arrays.require_room(math.prod(shape), phase.size)
+def _held_out(steps: Steps, is_early: Array, names: Names, share: bool) -> Judgement | None:
+    late = steps[~is_early]
+    period = len(names["phase"])
+    if not is_early.any():
+        return None
+    try:
+        policy = np.asarray(solve(counting.count(steps[is_early], names, share).model).policy)
+        found = pricing.price(late, 1.0 * (policy[late.clock % period, late.state] == late.action), period)
+    except InputError:  # a half that never comes back to a state
+        return None
+    return found if found.steps >= FEWEST_HELD_OUT and np.isfinite(found.margin) else None
 
-    pair = ((phase * shape[1] + log.state) * shape[2] + log.action)[kept]
-    visits = np.bincount(pair, minlength=math.prod(shape))
-    moves, move = counting.compact(pair * shape[1] + log.next_state[kept], visits.size * shape[1])
-    rows, successors = divmod(moves, shape[1])
-    transitions = arrays.from_entries(rows, successors, np.bincount(move) / visits[rows], shape)
 
-    reward, rewards = log.reward[kept], np.full(visits.size, -np.inf)
-    rewards[pair] = reward  # the mean is taken about one of its values, so that a constant comes back exactly
-    rewards += np.bincount(pair, reward - rewards[pair], visits.size) / np.maximum(visits, 1)
-    low, high = float(log.reward.min()), float(log.reward.max())
-    rewards = np.where(visits > 0, np.clip(rewards, low, high), -np.inf)
-
-    axes = {"phase": names, "state": log.states, "action": log.actions}
-    model = PeriodicMDP(
-        transitions,
-        rewards.reshape(shape),
-        reward_range=(0, 1) if low >= 0 and high <= 1 else (low, high),
-        start=int(log.state[np.argmax(main & (phase == 0))]),
-        labels={axis: given for axis, given in axes.items() if given and list(given) != _numbers(len(given))},
-    )
+def _thin(counted: Counted, share: bool) -> list[str]:
+    model, visits, _ = counted
     notes = []
-    if (lost := ~kept & (log.next_state >= 0)).any():
+    rests_on = np.broadcast_to(visits.sum(axis=0), visits.shape) if share else visits
+    few = model.allowed & (rests_on < FEW_VISITS)
+    if few.any():
+        fewest = np.unravel_index(np.where(few, rests_on, FEW_VISITS).argmin(), visits.shape)
+        advice = "" if share or model.period == 1 else " With share=True, phases borrow from their neighbours."
+        notes.append(
+            f"{few.sum():,} of {model.allowed.sum():,} pairs rest on fewer than {FEW_VISITS} visits, such as "
+            f"{model.place(fewest)} on {rests_on[fewest]}. The best policy will favour those that were lucky, so go "
+            f"by the held-out gain and not by the model's.{advice}"
+        )
+    borrowed = model.allowed & (visits == 0)
+    if borrowed.any():
+        notes.append(
+            f"{borrowed.sum():,} of {visits.size:,} pairs were never seen, and rest on other phases alone, such as "
+            f"{_first(model, borrowed)}. If an action is impossible in some phases, the model does not know it."
+        )
+    unseen = ~model.allowed
+    if unseen.any():
+        notes.append(
+            f"{unseen.sum():,} of {visits.size:,} pairs were never seen and are not allowed, "
+            f"such as {_first(model, unseen)}."
+        )
+    return notes
+
+
+def _first(model: PeriodicMDP, pairs: Array) -> str:
+    return model.place(np.unravel_index(pairs.argmax(), pairs.shape))
+
+
+def _losses(log: Log, counted: Counted) -> list[str]:
+    notes = []
+    known = log.next_state >= 0
+    lost = known & ~counted.kept
+    if lost.any():
         step = int(lost.argmax())
-        end = model.place([(phase[step] + 1) % period, log.next_state[step]])
+        end = counted.model.place([(log.time.clock[step] + 1) % counted.model.period, log.next_state[step]])
         notes.append(
             f"{lost.sum():,} of {lost.size:,} steps were left out, because the log shows no way on or back from where "
             f"they lead. The first is {log.where(step)}, to {end}. "
             "If such states are a real risk, the model is too hopeful."
         )
-    if (unknown := int((log.next_state[:-1] < 0).sum())) > 0:
-        notes.append(
-            f"{unknown + (log.next_state[-1] < 0):,} steps were left out, because their next state is unknown."
-        )
-    return model, visits.reshape(shape), notes
-
-
-def _numbers(count: int) -> list[str]:
-    return list(map(str, range(count)))
-
-
-def _why_no_model(log: Log, phase: Array, period: int) -> str:
-    known = log.next_state >= 0
-    if not known.any():
-        return "no step has a known next state: there is no column next_state, and no row directly follows another"
-    empty = np.flatnonzero(np.bincount(phase[known], minlength=period) == 0)
-    if empty.size:
-        names = log.time.phases or spacing.phase_names(log.time.every, period) or _numbers(period)
-        return (
-            f"with period {period}, {empty.size:,} phases have no step with a known next state, the first being "
-            f"{arrays.label(names[empty[0]])}. Give a shorter period or, if nothing happens then, leave out the time "
-            "and number the steps that do happen"
-        )
-    return (
-        f"with period {period}, the log never comes back to a state in the same phase, so it says nothing of the long "
-        "run. It needs more steps, fewer states (round them into bands) or a shorter period"
-    )
-
-
-def _thin(model: PeriodicMDP, visits: Array) -> list[str]:
-    notes = []
-    if (few := (visits > 0) & (visits < FEW_VISITS)).any():
-        fewest = np.unravel_index(np.where(few, visits, FEW_VISITS).argmin(), visits.shape)
-        notes.append(
-            f"{few.sum():,} of {(visits > 0).sum():,} pairs rest on fewer than {FEW_VISITS} visits, such as "
-            f"{model.place(fewest)} on {visits[fewest]}. The best policy will favour those that were lucky, "
-            "so its gain is too hopeful; `visits` has the counts."
-        )
-    if (unseen := visits == 0).any():
-        first = model.place(np.unravel_index(unseen.argmax(), visits.shape))
-        notes.append(f"{unseen.sum():,} of {visits.size:,} pairs were never seen and are not allowed, such as {first}.")
+    ends_a_run = np.r_[np.diff(log.time.run) != 0, True]
+    if (~known & ~ends_a_run).any():
+        notes.append(f"{(~known).sum():,} steps were left out, because their next state is unknown.")
     return notes
 
 

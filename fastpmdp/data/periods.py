@@ -1,23 +1,26 @@
-"""The period of a log: whether knowing the phase helps to predict next states and rewards. See docs/logs.md."""
+"""The period of a log: whether knowing the phase helps to predict next states and rewards.
 
-import math
-from collections.abc import Callable, Sequence
+See docs/reference/logs.md.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
-from scipy import fft, special
+from scipy import special
 
 from ..arrays import Array
-from .counting import compact
+from . import groups
+from .steps import Steps
+from .surprises import Split
 
-MAX_PERIOD = 10**6
-_CONCENTRATIONS = 4.0 ** np.arange(-2, 6)  # from phases that have nothing in common to phases that barely differ
-_BUDGET = 2 * 10**6  # rows times candidates scored in one round; trades time against trust in the shortlist
-_FEWEST_SCORED = 4
-_STEPS_PER_MOVE = 20  # with fewer, telling rewards apart by the next state costs more data than it removes noise
+STEPS_PER_CELL = 20  # with fewer, telling cells apart by a further detail costs more data than it removes noise
+CORRELATED = 0.2  # the correlation of consecutive rewards above which their innovations are looked at too
+MOST_CHECKED = 12  # candidates of a round that get a held-out check
+_KEPT_BITS = 40  # of a reward's 53: what differs only in the rest is rounding
 
-Outcomes = Callable[[Array], Array]
-"""From the cell of each step, its outcome as a small whole number."""
+Splits = Callable[[int], Iterator[Split]]
+"""From the period found so far, the ways to ask whether a multiple of it explains more."""
 
 
 class Evidence(NamedTuple):
@@ -28,148 +31,141 @@ class Evidence(NamedTuple):
     of_transitions: int
 
 
-def weigh(clock: Array, pair: Array, next_state: Array, reward: Array, largest: int) -> Evidence:
-    """Score the periods 1…`largest`. `pair` numbers (state, action), and an unknown `next_state` is -1."""
-    clock = clock - clock.min()
-    pair = _numbered(pair)
-    move = _numbered(pair * (int(next_state.max()) + 2) + next_state + 1)
-    scaled = reward / (np.abs(reward).max() or 1)
-
-    def above_mean(cell: Array) -> Array:
-        return scaled > (np.bincount(cell, scaled) / np.bincount(cell) + 1e-9)[cell]
-
-    known = next_state >= 0
-    successors = next_state[known]
-    parts = (
-        _search(clock, move if move.size >= _STEPS_PER_MOVE * (move.max() + 1) else pair, above_mean, largest),
-        _search(clock[known], pair[known], lambda cell: successors, largest) if known.any() else {1: 0.0},
-    )
+def weigh(steps: Steps, largest: int) -> Evidence:
+    """Score the periods 1…`largest`."""
+    pair = groups.numbered(steps.state * (int(steps.action.max()) + 1) + steps.action)
+    parts = [_search(_of_rewards(steps, pair), largest), _search(_of_transitions(steps, pair), largest)]
     return Evidence(_combined(parts, largest), *(max(part, key=part.__getitem__) for part in parts))
 
 
-def _combined(parts: Sequence[dict[int, float]], largest: int) -> Array:
-    """Each part takes the best of a candidate's divisors. A candidate longer than those need pays for its length."""
-    best, divisor = np.zeros((len(parts), largest)), np.ones((len(parts), largest), np.int64)
-    for k, part in enumerate(parts):
-        for period in sorted(part, key=part.__getitem__):
-            if part[period] > 0:
-                best[k, period - 1 :: period], divisor[k, period - 1 :: period] = part[period], period
-    total, surplus = best.sum(axis=0), np.arange(1, largest + 1) // np.lcm.reduce(divisor)
-    scores = total - np.where(surplus > 1, _price(surplus), 0)
-    for k, part in enumerate(parts):  # a candidate that nearly earned its price stays close
-        for period, score in part.items():
-            scores[period - 1] = max(scores[period - 1], total[period - 1] - best[k, period - 1] + score)
-    return scores
-
-
-def _price(factor: Array | int) -> Array:
+def price(factor: Array | int) -> Array:
     """Minus the log prior odds of a period `factor` times as long. They sum to less than 0.01 over all factors."""
     return np.log(100.0 * np.square(factor))
 
 
-def _numbered(keys: Array) -> Array:
-    return compact(keys, int(keys.max()) + 1)[1]
-
-
-def _search(clock: Array, group: Array, outcomes: Outcomes, largest: int) -> dict[int, float]:
+def _search(splits: Splits, largest: int) -> dict[int, float]:
     """Scores of some periods. Each round asks whether a multiple of the best so far explains what that leaves."""
-    scores, base = {1: 0.0}, 1
-    for _ in range(largest.bit_length()):  # a round that goes on at least doubles the base
-        if 2 * base > largest:
+    scores = {1: 0.0}
+    base = 1
+    while 2 * base <= largest:
+        gains: dict[int, float] = {}
+        for split in splits(base):
+            for factor, gain in _gains(split, largest // base).items():
+                gains[factor] = max(gain, gains.get(factor, gain))
+        for factor, gain in gains.items():
+            scores[base * factor] = max(scores[base] + gain, scores.get(base * factor, -np.inf))
+        if max(gains.values(), default=0) <= 0:
             break
-        cell = _numbered(group * base + clock % base)
-        split = _Split(clock // base, cell, outcomes(cell))
-        found = {
-            base * factor: scores[base] + split.log_bayes_factor(factor) - float(_price(factor))
-            for factor in split.shortlist(largest // base)
-        }
-        for period, score in found.items():
-            scores[period] = max(score, scores.get(period, score))
-        best = max(found, key=found.__getitem__, default=base)
-        if scores[best] <= scores[base]:
-            break
-        base = best
+        base *= max(gains, key=gains.__getitem__)
     return scores
 
 
-class _Split:
-    """Steps in cells, and the question whether their outcomes also depend on `cycle` modulo some factor."""
-
-    def __init__(self, cycle: Array, cell: Array, outcome: Array) -> None:
-        kinds = int(outcome.max()) + 1
-        keys, self.entry = compact(cell * kinds + outcome, (int(cell.max()) + 1) * kinds)
-        self.cycle, self.cell, self.cell_of = cycle, cell, keys // kinds
-        counts = np.bincount(self.entry)
-        self.share = counts / np.bincount(self.cell_of, counts)[self.cell_of]
-
-    def log_bayes_factor(self, factor: int) -> float:
-        """Each phase draws its outcomes from Dirichlet(α · its cell's shares), against all phases having those shares.
-
-        With c outcomes of share p among a phase's n, that is Σ ln[Γ(αp + c) / (Γ(αp) p^c)] − Σ ln[Γ(α + n) / Γ(α)],
-        and the result is the logarithm of its mean over the concentrations α.
-        """
-        keys, counts = _tally(self.entry * factor + self.cycle % factor, self.share.size * factor)
-        entry, phase = divmod(keys, factor)
-        sizes = np.bincount(_numbered(self.cell_of[entry] * factor + phase), counts).astype(np.int64)
-        size, sized = _tally(sizes, int(sizes.max()) + 1)
-        top = int(counts.max()) + 1
-        kind, alike = _tally(entry[counts > 1] * top + counts[counts > 1], self.share.size * top)
-        share, count, alpha = self.share[kind // top], kind % top, _CONCENTRATIONS[:, None]
-        logs = (special.gammaln(alpha * share + count) - special.gammaln(alpha * share) - count * np.log(share)) @ alike
-        logs += (counts == 1).sum() * np.log(_CONCENTRATIONS)
-        logs -= (special.gammaln(alpha + size) - special.gammaln(alpha)) @ sized
-        return float(np.logaddexp.reduce(logs) - math.log(logs.size))
-
-    def shortlist(self, largest: int) -> list[int]:
-        """The factors worth scoring: all if the budget allows, else the smallest and those that look periodic."""
-        room = max(_FEWEST_SCORED, _BUDGET // self.entry.size)
-        if (self.share == 1).all():
-            return []
-        if largest <= room + 1:
-            return list(range(2, largest + 1))
-        smallest = list(range(2, 2 + room // 3))
-        ranked = [int(k) + 2 for k in np.argsort(-self._echoes(largest), kind="stable")[:room]]
-        return sorted(list(dict.fromkeys(smallest + ranked))[:room])
-
-    def _echoes(self, largest: int) -> Array:
-        """For the factors 2…`largest`, how alike the surprises are at lags that are their multiples, by FFT."""
-        cycle, entry, cell = self.cycle, self.entry, self.cell
-        if cycle.max() > (window := 8 * cycle.size):  # long gaps: keep the fullest stretch
-            starts = np.sort(cycle)
-            start = starts[(np.searchsorted(starts, starts + window) - np.arange(starts.size)).argmax()]
-            inside = (cycle >= start) & (cycle < start + window)
-            cycle, entry, cell = cycle[inside] - start, entry[inside], cell[inside]
-        span = int(cycle.max()) + 1
-        lags = min(span, max(8 * largest, span // 4))
-        # Cells get tracks of their own as far as the budget goes. Those that share one are kept apart by random signs.
-        tracks = int(np.clip(_BUDGET // 2 // span, 1, self.cell_of[-1] + 1))
-        rng = np.random.default_rng(0)
-        weights = rng.normal(size=self.share.size)
-        weights -= np.bincount(self.cell_of, weights * self.share)[self.cell_of]
-        weights /= np.sqrt(np.bincount(self.cell_of, weights**2 * self.share) + 1e-12)[self.cell_of]
-        signal = np.bincount(cell % tracks * span + cycle, weights[entry], tracks * span).astype(np.float32)
-        length = fft.next_fast_len(span + lags, real=True)
-        spectrum = fft.rfft(signal.reshape(tracks, span), length)
-        echo = fft.irfft((spectrum.real**2 + spectrum.imag**2).sum(axis=0), length)[:lags]
-        factors = np.arange(2, largest + 1)
-        terms = np.maximum((lags - 1) // factors, 1)
-        pairs = np.maximum(terms * (span - factors * (terms + 1) / 2), 1)
-        return _sums_at_multiples(echo, largest)[2:] / np.sqrt(pairs)
+def _gains(split: Split, largest: int) -> dict[int, float]:
+    """What some factors add to the score. The best is above 0 only if it predicts rows that it was not fitted to."""
+    factors = np.array(split.shortlist(largest), np.int64)
+    evidence = np.array([split.log_bayes_factor(factor) for factor in factors])
+    dispersion = 1.0
+    checked: list[int] = []
+    while factors.size:
+        gains = np.minimum(evidence, evidence / dispersion) - price(factors)
+        best = int(gains.argmax())
+        if gains[best] <= 0 or best in checked:
+            return dict(zip(factors.tolist(), gains.tolist(), strict=True))
+        if len(checked) == MOST_CHECKED:  # one leader after another has failed, so none is trusted
+            break
+        checked.append(best)
+        dispersion = max(dispersion, split.dispersion(factors[best]))
+        if split.held_out_gain(factors[best]) <= 0:
+            evidence[best] = 0
+    return {}
 
 
-def _sums_at_multiples(values: Array, largest: int) -> Array:
-    """Σ values[k·m] over k ≥ 1, for m = 0…`largest` (0 for m = 0), in about 2√size slices."""
-    sums, few = np.zeros(largest + 1), min(largest, math.isqrt(values.size))
-    sums[1 : few + 1] = [values[m::m].sum() for m in range(1, few + 1)]
-    for k in range(1, values.size // (few + 1) + 1 if few < largest else 0):
-        terms = values[::k][few + 1 : largest + 1]
-        sums[few + 1 : few + 1 + terms.size] += terms
-    return sums
+def _split(clock: Array, base: int, cell: Array, outcome: Array) -> Split:
+    if (np.diff(clock) < 0).any():  # several runs
+        order = np.argsort(clock, kind="stable")
+        return Split(clock[order] // base, cell[order], outcome[order])
+    return Split(clock // base, cell, outcome)
 
 
-def _tally(keys: Array, bound: int) -> tuple[Array, Array]:
-    """The distinct keys, which lie below `bound`, and how often each occurs."""
-    if bound > 4 * keys.size:
-        return np.unique(keys, return_counts=True)
-    counts = np.bincount(keys)
-    return (seen := np.flatnonzero(counts)), counts[seen]
+def _cells(group: Array, clock: Array, base: int) -> Array:
+    return groups.numbered(group * base + clock % base)
+
+
+def _refined(group: Array, detail: Array) -> Array:
+    """The groups told apart by a detail too, if that leaves them enough steps."""
+    finer = groups.numbered(group * (int(detail.max()) + 1) + detail)
+    return finer if finer.size >= STEPS_PER_CELL * (finer.max() + 1) else group
+
+
+def _of_transitions(steps: Steps, pair: Array) -> Splits:
+    """A step's outcome is its next state."""
+    known = steps.next_state >= 0
+    clock = steps.clock[known]
+
+    def splits(base: int) -> Iterator[Split]:
+        if known.any():
+            yield _split(clock, base, _cells(pair[known], clock, base), steps.next_state[known])
+
+    return splits
+
+
+def _of_rewards(steps: Steps, pair: Array) -> Splits:
+    """A step's outcome is the quarter of its cell in which its reward lies, or else its innovation."""
+    group = _refined(pair, steps.next_state + 1)
+    fraction, exponent = np.frexp(steps.reward)
+    reward = np.ldexp(np.round(np.ldexp(fraction, _KEPT_BITS)), exponent - _KEPT_BITS)
+    by_reward = np.argsort(reward)
+
+    def splits(base: int) -> Iterator[Split]:
+        cell = _cells(group, steps.clock, base)
+        rank = groups.ranks(cell, reward, by_reward)
+        yield _split(steps.clock, base, cell, _quarters(cell, rank))
+
+        rows, innovation = _innovations(steps.clock, rank)
+        if rows.size:
+            # How much is new depends on what the step before revealed, which a periodic rule would make periodic.
+            cell = _cells(_refined(group[rows], pair[rows - 1]), steps.clock[rows], base)
+            rank = groups.ranks(cell, innovation, np.argsort(innovation))
+            yield _split(steps.clock[rows], base, cell, _quarters(cell, rank))
+
+    return splits
+
+
+def _quarters(cell: Array, rank: Array) -> Array:
+    """Bins 0…3: each cell is halved, and each half again, with ties kept together.
+
+    So where most rewards are 0, the others still get two bins.
+    """
+    upper = rank > 0.5
+    half = 2 * cell + upper
+    return 2 * upper + (rank > groups.means(half, rank)[half])
+
+
+def _innovations(clock: Array, rank: Array) -> tuple[Array, Array]:
+    """Steps, and their rewards' normal scores less what the step before predicts. None, if that is little."""
+    score = special.ndtri(rank)
+    rows = 1 + np.flatnonzero((np.diff(clock) == 1) & (score[:-1] != 0))  # a constant reward predicts nothing
+    before = score[rows - 1]
+    slope = score[rows] @ before / (before @ before or 1)
+    if abs(slope) < CORRELATED:
+        return rows[:0], before[:0]
+    return rows, score[rows] - slope * before
+
+
+def _combined(parts: Sequence[dict[int, float]], largest: int) -> Array:
+    """Each part takes the best of a candidate's divisors. A candidate longer than those need pays for its length."""
+    best = np.zeros((len(parts), largest))
+    divisor = np.ones((len(parts), largest), np.int64)
+    for k, part in enumerate(parts):
+        for period in sorted(part, key=part.__getitem__):
+            if part[period] > 0:
+                multiples = slice(period - 1, None, period)
+                best[k, multiples] = part[period]
+                divisor[k, multiples] = period
+    total = best.sum(axis=0)
+    surplus = np.arange(1, largest + 1) // np.lcm.reduce(divisor)
+    scores = total - np.where(surplus > 1, price(surplus), 0)
+    for k, part in enumerate(parts):  # a candidate that nearly earned its price stays close
+        for period, score in part.items():
+            scores[period - 1] = max(scores[period - 1], total[period - 1] - best[k, period - 1] + score)
+    return scores

@@ -1,5 +1,6 @@
 """Figures. Each function draws on `ax`, or on new axes, and returns them."""
 
+from .backtests import backtest
 from .canvas import escape, frame, panels, save, subplots
 from .estimates import evidence
 from .lines import band
@@ -11,6 +12,7 @@ from .traces import trace
 
 __all__ = [
     "GUIDE",
+    "backtest",
     "band",
     "curves",
     "escape",

@@ -7,7 +7,11 @@ from matplotlib.ticker import NullFormatter, StrMethodFormatter
 from ..data.estimation import Estimate
 from ..inputs.checks import InputError
 from .canvas import frame, new_axes
-from .looks import GUIDE
+from .looks import BLUE, GREY, GUIDE, VERMILION
+
+_LONGEST_LINEAR = 30  # period; beyond it the axis is logarithmic
+_MOST_NAMED = 4  # stems that get their period written beside them
+_LEAST_NAMED = 0.05  # of the best score
 
 
 def evidence(estimate: Estimate, ax: Axes | None = None) -> Axes:
@@ -35,25 +39,28 @@ def evidence(estimate: Estimate, ax: Axes | None = None) -> Axes:
     """
     if not isinstance(estimate, Estimate):
         raise InputError(f"this plot needs the result of estimate_model, not {type(estimate).__name__}")
-    periods, scores = np.array(list(estimate.evidence)), np.array(list(estimate.evidence.values()))
+    periods = np.array(list(estimate.evidence))
+    scores = np.array(list(estimate.evidence.values()))
     unit = f"steps of {estimate.every}" if estimate.every else "steps"
     ax = frame(ax or new_axes(), f"candidate period ({unit})", "evidence against period 1 (nats)")
-    if periods.max() > 30:
+    if periods.max() > _LONGEST_LINEAR:
         ax.set_xscale("log")
         ax.xaxis.set_major_formatter(StrMethodFormatter("{x:,.0f}"))
         ax.xaxis.set_minor_formatter(NullFormatter())
     else:
         ax.locator_params(axis="x", integer=True, min_n_ticks=1)
     ax.axhline(0, **GUIDE)
-    ax.plot(periods, scores, ".", color="0.65", markersize=3)
+    ax.plot(periods, scores, ".", color=GREY, markersize=3)
+
     records = np.flatnonzero(scores >= np.maximum.accumulate(scores))
-    ax.vlines(periods[records], 0, scores[records], color="#0072B2", linewidth=1)
-    ax.plot(periods[records], scores[records], "o", color="#0072B2", markersize=4)
-    for k in records[-4:]:
-        if periods[k] != estimate.period and scores[k] > 0.05 * scores.max():
+    ax.vlines(periods[records], 0, scores[records], color=BLUE, linewidth=1)
+    ax.plot(periods[records], scores[records], "o", color=BLUE, markersize=4)
+    for k in records[-_MOST_NAMED:]:
+        if periods[k] != estimate.period and scores[k] > _LEAST_NAMED * scores.max():
             ax.annotate(str(periods[k]), (periods[k], scores[k]), (0, 6), textcoords="offset points", ha="center")
+
     mark = (estimate.period, estimate.evidence[estimate.period])
-    ax.plot(*mark, "o", color="#D55E00", fillstyle="none", markersize=10, markeredgewidth=1.6)
-    ax.annotate(f"period {estimate.period}", mark, (0, 9), textcoords="offset points", ha="center", color="#D55E00")
+    ax.plot(*mark, "o", color=VERMILION, fillstyle="none", markersize=10, markeredgewidth=1.6)
+    ax.annotate(f"period {estimate.period}", mark, (0, 9), textcoords="offset points", ha="center", color=VERMILION)
     ax.margins(x=0.08, y=0.12)
     return ax

@@ -1,13 +1,10 @@
 """Finding the period of a log."""
 
-import math
-
 import numpy as np
 import pytest
 
 import fastpmdp as fp
-from fastpmdp.data import periods
-from logged import hourly_prices, play
+from logged import DAILY, STATIONARY, hourly_prices, of_one_pair, play, wandering
 
 
 @pytest.mark.parametrize(
@@ -76,20 +73,46 @@ def test_a_long_gap_costs_nothing():
     assert fp.estimate_model(log).period == 5
 
 
-def test_the_bayes_factor_is_that_of_drawing_from_urns():
+@pytest.mark.parametrize("kind", STATIONARY)
+def test_a_year_of_awkward_rewards_shows_no_period(kind):
+    logs = (of_one_pair(STATIONARY[kind](np.random.default_rng(seed), 8760)) for seed in (1, 2, 3))
+    assert [fp.estimate_model(log).period for log in logs] == [1, 1, 1]
+
+
+@pytest.mark.parametrize("kind", DAILY)
+def test_a_day_shows_through_awkward_rewards(kind):
+    logs = (of_one_pair(DAILY[kind](np.random.default_rng(seed), 8760)) for seed in (1, 2))
+    assert [fp.estimate_model(log).period for log in logs] == [24, 24]
+
+
+def test_a_pattern_that_does_not_last_is_no_period():
     rng = np.random.default_rng(0)
-    cycle, cell, outcome = np.arange(90), rng.integers(0, 2, 90), rng.integers(0, 3, 90)
-    ratios = np.ones(periods._CONCENTRATIONS.size)
-    for t in range(90):
-        share = np.mean(outcome[cell == cell[t]] == outcome[t])
-        before = outcome[(cell == cell[t]) & (cycle % 7 == t % 7) & (cycle < t)]
-        urn = (periods._CONCENTRATIONS * share + np.sum(before == outcome[t])) / (periods._CONCENTRATIONS + before.size)
-        ratios *= urn / share
-    assert periods._Split(cycle, cell, outcome).log_bayes_factor(7) == pytest.approx(math.log(ratios.mean()))
+    noise = rng.normal(size=4200)
+    week = np.resize([3, 0, 0, 3, 0, 0, 0], 4200)
+    assert fp.estimate_model(of_one_pair(noise + week)).period == 7
+    assert fp.estimate_model(of_one_pair(noise + week * np.repeat([1, -0.2], 2100))).period == 1
 
 
-@pytest.mark.parametrize("largest", [3, 40, 300])
-def test_sums_at_multiples(largest):
-    values = np.random.default_rng(0).normal(size=200)
-    plain = [values[m::m].sum() for m in range(1, largest + 1)]
-    assert periods._sums_at_multiples(values, largest)[1:] == pytest.approx(plain)
+def test_a_periodic_rule_under_correlated_rewards_is_no_periodic_model():
+    is_open = np.arange(8760) % 24 >= 12
+    takings = is_open * (10 + wandering(np.random.default_rng(0), 0.97, 8760))
+    assert fp.estimate_model({"state": 0 * is_open, "action": 1 * is_open, "reward": takings}).period == 1
+
+
+def test_a_state_that_hides_something_slow_gives_no_period():
+    for seed in range(3):
+        band = np.digitize(wandering(np.random.default_rng(seed), 0.99, 8760), [-5, 0, 5])
+        assert fp.estimate_model({"state": band, "action": 0 * band, "reward": band}).period == 1
+
+
+@pytest.mark.parametrize("weekly, period", [(0, 1), (2, 7)])
+def test_units_that_share_their_luck(weekly, period):
+    rng = np.random.default_rng(0)
+    days = np.arange("2024-01-01", "2025-01-01", dtype="M8[D]")
+    weather = rng.normal(size=days.size) + weekly * (np.arange(days.size) % 7 == 5)
+    log = of_one_pair(np.tile(weather, 20) + 0.1 * rng.normal(size=20 * days.size))
+    assert fp.estimate_model(log | {"time": np.tile(days, 20), "run": np.repeat(range(20), days.size)}).period == period
+
+
+def test_rounding_is_no_period():
+    assert fp.estimate_model(of_one_pair([0.1 + 0.2, 0.3] * 300)).period == 1

@@ -1,0 +1,71 @@
+"""Rows in groups, which whole numbers name. Counting replaces sorting wherever the numbers are small."""
+
+import numpy as np
+
+from ..arrays import Array
+
+_SPARSE = 4  # possible keys a row, above which sorting is the quicker
+
+
+def compact(keys: Array, bound: int) -> tuple[Array, Array]:
+    """The distinct keys, which lie below `bound`, in order, and each key's index among them."""
+    if bound > _SPARSE * keys.size:
+        return np.unique(keys, return_inverse=True)
+    seen = np.zeros(bound, bool)
+    seen[keys] = True
+    return np.flatnonzero(seen), (np.cumsum(seen) - 1)[keys]
+
+
+def numbered(keys: Array) -> Array:
+    """The same groups, numbered from 0 without a gap."""
+    return compact(keys, int(keys.max()) + 1)[1]
+
+
+def tally(keys: Array, bound: int) -> tuple[Array, Array]:
+    """The distinct keys, which lie below `bound`, and how often each occurs."""
+    if bound > _SPARSE * keys.size:
+        return np.unique(keys, return_counts=True)
+    counts = np.bincount(keys)
+    seen = np.flatnonzero(counts)
+    return seen, counts[seen]
+
+
+def means(group: Array, values: Array) -> Array:
+    """The mean of each group, and 0 for an empty one. A constant comes back exactly."""
+    counts = np.bincount(group)
+    anchor = np.zeros(counts.size)
+    anchor[group] = values
+    return anchor + np.bincount(group, values - anchor[group]) / np.maximum(counts, 1)
+
+
+def in_order(group: Array, by_value: Array) -> Array:
+    """The rows sorted by group and then by value, from `by_value`, the rows sorted by value alone."""
+    smallest = np.min_scalar_type(int(group.max()))  # NumPy sorts short integers by counting
+    return by_value[np.argsort(group[by_value].astype(smallest), kind="stable")]
+
+
+def ranks(group: Array, values: Array, by_value: Array) -> Array:
+    """Each value's rank in its group, as a share in (0, 1) with mean ½. Equal values share the middle of theirs."""
+    order = in_order(group, by_value)
+    sorted_group = group[order]
+    sorted_values = values[order]
+    is_new = np.r_[True, (sorted_group[1:] != sorted_group[:-1]) | (sorted_values[1:] != sorted_values[:-1])]
+    first = np.flatnonzero(is_new)
+    ties = np.diff(first, append=order.size)
+
+    sizes = np.bincount(group)
+    own = sorted_group[first]
+    before = (np.cumsum(sizes) - sizes)[own]
+    shares = np.empty(order.size)
+    shares[order] = np.repeat((first - before + ties / 2) / sizes[own], ties)
+    return shares
+
+
+def dispersion(values: Array, width: int) -> float:
+    """The variance of sums of `width` consecutive values, as a multiple of what it would be were they independent.
+
+    The values [T] have mean 0, and are not all 0. This is Bartlett's estimate.
+    """
+    totals = np.cumsum(np.pad(values, width))
+    sums = totals[width:] - totals[:-width]
+    return float(sums @ sums / (width * (values @ values)))
