@@ -23,6 +23,7 @@ from numba.extending import overload_method
 
 from ..inputs.checks import InputError, shown, users_code
 from . import sources, structs
+from .mentions import codes
 
 _UNCHECKED = ("flat", "ctypes", "as_strided", "nditer")  # ways round Numba's bounds checks
 _MAX_DEPTH = 20
@@ -74,6 +75,10 @@ class _Checking(CompilerBase):
         return [passes]
 
 
+def _names_in(function: FunctionType) -> set[str]:
+    return {name for code in codes(function.__code__) for name in code.co_names}
+
+
 def _plain(value: object, home: str) -> FunctionType | None:
     """The Python function behind a value, if it is the user's own or lies in the module `home`."""
     function = getattr(value, "py_func", value)
@@ -84,7 +89,7 @@ def _plain(value: object, home: str) -> FunctionType | None:
 
 def _used(function: FunctionType) -> Iterator[FunctionType]:
     """The user's functions that one calls by name, or through a module of the user's."""
-    names, values = sources.names_in(function), [cell.cell_contents for cell in function.__closure__ or ()]
+    names, values = _names_in(function), [cell.cell_contents for cell in function.__closure__ or ()]
     values += [function.__globals__[name] for name in names if name in function.__globals__]
     for module in [value for value in values if isinstance(value, ModuleType) and sources.is_users(value.__name__)]:
         values += [vars(module)[name] for name in names if name in vars(module)]
@@ -94,7 +99,7 @@ def _used(function: FunctionType) -> Iterator[FunctionType]:
 def _dispatcher(token: str, function: FunctionType) -> Any:
     """A function compiled with bounds checks, and so are the user's functions that it calls."""
     if (token, function) not in _compiled:
-        names, scope = sources.names_in(function), dict(function.__globals__)
+        names, scope = _names_in(function), dict(function.__globals__)
         cells = tuple(type(cell)() for cell in function.__closure__ or ())
         copy = FunctionType(function.__code__, scope, function.__name__, function.__defaults__, cells)
         options = {"boundscheck": True, "forceinline": True, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
@@ -152,7 +157,7 @@ def _reach(classes: frozenset[type], entries: tuple[str, ...]) -> dict[str, str]
 
 @functools.cache
 def _attributes(code: CodeType) -> list[tuple[str, object]]:
-    steps = (step for inner in sources.codes(code) for step in dis.get_instructions(inner))
+    steps = (step for inner in codes(code) for step in dis.get_instructions(inner))
     return [
         (step.argval, step.positions and step.positions.lineno)
         for step in steps

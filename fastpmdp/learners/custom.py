@@ -9,6 +9,7 @@ from ..inputs import checks, specs
 from ..inputs.checks import InputError
 from .base import Episodic
 from .episodic import PlanActor
+from .independence import OwnRun, Watched, seeded_copy
 from .learner import MAX_CANDIDATES, UNKNOWN, Learner, check_period
 from .stepwise import StepActor
 
@@ -65,7 +66,7 @@ class Custom(Learner):
         return [self.label, self.overrides]
 
     def code(self) -> tuple[object, ...]:
-        return (self.template,)
+        return (seeded_copy(self.template),)
 
     def options(self) -> dict[str, Any]:
         attributes = getattr(self.template, "__dict__", {})
@@ -88,8 +89,9 @@ class Custom(Learner):
     def uses_counts(self) -> bool:
         return not self.stepwise()
 
-    def actor(self, stream: Array) -> PlanActor | StepActor:
-        agent = copy.deepcopy(self.template)
+    def actor(self, stream: Array) -> Watched:
+        run = OwnRun(self.template, self.label, stream)
         if self.stepwise():
-            return StepActor(agent, self.label, stream)
-        return PlanActor(agent, self.label, stream, agent.rule if isinstance(agent, Episodic) else "doubling")
+            return Watched(StepActor(run.agent, self.label, stream), run)
+        rule = run.agent.rule if isinstance(run.agent, Episodic) else "doubling"
+        return Watched(PlanActor(run.agent, self.label, stream, rule), run)
