@@ -8,20 +8,25 @@ import psutil
 
 from .checks import InputError
 
-_TRIVIAL = 2**24
+_TRIVIAL = 2**24  # bytes that are not worth a look at what is free
+_LIMIT_FILES = {"memory": "memory.limit_in_bytes", "": "memory.max"}  # by controller, in cgroups 1 and 2
+_USABLE = 0.8  # the share of the free memory that jobs may fill, as their needs are estimates
 
 
 def _cgroup_limits() -> list[int]:
     """Limits that a container or a batch scheduler puts on this process."""
+    try:
+        lines = Path("/proc/self/cgroup").read_text().splitlines()
+    except OSError:
+        return []
     limits = []
-    with contextlib.suppress(OSError):
-        for line in Path("/proc/self/cgroup").read_text().splitlines():
-            _, controller, group = line.split(":", 2)
-            if controller in ("", "memory"):
-                name = "memory.limit_in_bytes" if controller else "memory.max"
-                for folder in (Path(group), *Path(group).parents):
-                    with contextlib.suppress(OSError, ValueError):
-                        limits.append(int(Path(f"/sys/fs/cgroup/{controller}/{folder}/{name}").read_text()))
+    for line in lines:
+        _, controller, group = line.split(":", 2)
+        if controller not in _LIMIT_FILES:
+            continue
+        for folder in (Path(group), *Path(group).parents):
+            with contextlib.suppress(OSError, ValueError):  # the file is absent, or says "max"
+                limits.append(int(Path(f"/sys/fs/cgroup/{controller}/{folder}/{_LIMIT_FILES[controller]}").read_text()))
     return limits
 
 
@@ -46,6 +51,7 @@ def size(count: float) -> str:
 
 
 def require(needed: float, what: str) -> None:
+    """Refuse `what` unless so many bytes are free."""
     if needed > _TRIVIAL and needed > (free := available()):
         raise InputError(f"{what} is too large: it needs about {size(needed)} of memory, and {size(free)} is free")
 
@@ -59,4 +65,4 @@ def jobs_that_fit(jobs: int, each: float, shared: float, what: str, process: flo
     if jobs * (each + process) + shared <= _TRIVIAL:
         return jobs
     room = available(shared=True) if process else available()
-    return max(1, min(jobs, int((0.8 * room - shared) // (each + process))))
+    return max(1, min(jobs, int((_USABLE * room - shared) // (each + process))))

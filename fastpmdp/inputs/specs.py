@@ -12,13 +12,13 @@ from .checks import COMMA, InputError, explain, listed, printable, shown, unknow
 
 MAX_DEPTH = 20  # of lists within lists
 _WORDS = {"true": True, "false": False}
-_IMPORT = re.compile(r"([^\W\d][\w.]*):([^\W\d]\w*)(?::(.*))?", re.DOTALL)
+_IMPORT = re.compile(r"(?P<module>[^\W\d][\w.]*):(?P<name>[^\W\d]\w*)(?::(?P<options>.*))?", re.DOTALL)
 
 
 def _split(text: str) -> list[str]:
     """The parts between commas, but for those within a pair of brackets."""
     commas: list[int] = []
-    opened: list[int] = []
+    opened: list[int] = []  # for each open bracket, the number of commas before it
     for mark in re.finditer(r"[,\[\]]", text):
         if mark[0] == ",":
             commas.append(mark.start())
@@ -44,6 +44,7 @@ def parse_value(text: str, depth: int = 0) -> Any:
 
 
 def parse_options(text: str) -> dict[str, Any]:
+    """The options in "name=value,name=value"."""
     options = {}
     for before, item in itertools.pairwise(["", *_split(text)]):
         key, equals, value = (part.strip() for part in item.partition("="))
@@ -70,25 +71,28 @@ def resolve(
     """The class or function that a spec names, and its options. "module:Name" is never a built-in with options."""
     name, _, options = (part.strip() for part in spec.partition(":"))
     imported = _IMPORT.fullmatch(spec.strip())
-    built_in = registry.get(name.lower())
-    if built_in and not imported:
-        return built_in, parse_options(options)
+    is_built_in = name.lower() in registry
     if not imported:
-        raise unknown(kind, name, registry)
+        if not is_built_in:
+            raise unknown(kind, name, registry)
+        return registry[name.lower()], parse_options(options)
+
     importlib.invalidate_caches()  # the file may have been written a moment ago
     try:
         with users_code():
-            module = importlib.import_module(imported[1])
+            module = importlib.import_module(imported["module"])
     except (Exception, SystemExit) as error:  # the user's module can fail in any way
-        if built_in and isinstance(error, ModuleNotFoundError) and error.name == name:
+        if is_built_in and isinstance(error, ModuleNotFoundError) and error.name == name:
             raise InputError(
-                f"the option {shown(imported[2])} must be written name=value, or else the module {name} is missing"
+                f"the option {shown(imported['name'])} must be written name=value, or else the module {name} is missing"
             ) from error
         raise InputError(f"cannot import the {kind} {shown(spec)}: {explain(error)}") from error
-    if not callable(target := getattr(module, imported[2], None)):
+    target = getattr(module, imported["name"], None)
+    if not callable(target):
+        file = getattr(module, "__file__", None) or name
         public = [key for key, value in vars(module).items() if callable(value) and not key.startswith("_")]
-        raise unknown(f"name in {printable(getattr(module, '__file__', None) or name, 100)}:", imported[2], public)
-    return target, parse_options(imported[3] or "")
+        raise unknown(f"name in {printable(file, 100)}:", imported["name"], public)
+    return target, parse_options(imported["options"] or "")
 
 
 def _signature(target: Callable[..., Any]) -> list[inspect.Parameter]:
@@ -108,10 +112,12 @@ def parameters(target: Callable[..., Any]) -> dict[str, Any]:
 
 
 def accepts(target: Callable[..., Any], option: str) -> bool:
+    """Whether a class or function takes this option, by name or among its **options."""
     return option in parameters(target) or any(p.kind == p.VAR_KEYWORD for p in _signature(target))
 
 
 def check_options(target: Callable[..., Any], options: Mapping[str, Any]) -> None:
+    """Refuse an option that a class or function does not take, or the lack of one that it needs."""
     name = printable(getattr(target, "name", getattr(target, "__name__", target)))
     valid = parameters(target)
     for option in options:
@@ -122,6 +128,7 @@ def check_options(target: Callable[..., Any], options: Mapping[str, Any]) -> Non
 
 
 def call(target: Callable[..., Any], options: Mapping[str, Any]) -> Any:
+    """Call a class or function, which may be the user's, with checked options."""
     check_options(target, options)
     with users_code():
         return target(**options)

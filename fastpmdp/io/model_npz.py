@@ -12,8 +12,9 @@ from scipy import sparse
 from ..arrays import Array
 from ..inputs import memory
 from ..inputs.checks import InputError
-from ..mdp import arrays
-from ..mdp.model import LABELLED, PeriodicMDP
+from ..mdp import arrays, shapes
+from ..mdp.model import PeriodicMDP
+from ..mdp.names import LABELLED
 from ..mdp.payments import Outcomes
 from .files import read_npz, write_npz
 
@@ -83,7 +84,7 @@ def from_arrays(stored: Mapping[str, Array]) -> dict[str, Any]:
     """The arguments of `PeriodicMDP`, from the arrays of a file."""
     rewards = arrays.numeric("rewards", stored["rewards"])
     transitions = _sparse(stored, rewards) if _is_sparse(stored) else stored["transitions"]
-    shape = arrays.shapes_agree(transitions, rewards)[2]
+    shape = shapes.shapes_agree(transitions, rewards)[2]
     given: dict[str, Any] = {"transitions": transitions, "rewards": rewards, "allowed": stored.get("allowed")}
     if any(name in stored for name in _PAYOUTS):
         given["rewards"] = _outcomes(stored, transitions, shape)

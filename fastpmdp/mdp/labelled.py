@@ -9,7 +9,8 @@ from numpy.typing import ArrayLike
 from ..arrays import Array
 from ..inputs.checks import InputError, as_whole
 from . import arrays
-from .model import LABELLED, PeriodicMDP
+from .model import PeriodicMDP
+from .names import LABELLED
 
 MISSING = -1
 """In place of an action: the policy says nothing here."""

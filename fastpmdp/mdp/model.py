@@ -1,9 +1,7 @@
 """The periodic MDP: transitions p_n(s' | s, a) and mean rewards r_n(s, a) that repeat every N steps."""
 
 import hashlib
-import itertools
-from collections import Counter
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from typing import Any, TypeAlias
 
@@ -14,9 +12,12 @@ from scipy import sparse
 from ..arrays import Array, frozen
 from ..inputs import checks
 from ..inputs.checks import InputError, PathLike
-from . import arrays, graph, payments, ranges
+from . import arrays, names, ranges, tables
+from .names import LABELLED
+from .payments import Outcomes, Payouts
 
-LABELLED = ("phase", "state", "action")
+NOISES = ("none", "bernoulli")
+MAX_SAMPLED_PERIOD = 10**7
 Matrix: TypeAlias = ArrayLike | sparse.sparray | sparse.spmatrix
 
 
@@ -29,18 +30,19 @@ class PeriodicMDP:
         p_n(s' | s, a). Rows that miss 1 by rounding alone are renormalised.
     rewards : array-like [N, S, A] or [N, S, A, S]
         The reward of each pair, or of each transition, in any units. -inf forbids a pair. The second form may be a
-        SciPy `coo_array`, in which a transition that is left out pays 0.
+        SciPy `coo_array`, in which a transition that is left out pays 0. Another model's `outcomes()` are taken
+        too, with its transitions.
     reward_range : (float, float), optional
         What learners see as 0 and 1. Default: the least and the most that can be paid, or (0, 1) if the rewards lie
         in it and either fill half of it or have Bernoulli noise.
-    noise : {"none", "bernoulli"}
-        The second pays one of the two ends of the range, with the same mean.
-    start : int or str
+    noise : {"none", "bernoulli"}, default "none"
+        The second pays one of the two ends of the range in place of each reward, with the same mean.
+    start : int or str, default 0
         The state at t = 1, by its number from 0 or by its name.
     labels : dict, optional
-        Names for any of "phase", "state" and "action", used in messages, tables and figures.
+        Names for any of "phase", "state" and "action", used in messages, tables, figures and policies.
     allowed : booleans [N, S, A] or [S, A], optional
-        The pairs that may be played. What `transitions` and `rewards` hold for the others is ignored.
+        The pairs that may be played, by default all. What `transitions` and `rewards` hold for the others is ignored.
 
     Examples
     --------
@@ -53,7 +55,7 @@ class PeriodicMDP:
     def __init__(
         self,
         transitions: Matrix,
-        rewards: Matrix | payments.Outcomes,
+        rewards: Matrix | Outcomes,
         reward_range: Sequence[float] | None = None,
         noise: str = "none",
         start: int | str = 0,
@@ -61,82 +63,47 @@ class PeriodicMDP:
         *,
         allowed: ArrayLike | None = None,
     ) -> None:
-        transitions, given, shape = _shaped(transitions, rewards)
-        self._labels = _clean_labels({} if labels is None else labels, shape)
-        self._noise = checks.choice("noise", noise, ("none", "bernoulli"))
-        if isinstance(start, str) and (names := self._labels.get("state")):
-            if start not in names:
-                raise InputError(f"unknown start {checks.shown(start)}; the states are {arrays.listed(names)}")
-            start = names.index(start)
-        self._start = checks.whole("start", start, 0, shape[1] - 1)
-        mask = np.ones(shape, bool) if allowed is None else arrays.clean_mask(allowed, shape)
-        self._transition_rewards: Array | None = None
-        self._payouts: payments.Payouts | None = None
-        if isinstance(given, np.ndarray):
-            self._rewards = arrays.clean_rewards(given, self.place, mask)
-            self._set_transitions(transitions, self._rewards > -np.inf)
+        given = tables.given(transitions, rewards)
+        self._labels = names.clean_labels({} if labels is None else labels, given.shape)
+        self._noise = checks.choice("noise", noise, NOISES)
+        self._start = names.start_number(start, self._labels, given.shape[1])
+        self._tables = tables.clean(given, allowed, self._start, self.place)
+        if reward_range is None:
+            self._reward_range = ranges.default_range(*self.paid_range(), self._noise)
         else:
-            mask = mask & given.allowed()
-            self._set_transitions(transitions, mask)
-            self._set_payouts(given.payouts(self.matrix), mask)
-        self._close_dead_ends()
-        self._rewards = frozen(self._rewards)
-        self._reward_range = self._clean_range(reward_range)
+            self._reward_range = ranges.checked_range(reward_range)
+            self._require_rewards_in_range()
 
-    def _set_transitions(self, transitions: Any, allowed: Array) -> None:
-        self._transitions = _locked(arrays.clean_transitions(transitions, allowed.shape, self.place, True, allowed))
-
-    def _set_payouts(self, payouts: payments.Payouts, allowed: Array) -> None:
-        """Set the mean rewards, and keep what they do not tell."""
-        matrix = self.matrix
-        payments.require_finite(payouts, matrix, allowed.shape, self.place)
-        by_transition = payments.row_means(payouts.first, payouts.chance, payouts.reward)
-        by_pair = payments.row_means(matrix.indptr, matrix.data, by_transition)
-        self._rewards = np.where(allowed, by_pair.reshape(allowed.shape), -np.inf)
-        if payouts.reward.size > matrix.nnz:
-            self._payouts = payouts.locked()
-        if self._payouts is not None or (by_transition != by_pair[arrays.entry_rows(matrix)]).any():
-            self._transition_rewards = frozen(by_transition)
-
-    def _close_dead_ends(self) -> None:
-        """Forbid the empty rows of what cannot be reached. Refuse a model in which play can come to a halt."""
-        shape, p = self._rewards.shape, self._transitions
-        filled = np.diff(p.indptr).reshape(shape) > 0 if sparse.issparse(p) else p.any(axis=3)
-        empty, stuck = ~filled & (self._rewards > -np.inf), ~filled.any(axis=2)
-        if not (empty.any() or stuck.any()):
+    def _require_rewards_in_range(self) -> None:
+        if not ranges.outside(self.paid_range(), self.reward_range).any():
             return
-        reached = graph.reachable(self.matrix, shape, self._start)
-        for index in np.argwhere(empty & reached[..., None])[:1]:
-            raise InputError(
-                f"transitions: the probabilities at {self.place(index)} sum to 0, not 1; "
-                "if that action cannot be taken there, say so with `allowed` or a reward of -inf"
-            )
-        for index in np.argwhere(stuck & reached)[:1]:
-            raise InputError(f"no action is allowed at {self.place(index)}, which can be reached from the start")
-        self._rewards[empty] = -np.inf
+        outcomes = self.outcomes()
+        k = ranges.outside(outcomes.reward, self.reward_range).argmax()
+        index = np.unravel_index(outcomes.pair[k], outcomes.shape)
+        where = self.place(index if self.transition_rewards is None else (*index, outcomes.successor[k]))
+        raise InputError(f"the reward at {where} is {outcomes.reward[k]}, outside reward_range {self.reward_range}")
 
-    # Read-only, because kernels trust what was validated and derived tables are cached.
     @property
     def transitions(self) -> Any:
         """A NumPy array [N, S, A, S], or a CSR array (N·S·A, S) if given sparse. Forbidden pairs have empty rows."""
-        return self._transitions
+        return self._tables.transitions
 
     @property
     def rewards(self) -> Array:
         """Mean rewards [N, S, A], and -inf at a forbidden pair."""
-        return self._rewards
+        return self._tables.rewards
 
     @property
     def transition_rewards(self) -> Array | None:
         """The mean reward of each transition, in the order of `matrix.data`. None if each pair has only one reward."""
-        return self._transition_rewards
+        return self._tables.transition_rewards
 
     @property
-    def payouts(self) -> payments.Payouts | None:
+    def payouts(self) -> Payouts | None:
         """The rewards that each transition can pay, with their chances. None if each transition has only one."""
-        return self._payouts
+        return self._tables.payouts
 
-    def outcomes(self) -> payments.Outcomes:
+    def outcomes(self) -> Outcomes:
         """All that can happen, before noise: the arrays `pair`, `successor`, `probability` and `reward`.
 
         A pair is numbered (n·S + s)·A + a. They are in that order, and a forbidden one has no outcome.
@@ -147,9 +114,9 @@ class PeriodicMDP:
         if self.payouts is not None:
             entry = self.payouts.entries()
             probability = matrix.data[entry] * self.payouts.chance
-            return payments.Outcomes(pair[entry], matrix.indices[entry], probability, self.payouts.reward, shape)
+            return Outcomes(pair[entry], matrix.indices[entry], probability, self.payouts.reward, shape)
         paid = self.rewards.ravel()[pair] if self.transition_rewards is None else self.transition_rewards
-        return payments.Outcomes(pair, matrix.indices, matrix.data, paid, shape)
+        return Outcomes(pair, matrix.indices, matrix.data, paid, shape)
 
     @property
     def reward_range(self) -> tuple[float, float]:
@@ -174,22 +141,22 @@ class PeriodicMDP:
     @property
     def period(self) -> int:
         """N."""
-        return self._rewards.shape[0]
+        return self.rewards.shape[0]
 
     @property
     def n_states(self) -> int:
         """S."""
-        return self._rewards.shape[1]
+        return self.rewards.shape[1]
 
     @property
     def n_actions(self) -> int:
         """A."""
-        return self._rewards.shape[2]
+        return self.rewards.shape[2]
 
     @cached_property
     def allowed(self) -> Array:
         """bool[N, S, A]: the pairs that may be played."""
-        return frozen(self._rewards > -np.inf)
+        return frozen(self.rewards > -np.inf)
 
     def __repr__(self) -> str:
         return f"PeriodicMDP(period={self.period}, n_states={self.n_states}, n_actions={self.n_actions})"
@@ -198,21 +165,16 @@ class PeriodicMDP:
         return {name: value for name, value in vars(self).items() if name not in ("matrix", "allowed")}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state, _transitions=_locked(state["_transitions"]), _rewards=frozen(state["_rewards"]))
-        if self._transition_rewards is not None:
-            self._transition_rewards = frozen(self._transition_rewards)
-        if self._payouts is not None:
-            self._payouts = self._payouts.locked()
+        vars(self).update(state, _tables=state["_tables"].locked())
 
     def names(self, axis: str) -> tuple[str, ...]:
         """The labels along "phase", "state" or "action": their numbers, unless names were given."""
-        count = self._rewards.shape[LABELLED.index(checks.choice("axis", axis, LABELLED))]
+        count = self.rewards.shape[LABELLED.index(checks.choice("axis", axis, LABELLED))]
         return self._labels.get(axis) or tuple(map(str, range(count)))
 
     def place(self, index: Sequence[Any]) -> str:
         """An index (n, s, a, s'), or the start of one, in words."""
-        axes = zip((*LABELLED, "state"), index, strict=False)
-        return arrays.numbered([self._labels[axis][i] if axis in self._labels else i for axis, i in axes])
+        return names.place(self._labels, index)
 
     def paid_range(self) -> tuple[float, float]:
         """The least and the most that a step can pay, before noise."""
@@ -224,19 +186,6 @@ class PeriodicMDP:
             paid = self.rewards[self.allowed]
         return float(paid.min()), float(paid.max())
 
-    def _clean_range(self, given: Sequence[float] | None) -> tuple[float, float]:
-        if given is None:
-            return ranges.default_range(*self.paid_range(), self.noise)
-        ends = ranges.checked_range(given)
-        if ranges.outside(self.paid_range(), ends).any():
-            outcomes = self.outcomes()
-            k = ranges.outside(outcomes.reward, ends).argmax()
-            index = np.unravel_index(outcomes.pair[k], outcomes.shape)
-            if self.transition_rewards is not None:
-                index = (*index, outcomes.successor[k])
-            raise InputError(f"the reward at {self.place(index)} is {outcomes.reward[k]}, outside reward_range {ends}")
-        return ends
-
     @property
     def unit_rewards(self) -> Array:
         """Mean rewards [N, S, A] as learners see them, mapped to [0, 1] by `reward_range`; 0 if forbidden."""
@@ -245,25 +194,21 @@ class PeriodicMDP:
     @cached_property
     def matrix(self) -> sparse.csr_array:
         """The transitions as CSR (N·S·A, S), with sorted rows and no stored zeros."""
-        if sparse.issparse(self.transitions):
-            return self.transitions
-        rows = self.transitions.reshape(-1, self.transitions.shape[-1])
-        arrays.require_room(len(rows), 2 * int(np.count_nonzero(rows)))
-        return _locked(sparse.csr_array(rows))
+        return tables.locked(tables.as_matrix(self.transitions))
 
     @cached_property
     def hash(self) -> str:
         """SHA-256 of all that affects a simulation. The dense and sparse forms of a model share it."""
         digest = hashlib.sha256(repr((self.rewards.shape, self.reward_range, self.noise, self.start)).encode())
+        reals = [self.matrix.data, self.rewards + 0.0]  # adding 0 turns -0 into 0
+        if self.transition_rewards is not None:
+            reals.append(self.transition_rewards + 0.0)
+        if self.payouts is not None:
+            reals += [part + 0.0 for part in self.payouts]
         for part in (self.matrix.indptr, self.matrix.indices):
             digest.update(part.astype("<i8").data)
-        for part in (self.matrix.data, self.rewards + 0.0):
+        for part in reals:
             digest.update(part.astype("<f8", copy=False).data)
-        if self.transition_rewards is not None:
-            digest.update((self.transition_rewards + 0.0).astype("<f8", copy=False).data)
-        if self.payouts is not None:
-            for part in self.payouts:
-                digest.update((part + 0.0).astype("<f8", copy=False).data)
         return digest.hexdigest()
 
     @classmethod
@@ -296,7 +241,7 @@ class PeriodicMDP:
         """
         from ..io import functions
 
-        period = checks.whole("period", period, high=10**7)
+        period = checks.whole("period", period, high=MAX_SAMPLED_PERIOD)
         transitions = functions.sample("transitions", transitions_at, period)
         return cls(transitions, functions.sample("rewards", rewards_at, period), **options)
 
@@ -406,40 +351,3 @@ class PeriodicMDP:
         from ..io.model_files import save_model
 
         save_model(self, path)
-
-
-def _shaped(transitions: Any, rewards: Any) -> tuple[Any, Array | payments.Table | payments.Outcomes, Any]:
-    """The transitions, the rewards as means [N, S, A] or as what gives their payouts, and (N, S, A)."""
-    if isinstance(rewards, payments.Outcomes):
-        transitions, _, shape = arrays.shapes_agree(transitions, np.broadcast_to(0.0, rewards.shape))
-        return transitions, rewards, shape
-    transitions, rewards, shape = arrays.shapes_agree(transitions, rewards)
-    if rewards.ndim == 3:
-        return transitions, rewards, shape
-    return transitions, payments.Table(rewards, transitions, shape), shape
-
-
-def _locked(transitions: Any) -> Any:
-    if not sparse.issparse(transitions):
-        return frozen(transitions)
-    for part in (transitions.data, transitions.indices, transitions.indptr):
-        part.flags.writeable = False
-    return transitions
-
-
-def _clean_labels(labels: Mapping[str, Sequence[Any]], shape: tuple[int, ...]) -> dict[str, tuple[str, ...]]:
-    if not isinstance(labels, Mapping):
-        raise InputError(f'labels must be a dict such as {{"state": names}}, not {checks.shown(labels)}')
-    clean = {}
-    for axis, given in labels.items():
-        count = shape[LABELLED.index(checks.choice("axis in labels", axis, LABELLED))]
-        if not isinstance(given, Iterable):
-            raise InputError(f"labels needs a list of names for {axis}, not {checks.shown(given)}")
-        names = clean[axis] = tuple(map(str, itertools.islice(given, count + 1)))
-        if len(names) != count:
-            found = "more" if len(names) > count else len(names)
-            raise InputError(f"labels needs {count} distinct names for {axis}, but has {found}")
-        name, times = Counter(names).most_common(1)[0]
-        if times > 1:
-            raise InputError(f"labels needs {count} distinct names for {axis}, but repeats {checks.shown(name)}")
-    return clean

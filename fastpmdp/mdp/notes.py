@@ -4,7 +4,8 @@ import numpy as np
 
 from .model import PeriodicMDP
 
-_SQUEEZE = 100
+_SQUEEZE = 100  # times the size of all the rewards above it, from which on a negative reward is a penalty
+_DUST = 1e-14  # what rounding leaves of a reward of 0
 
 
 def model_notes(mdp: PeriodicMDP) -> list[str]:
@@ -27,12 +28,16 @@ def _forbidden(mdp: PeriodicMDP) -> str | None:
 
 def _penalty(mdp: PeriodicMDP) -> str | None:
     """A penalty is a negative reward far larger in size than all the rewards above it, of which there are several."""
-    values = np.unique(mdp.rewards[mdp.allowed])
-    sizes = np.maximum(np.abs(values[1:-1]), abs(values[-1]))
-    cliffs = np.flatnonzero((values[:-2] <= -_SQUEEZE * sizes) & (sizes > 1e-14))
+    paid = mdp.rewards[mdp.allowed] if mdp.transition_rewards is None else mdp.outcomes().reward
+    if paid.min() >= 0:
+        return None
+    values = np.unique(paid)
+    sizes = np.maximum(np.abs(values[1:-1]), abs(values[-1]))  # of the rewards above each one
+    cliffs = np.flatnonzero((values[:-2] <= -_SQUEEZE * sizes) & (sizes > _DUST))
     if cliffs.size == 0:
         return None
-    worst = mdp.place(np.argwhere(mdp.rewards == values[0])[0])
+    outcomes = mdp.outcomes()
+    worst = mdp.place(np.unravel_index(outcomes.pair[outcomes.reward.argmin()], outcomes.shape))
     share = (values[-1] - values[cliffs[-1] + 1]) / (mdp.reward_range[1] - mdp.reward_range[0])
     return (
         f"The penalty of {values[0]:g} at {worst} squeezes the ordinary rewards into {share:.1g} of the range that "

@@ -7,8 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from ..arrays import Array, frozen
-from ..inputs.checks import InputError
+from ..arrays import Array
 from . import arrays
 
 
@@ -22,9 +21,6 @@ class Payouts(NamedTuple):
     def entries(self) -> Array:
         """The transition that each payout belongs to."""
         return np.repeat(np.arange(self.first.size - 1), np.diff(self.first))
-
-    def locked(self) -> "Payouts":
-        return Payouts(*map(frozen, self))
 
 
 @dataclass(frozen=True)
@@ -110,16 +106,6 @@ class Table:
         """The reward of each entry of the transitions `matrix`. The rest of the table is never read."""
         paid = self.rows[arrays.entry_rows(matrix), matrix.indices] if matrix.nnz else []
         return Payouts(np.arange(matrix.nnz + 1), np.asarray(paid, float), np.ones(matrix.nnz))
-
-
-def require_finite(payouts: Payouts, matrix: sparse.csr_array, shape: tuple[int, ...], place: arrays.Place) -> None:
-    wrong = ~(np.abs(payouts.reward) <= arrays.MAX_REWARD)
-    if wrong.any():
-        k = wrong.argmax()
-        where = place(arrays.entry_index(matrix, shape, payouts.entries()[k]))
-        raise InputError(
-            f"the reward at {where} is {payouts.reward[k]}; it must be finite, within ±{arrays.MAX_REWARD}"
-        )
 
 
 def row_means(first: Array, weights: Array, values: Array) -> Array:

@@ -15,6 +15,7 @@ from ..inputs.checks import InputError, PathLike
 from . import arrays, graph
 from .labelled import MISSING, Policy, is_foreign, weights_by_label
 from .model import PeriodicMDP
+from .probabilities import beyond_rounding
 
 PolicyLike: TypeAlias = ArrayLike | PathLike
 
@@ -125,7 +126,7 @@ def _probabilities(table: Array, place: arrays.Place) -> Array:
         raise InputError(f"the policy's probability at {place(index)} is {weights[index]}; it must lie in [0, 1]")
     sums = weights.sum(axis=2)
     sums[(sums == 0) | (np.abs(sums - 1) < arrays.LAST_BITS)] = 1
-    rows = arrays.beyond_rounding(weights.reshape(sums.size, -1), sums.ravel())
+    rows = beyond_rounding(weights.reshape(sums.size, -1), sums.ravel())
     if rows.size:
         where = place(np.unravel_index(rows[0], sums.shape))
         raise InputError(f"the policy's probabilities at {where} sum to {sums.flat[rows[0]]:.10g}, not 1")

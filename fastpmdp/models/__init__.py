@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 
 from ..inputs import specs
 from ..inputs.checks import InputError, PathLike
-from ..io.model_files import load_model
+from ..io.model_files import READERS, load_model
 from ..mdp.model import PeriodicMDP
 from .applied import inventory, storage
 from .classics import access_control, deep_sea, forest, three_state, two_state
@@ -39,7 +39,8 @@ ModelLike: TypeAlias = PeriodicMDP | PathLike
 """A model, a spec or the path of a model file."""
 
 # A path that ends in a model's suffix and has no ":option=" before that, and then any options.
-_FILE_SPEC = re.compile(r"(?P<path>(?:(?!:\w+=).)*\.(?:npz|csv))(?::(?P<options>.*))?", re.IGNORECASE)
+_SUFFIX = "|".join(map(re.escape, READERS))
+FILE_SPEC = re.compile(rf"(?P<path>(?:(?!:\w+=).)*(?:{_SUFFIX}))(?::(?P<options>.*))?", re.IGNORECASE)
 _ANY_FILE_NAME = re.compile(r"[^:]*\.\w+")
 
 REGISTRY: dict[str, Callable[..., PeriodicMDP]] = {
@@ -105,7 +106,7 @@ def make(model: ModelLike) -> PeriodicMDP:
         return load_model(model)
     if not isinstance(model, str):
         raise InputError(f"a model is a PeriodicMDP, a spec or a path, not {type(model).__name__}")
-    if match := _FILE_SPEC.fullmatch(model):
+    if match := FILE_SPEC.fullmatch(model):
         return build(file_model(match["path"]), specs.parse_options(match["options"] or ""))
     if model not in REGISTRY and (os.path.isfile(model) or _ANY_FILE_NAME.fullmatch(model)):
         return load_model(model)
