@@ -118,3 +118,21 @@ def entry_index(matrix: sparse.csr_array, shape: tuple[int, ...], entry: int) ->
     """(n, s, a, s') of one stored entry of CSR transitions."""
     row = np.searchsorted(matrix.indptr, entry, side="right") - 1
     return (*np.unravel_index(row, shape), matrix.indices[entry])
+
+
+def shaped(*args: Any, **options: Any) -> Any:
+    from . import shapes
+
+    return shapes.shaped(*args, **options)
+
+
+def clean_rewards(*args: Any, **options: Any) -> Any:
+    from . import tables
+
+    return tables.clean_rewards(*args, **options)
+
+
+def clean_transitions(*args: Any, **options: Any) -> Any:
+    from . import probabilities
+
+    return probabilities.clean_transitions(*args, **options)

@@ -8,6 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from ..arrays import Array
+from ..inputs.checks import InputError
 from . import arrays
 
 
@@ -49,7 +50,11 @@ class Outcomes:
         kept &= np.diff(matrix.indptr)[self.pair] > 0  # a forbidden pair has no entries
         states = self.shape[1]
         cells = arrays.entry_rows(matrix) * states + matrix.indices
-        entry = np.searchsorted(cells, self.pair[kept].astype(np.int64) * states + self.successor[kept])
+        wanted = self.pair[kept].astype(np.int64) * states + self.successor[kept]
+        entry = np.searchsorted(cells, wanted)
+        all_exist = (entry < cells.size).all() and np.array_equal(cells[entry], wanted)
+        if not (all_exist and np.bincount(entry, minlength=cells.size).all()):
+            raise InputError("the outcomes given as rewards do not have the same next states as the transitions")
         return _merged(entry, self.reward[kept].astype(float), self.probability[kept], matrix.nnz)
 
 

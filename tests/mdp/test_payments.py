@@ -106,3 +106,11 @@ def test_outcomes_with_one_next_state_keep_their_own_rewards(tmp_path):
     assert np.allclose(mdp.outcomes().probability, [0.3, 0.2, 0.5, 1, 1])
     mdp.save(tmp_path / "gamble.npz")
     assert fp.load_model(tmp_path / "gamble.npz").hash == pickle.loads(pickle.dumps(mdp)).hash == mdp.hash
+
+
+def test_outcomes_serve_only_with_transitions_that_have_the_same_next_states():
+    mdp = gamble()
+    assert fp.PeriodicMDP(mdp.transitions, mdp.outcomes()).hash == mdp.hash
+    for row in ([1, 0], [0.5, 0.5]):
+        with pytest.raises(fp.InputError, match="same next states"):
+            fp.PeriodicMDP(np.tile(row, (1, 2, 2, 1)), mdp.outcomes())
