@@ -1,4 +1,4 @@
-"""Whole processes: the first run, `fastpmdp paper`, and a large sparse model."""
+"""Whole processes: `fastpmdp paper`, the first run and the first sweep, and a large sparse model."""
 
 import os
 import shutil
@@ -8,61 +8,70 @@ import tempfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from .measure import ROOT, Row, best, in_draws, in_fresh_process
+from .measure import ROOT, Row, best, in_draws, in_fresh_process, turns
 from .scaling import one_run
 
-RELEASE = "cd90fee"  # 0.1.0
 _FIRST_RUN = "import fastpmdp; fastpmdp.simulate('cosine', 'pucrl2', 1e12, runs=1, n_jobs={})"
+_SWEEP = (
+    "import sys, fastpmdp; "
+    "fastpmdp.sweep(dict(models=['cosine'], learners=['pucrl2'], horizon=1e12, runs=8), sys.argv[1], {})"
+)
 
 
-def _python(*arguments: str, home: Path = ROOT, cache: Path | None = None) -> Callable[[], None]:
-    """A job that starts Python in `home`. With `cache`, that folder is emptied first, as after a fresh install."""
+def _python(*arguments: str, cache: Path | None = None) -> Callable[[], None]:
+    """A job that starts Python. With `cache`, that folder is emptied first, as after a fresh install."""
 
     def job() -> None:
-        env = os.environ | {"PYTHONPATH": str(home)} | ({"NUMBA_CACHE_DIR": str(cache)} if cache else {})
+        env = os.environ | {"PYTHONPATH": str(ROOT)} | ({"NUMBA_CACHE_DIR": str(cache)} if cache else {})
         if cache:
             shutil.rmtree(cache, ignore_errors=True)
-        subprocess.run([sys.executable, *arguments], check=True, capture_output=True, env=env, cwd=home)
+        subprocess.run([sys.executable, *arguments], check=True, capture_output=True, env=env, cwd=ROOT)
 
     return job
 
 
-def _first_run(folder: Path) -> Iterator[Row]:
-    (earlier := folder / "earlier").mkdir()
-    try:
-        archive = subprocess.run(["git", "archive", RELEASE, "fastpmdp"], cwd=ROOT, check=True, capture_output=True)
-    except (OSError, subprocess.CalledProcessError):
-        print("The first run is not compared: that needs git, and a clone with the history of release 0.1.0.")
-        return
-    subprocess.run(["tar", "-x"], input=archive.stdout, cwd=earlier, check=True)
-    sides = ((ROOT, -1), (ROOT, 1), (earlier, -1))
-    now, alone, then = best(
-        *(_python("-c", _FIRST_RUN.format(jobs), home=home, cache=folder / "cache") for home, jobs in sides),
-        repeats=2,
-        budget=100,
+def _first_run(cache: Path, imports: float) -> Iterator[Row]:
+    jobs = (_python("-c", _FIRST_RUN.format(n_jobs), cache=cache) for n_jobs in (-1, 1))
+    both, alone = best(*jobs, repeats=2, budget=100)
+    yield Row("First run ever, cosine, T = 1e12", both / imports, "x the imports", detail=f"{both:.3g} s")
+    yield Row("  with n_jobs=1, and so in one process", alone / imports, "x the imports", detail=f"{alone:.3g} s")
+
+
+def _cold_sweep(folder: Path) -> Row:
+    """The processor time of a sweep that is nearly all compiling. It would be four times as much if each worker did."""
+
+    def side(n_jobs: int) -> float:
+        shutil.rmtree(folder / "study", ignore_errors=True)
+        before = os.times()
+        _python("-c", _SWEEP.format(n_jobs), str(folder / "study"), cache=folder / "cache")()
+        after = os.times()
+        return after.children_user - before.children_user
+
+    four, one = turns(lambda: side(4), lambda: side(1), repeats=2, budget=100)
+    return Row("Sweep with a cold cache, four workers against one", four / one, "x the CPU", 2, detail=f"{four:.3g} s")
+
+
+def _waits(folder: Path, tiny: bool) -> Iterator[Row]:
+    """The tiny size spares itself the waits for the compiler."""
+    paper = ("-m", "fastpmdp", "paper", "--out", str(folder / "paper"))
+    if not tiny:
+        _python(*paper)()
+    sides = (
+        _python("-c", "import numba, matplotlib.pyplot"),
+        _python(*paper),
+        _python(*paper, cache=None if tiny else folder / "cache"),
     )
-    yield Row(
-        "First run ever, cosine, T = 1e12",
-        now / then,
-        "x release 0.1.0",
-        0.5,
-        detail=f"{now:.3g} s against {then:.3g} s",
-    )
-    yield Row("  with n_jobs=1, and so in one process", alone / then, "x release 0.1.0", detail=f"{alone:.3g} s")
+    imports, warm, cold = best(*sides, repeats=1 if tiny else 3, budget=60)
+    yield Row("fastpmdp paper, warm", warm / imports, "x the imports", 4, detail=f"{warm:.3g} s")
+    yield Row("fastpmdp paper, first run ever", cold / imports, "x the imports", 30, detail=f"{cold:.3g} s")
+    if not tiny:
+        yield from _first_run(folder / "cache", imports)
+        yield _cold_sweep(folder)
 
 
 def rows(tiny: bool) -> Iterator[Row]:
-    with tempfile.TemporaryDirectory() as name:
-        folder, command = Path(name), ("-m", "fastpmdp", "paper", "--out", name)
-        if not tiny:  # the tiny size spares itself the waits for the compiler
-            yield from _first_run(folder)
-            _python(*command)()
-        sides = (_python(*command), _python(*command, cache=None if tiny else folder / "cache"))
-        base, warm, cold = best(
-            _python("-c", "import numba, matplotlib.pyplot"), *sides, repeats=1 if tiny else 3, budget=60
-        )
-    yield Row("fastpmdp paper, warm", warm / base, "x the imports", 4, detail=f"{warm:.3g} s")
-    yield Row("fastpmdp paper, first run ever", cold / base, "x the imports", 30, detail=f"{cold:.3g} s")
+    with tempfile.TemporaryDirectory() as folder:
+        yield from _waits(Path(folder), tiny)
 
     peaks = []
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import fastpmdp as fp
 
-from .measure import Row, in_fresh_process, peak_mib
+from .measure import Row, best, in_fresh_process, peak_mib
 
 PERIODS = list(range(2, 12))
 HORIZON = 1000
@@ -28,6 +28,23 @@ def short_runs(runs: int, swept: bool, jobs: int) -> tuple[float, float, int]:
         return time.perf_counter() - start, peak_mib(), sum(path.is_file() for path in Path(folder).rglob("*"))
 
 
+def _small_cells(count: int) -> Row:
+    """What a cell costs beyond its runs: naming it, and saving it safely."""
+    specs = [f"pucrl2:delta={(i + 1) / (count + 1)}" for i in range(count)]
+    mdp = fp.models.cosine()
+
+    def swept() -> None:
+        with tempfile.TemporaryDirectory() as folder:
+            fp.sweep({"learners": specs, "horizon": HORIZON, "runs": 2, "model": mdp}, folder, n_jobs=1, progress=False)
+
+    def direct() -> None:
+        for spec in specs:
+            fp.simulate(mdp, spec, HORIZON, runs=2, n_jobs=1, progress=False)
+
+    slow, fast = best(swept, direct, repeats=3)
+    return Row("Sweep, a cell of two short runs: time beyond simulate", 1000 * (slow - fast) / count, "ms")
+
+
 def rows(tiny: bool) -> Iterator[Row]:
     runs = 100 if tiny else 100_000
     sides = [(runs // 10, True, 1), (runs, True, 1), (runs, False, 1), (runs, True, 2)]
@@ -39,3 +56,4 @@ def rows(tiny: bool) -> Iterator[Row]:
     yield Row("  files", large[2] / small[2], "x", 1, detail=f"{large[2]} files for 10 cells")
     yield Row("  time against simulate", large[0] / direct[0], "x", 1.2)
     yield Row("  two jobs against one", large[0] / both[0], "x faster")
+    yield _small_cells(5 if tiny else 500)

@@ -7,6 +7,7 @@ import warnings
 from collections.abc import Callable
 from typing import Any
 
+from ..data.reading import LogFile
 from ..inputs.checks import COMMA, InputError, shown
 from ..inputs.specs import parse_value
 
@@ -80,6 +81,7 @@ def add_simulation(command: argparse.ArgumentParser) -> None:
     checkpoints = "how many times to record (default: 200), or the times themselves: 1e3,1e4"
     command.add_argument("--checkpoints", type=_times, default=200, metavar="C", help=checkpoints)
     command.add_argument("--history", metavar="LOG", help="a log of steps, from whose counts the learner starts")
+    add_reading(command)
 
 
 def add_reading(command: argparse.ArgumentParser) -> None:
@@ -96,3 +98,12 @@ def add_reading(command: argparse.ArgumentParser) -> None:
 def reading(options: argparse.Namespace) -> dict[str, Any]:
     """The flags of `add_reading` that were given, as keyword arguments."""
     return {name: getattr(options, name) for name in _READING if getattr(options, name) is not None}
+
+
+def history(options: argparse.Namespace) -> LogFile | None:
+    """The log that `--history` names, with the way to read it."""
+    if options.history is not None:
+        return LogFile(options.history, **reading(options))
+    if reading(options):
+        raise InputError(f"--{next(iter(reading(options)))} says how to read the log in --history, which is not given")
+    return None

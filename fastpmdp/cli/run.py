@@ -57,10 +57,11 @@ def _draw(stem: Path, results: list[Result], log: bool, bound: PeriodicMDP | Non
 
 def run(options: argparse.Namespace) -> None:
     check_flags(options.seed, options.jobs, options.out)
+    history = flags.history(options)
     made = {label: learners.make(label) for label in options.learners}
     mdp = models.make(options.model)
     for learner in made.values():
-        prepare(mdp, learner, options.horizon, options.runs, options.checkpoints, options.engine, options.history)
+        prepare(mdp, learner, options.horizon, options.runs, options.checkpoints, options.engine, history)
     if options.bound:
         regret_bound(mdp, 1)  # refused now, and not after the runs, if the model has none
 
@@ -72,7 +73,7 @@ def run(options: argparse.Namespace) -> None:
         results = []
         for label, file in files.items():
             arguments = (options.runs, options.seed, options.jobs, options.checkpoints, options.engine)
-            results.append(simulate(mdp, label, options.horizon, *arguments, history=options.history))
+            results.append(simulate(mdp, label, options.horizon, *arguments, history=history))
             results[-1].save(draft / file)
             write_runs(draft, results)
         show_table(results)

@@ -84,7 +84,7 @@ def run_trace(options: argparse.Namespace) -> None:
         checkpoints=options.checkpoints,
         engine=options.engine,
         log=options.log,
-        history=options.history,
+        history=flags.history(options),
     )
     _show(run)
     earlier = [_LOG] if (out / "episodes.csv").exists() else []  # an earlier trace's log must not pass for this one's

@@ -1,5 +1,6 @@
 """A study's grid, expanded and checked in full: every model built and solved, and every learner made."""
 
+import functools
 import itertools
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -18,6 +19,7 @@ from .resuming import Past
 from .spec import Study
 
 _KEPT_BYTES = 2**27  # models beyond this much memory are built again when their turn comes
+_KEPT_HORIZONS = 8  # whose checkpoints are remembered
 _MODEL_COPIES = 3  # in a worker: as it arrived, unpacked, and as the engine's tables
 _STREAMS = 2**64  # between the seeds of two instances, so that they share no random stream
 # A guess at the time of a run, on the high side. It sizes a series' first block, and then measurement takes over.
@@ -92,6 +94,7 @@ class Grid:
         self._built: dict[Place, str] = {}
         self._kept: dict[Place, PeriodicMDP] = {}
         self._kept_bytes = 0
+        self.times = functools.lru_cache(_KEPT_HORIZONS)(self._times)
         variants = _variants(study)
         for position in range(len(self.points)):
             self._add_point(position, variants, past)
@@ -131,7 +134,7 @@ class Grid:
             sizes = (run_bytes, setup.result_bytes(), _guess_seconds(setup))
             self.series[key] = Series(key, cell, settings, variant.learner, model, *sizes)
 
-    def times(self, horizon: int) -> Array:
+    def _times(self, horizon: int) -> Array:
         """The checkpoints for one horizon. Of a list, those beyond it are left out."""
         given = self.study.checkpoints
         return checkpoint_times([t for t in given if t <= horizon] if isinstance(given, list) else given, horizon)

@@ -198,6 +198,7 @@ def sweep(
     store = Store(out)
     plan = _Plan(study, store, shard)
     text = plan.grid.manifest().text()
+    jobs = min(jobs, plan.new + 1)  # not down to 1 for a last run, whose crash would then end this process
     pool = Cluster(dask, wait) if dask else local_pool(plan.jobs_that_fit(jobs))
     with contextlib.closing(pool):
         manifest.write(store.folder, text)

@@ -105,10 +105,30 @@ def test_no_command_overwrites_its_input(tmp_path, capsys, name, command):
 def test_run_starts_from_a_log(tmp_path):
     lines = [f"{step},0,{step % 2},0.3,{step % 2}\n" for step in range(1, 60)]
     (tmp_path / "log.csv").write_text("".join(["step,state,action,reward,next_state\n", *lines]))
-    assert main("run cosine pucrl2 --horizon 300 --runs 2 --history log.csv --out .".split()) == 0
+    assert (
+        main(["run", "cosine", "pucrl2", "--horizon", "300", "--runs", "2", "--history", "log.csv", "--out", "."]) == 0
+    )
     found = fp.load("1-pucrl2.npz")
     support.assert_same(found, fp.simulate("cosine", "pucrl2", 300, runs=2, history="log.csv"))
     assert found.settings["history"] == 59
+
+
+@pytest.mark.parametrize("command", ["run cosine pucrl2 ucrl2 --runs 1", "trace cosine pucrl2"])
+def test_a_history_takes_the_reading_flags_and_is_described_once(tmp_path, capsys, command):
+    lines = [f"0{day}/02/2025,{hour},0,1,0.3,0\n" for day in (1, 2) for hour in range(24)]
+    (tmp_path / "log.csv").write_text("".join(["d,h,state,action,takings,next_state\n", *lines]))
+    flags = "--horizon 9 --out o --history log.csv --columns time=d+h,reward=takings --dayfirst --every 1h"
+    assert main(f"{command} {flags}".split()) == 0
+    (line,) = [line for line in capsys.readouterr().err.splitlines() if "log.csv" in line]
+    assert "takings" in line and "2025-02-01" in line and "2025-02-02" in line
+    assert fp.load(next(tmp_path.glob("o/*.npz"))).settings["history"] == 48
+
+
+def test_a_series_in_a_spec_is_described(tmp_path, capsys):
+    (tmp_path / "prices.csv").write_text("hour,spot\n0,10\n1,30\n2,20\n")
+    assert main(["solve", "storage:prices=prices.csv,capacity=1", "--json"]) == 0
+    printed = capsys.readouterr()
+    assert "spot" in printed.err and json.loads(printed.out)["gain"] > 0
 
 
 def test_compare_and_report_take_the_way_of_tuning(capsys):
@@ -156,6 +176,10 @@ def test_list(capsys):
         ("run cosine pucrl2 --horizon ten", "whole number"),
         ("run cosine pucrl2 --horizon 9 --seed x", "seed"),
         ("run cosine pucrl2", "--horizon"),
+        ("run cosine pucrl2 --horizon 9 --every 1h", "--history, which is not given"),
+        ("run cosine pucrl2 --horizon 9 --history x.csv --columns time", "ROLE=COLUMN"),
+        ("trace cosine pucrl2 --horizon 0 --out d", "at least 1"),
+        ("compare . --tune all", "leave-one-out"),
         ("solve nothing.csv", "no such model file"),
         ("solve shop.xlsx", "must end in .npz or .csv"),
         ("slove cosine", "did you mean 'solve'"),
