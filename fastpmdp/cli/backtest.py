@@ -8,7 +8,8 @@ from ..data.backtests import Backtest
 from ..io import files, outputs
 from . import flags
 
-FILES = ["backtest.txt", "backtest.png", "backtest.pdf", "policy.csv", "replay.csv", "model.npz"]
+FILES = ["backtest.txt", "backtest.png", "backtest.pdf", "policy.csv", "replay.csv"]
+MODEL = "model.npz"  # only on request, since it can take 100 MB
 
 
 def backtest(options: argparse.Namespace) -> None:
@@ -16,7 +17,8 @@ def backtest(options: argparse.Namespace) -> None:
 
     folder = Path(options.out or Path("results", f"backtest-{Path(options.series).stem}"))
     inputs = flags.files_in(options.series)
-    outputs.check(folder, FILES, inputs)
+    names = [*FILES, MODEL] if options.save_model else FILES
+    outputs.check(folder, names, inputs)
     test = backtesting.backtest(
         options.series,
         options.device,
@@ -29,14 +31,15 @@ def backtest(options: argparse.Namespace) -> None:
     table = "\n\n".join([str(test), *(f"Note: {note}" for note in test.notes())])
     print(table)
 
-    with outputs.writing(folder, FILES, inputs) as draft:
+    with outputs.writing(folder, names, inputs, earlier=[MODEL]) as draft:
         (draft / "backtest.txt").write_text(f"{_heading(options, test)}\n\n{table}\n\n{_trials(test)}\n", "utf-8")
         test.save_policy(draft / "policy.csv")
         files.write_csv(draft / "replay.csv", list(test.log), test.log.itertuples(index=False))
         _, (ax,) = canvas.panels(1)
         canvas.save(backtests.backtest(test, ax), draft / "backtest")
-        test.model.save(draft / "model.npz")
-    print(f"\nWrote to {folder}: {', '.join(FILES)}")
+        if options.save_model:
+            test.model.save(draft / MODEL)
+    print(f"\nWrote to {folder}: {', '.join(names)}")
 
 
 def _heading(options: argparse.Namespace, test: Backtest) -> str:
@@ -61,4 +64,5 @@ def register(add: flags.Add) -> None:
     refit = "after how many periods to fit again (default: 1; inf fits once)"
     command.add_argument("--refit", type=flags.value, default=1, metavar="R", help=refit)
     command.add_argument("--out", metavar="DIR", help="where to write (default: results/backtest-SERIES)")
+    command.add_argument("--save-model", action="store_true", help="also write the last fit, to run learners on")
     flags.add_reading(command)

@@ -111,6 +111,8 @@ def backtest(
 def _cycle(time: Timeline, period: int | None) -> Cycle:
     """The period, and the slots in which a fit pools its phases: the steps of a day."""
     step = time.every
+    if period:
+        time.require_fit(period)
     if time.phases and period and len(time.phases) % period:
         raise InputError(f"the series has {len(time.phases)} phases, which does not fit period {period}")
     period = period or len(time.phases) or _natural_period(step)

@@ -7,13 +7,18 @@ from ..arrays import Array
 _SPARSE = 4  # possible keys a row, above which sorting is the quicker
 
 
+def remainder(values: Array, divisor: int) -> Array:
+    """`values % divisor`, three times as fast: NumPy has vector code for division by a constant, but not for this."""
+    return values - values // divisor * divisor
+
+
 def compact(keys: Array, bound: int) -> tuple[Array, Array]:
     """The distinct keys, which lie below `bound`, in order, and each key's index among them."""
     if bound > _SPARSE * keys.size:
         return np.unique(keys, return_inverse=True)
     seen = np.zeros(bound, bool)
     seen[keys] = True
-    return np.flatnonzero(seen), (np.cumsum(seen) - 1)[keys]
+    return np.flatnonzero(seen), keys if seen.all() else (np.cumsum(seen) - 1)[keys]
 
 
 def numbered(keys: Array) -> Array:

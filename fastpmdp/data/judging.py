@@ -66,6 +66,8 @@ def judge(
         read = reading.read(log, every=every, columns=columns, timezone=timezone, dayfirst=dayfirst, phases=phases)
         if not _has_labels(policy):
             _require_numbers(read)
+        if given:
+            read.time.require_fit(given)
         steps = Steps.of(read)
         steps, chance, unknown = _matched(read, steps, names, weights)
         cycle = given or math.lcm(len(weights), periodicity.find(read, steps).period)

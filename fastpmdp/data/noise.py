@@ -12,7 +12,7 @@ MOST_REWARDS = 2 * SLICES
 
 
 class Law(NamedTuple):
-    """Arrays of one length: in `group`, the `reward` stands for `steps` of the logged ones, not always a whole number."""
+    """Arrays of one length: in `group`, the `reward` stands for `steps` logged ones, which may be a fraction."""
 
     group: Array
     reward: Array

@@ -37,6 +37,8 @@ def checked(period: int | str | None) -> int | None:
 
 def find(log: Log, steps: Steps, given: int | None = None, largest: int | None = None) -> Found:
     """The period of the log's steps, up to `largest`. One that is `given`, or that a phase column gives, is kept."""
+    if given:
+        log.time.require_fit(given)
     labelled = len(log.time.phases)
     if labelled:
         given = given or labelled

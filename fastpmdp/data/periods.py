@@ -20,7 +20,7 @@ MOST_CHECKED = 12  # candidates of a round that get a held-out check
 _KEPT_BITS = 40  # of a reward's 53: what differs only in the rest is rounding
 
 Splits = Callable[[int], Iterator[Split]]
-"""From the period found so far, the ways to ask whether a multiple of it explains more."""
+"""From the period found so far, the ways to ask whether a multiple of it explains more, in the order to try them."""
 
 
 class Evidence(NamedTuple):
@@ -52,6 +52,8 @@ def _search(splits: Splits, largest: int) -> dict[int, float]:
         for split in splits(base):
             for factor, gain in _gains(split, largest // base).items():
                 gains[factor] = max(gain, gains.get(factor, gain))
+            if max(gains.values(), default=0) > 0:
+                break
         for factor, gain in gains.items():
             scores[base * factor] = max(scores[base] + gain, scores.get(base * factor, -np.inf))
         if max(gains.values(), default=0) <= 0:
@@ -74,8 +76,9 @@ def _gains(split: Split, largest: int) -> dict[int, float]:
         if len(checked) == MOST_CHECKED:  # one leader after another has failed, so none is trusted
             break
         checked.append(best)
-        dispersion = max(dispersion, split.dispersion(factors[best]))
-        if split.held_out_gain(factors[best]) <= 0:
+        check = split.check(factors[best])
+        dispersion = max(dispersion, check.dispersion)
+        if check.held_out_gain <= 0:
             evidence[best] = 0
     return {}
 
@@ -88,7 +91,7 @@ def _split(clock: Array, base: int, cell: Array, outcome: Array) -> Split:
 
 
 def _cells(group: Array, clock: Array, base: int) -> Array:
-    return groups.numbered(group * base + clock % base)
+    return groups.numbered(group * base + groups.remainder(clock, base))
 
 
 def _refined(group: Array, detail: Array) -> Array:

@@ -1,12 +1,13 @@
 """One question about a log: do the outcomes of its steps depend on the phase? See docs/reference/logs.md."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 from scipy import fft, special
 
 from ..arrays import Array
-from .groups import compact, dispersion, numbered, tally
+from .groups import compact, dispersion, numbered, remainder, tally
 
 CONCENTRATIONS = 4.0 ** np.arange(-2, 6)  # α: from phases that have nothing in common to phases that barely differ
 BUDGET = 2 * 10**6  # rows times factors that are scored; it trades time against trust in the shortlist
@@ -14,6 +15,14 @@ FEWEST_SCORED = 4
 WINDOWS = 12  # correlation is looked for within a window of this share of the log
 _SPARSEST = 8  # the FFT sees at most this many cycles a row
 _FEWEST_ECHOES = 8  # of the largest factor, if the log is that long
+_ROUNDING = 1e-9
+
+
+class Check(NamedTuple):
+    """Whether a factor's evidence can be trusted."""
+
+    dispersion: float  # how many steps say as much as one independent step would; at least 1
+    held_out_gain: float  # the nats that the phase gains when each half of the log predicts the other, at the best α
 
 
 class Split:
@@ -30,7 +39,7 @@ class Split:
         keys, self.entry = compact(cell * kinds + outcome, (int(cell.max()) + 1) * kinds)
         self.cell_of = keys // kinds
         counts = np.bincount(self.entry)
-        self.share = counts / np.bincount(self.cell_of, counts)[self.cell_of]
+        self.share = counts / _totals(self.cell_of, counts)
 
     def log_bayes_factor(self, factor: int) -> float:
         """Each phase draws its outcomes from Dirichlet(α · its cell's shares), against all phases having those shares.
@@ -38,7 +47,7 @@ class Split:
         With c outcomes of share p among a phase's n, that is Σ ln[Γ(αp + c) / (Γ(αp) p^c)] − Σ ln[Γ(α + n) / Γ(α)],
         and the result is the logarithm of its mean over the concentrations α.
         """
-        keys, counts = tally(self.entry * factor + self.cycle % factor, self.share.size * factor)
+        keys, counts = tally(self._kinds(factor), self.share.size * factor)
         entry, phase = divmod(keys, factor)
         sizes = np.bincount(numbered(self.cell_of[entry] * factor + phase), counts).astype(np.int64)
         alpha = CONCENTRATIONS[:, None]
@@ -55,44 +64,34 @@ class Split:
         logs -= (special.gammaln(alpha + n) - special.gammaln(alpha)) @ times
         return float(np.logaddexp.reduce(logs) - math.log(logs.size))
 
-    def _by_phase(self, factor: int) -> tuple[Array, Array]:
-        """Numbers [T] for each step's (cell, phase), and for its (entry, phase)."""
-        phase = self.cycle % factor
-        return numbered(self.cell * factor + phase), numbered(self.entry * factor + phase)
+    def _kinds(self, factor: int) -> Array:
+        """[T]: each step's entry and phase, as one number."""
+        return self.entry * factor + remainder(self.cycle, factor)
 
-    def dispersion(self, factor: int) -> float:
-        """How many steps say as much as one independent step would, at least 1.
+    def check(self, factor: int) -> Check:
+        """Look closer at a factor that leads."""
+        keys, kind = compact(self._kinds(factor), self.share.size * factor)
+        entry, phase = divmod(keys, factor)
+        cell = self.cell_of[entry]
+        part = numbered(cell * factor + phase)
+        halves = [np.bincount(half, minlength=keys.size) for half in np.split(kind, [kind.size // 2])]
+        share = self.share[entry]
 
-        With q the shares of a step's phase and p those of its cell, its pull on the fit is q/p at its outcome,
-        less the mean of that in its phase. This is the variance of the pulls' sums over windows, as a multiple of
-        what it would be if they were independent.
-        """
-        place, kind = self._by_phase(factor)
-        sizes = np.bincount(place)
-        ratio = np.bincount(kind)[kind] / sizes[place] / self.share[self.entry]
-        pull = ratio - (np.bincount(place, ratio) / sizes)[place]
-        if np.abs(pull).max() < 1e-9 * ratio.max():  # nothing but rounding
-            return 1.0
-        return max(1.0, dispersion(pull, max(1, pull.size // WINDOWS)))
+        # With q the shares in a step's phase and p those in its cell, it pulls on the fit by q/p, less the mean of that.
+        counts = halves[0] + halves[1]
+        own_share = counts / _totals(part, counts)
+        ratio = own_share / share
+        pull = ratio - _totals(part, own_share * ratio)
+        is_rounding = np.abs(pull).max() < _ROUNDING * ratio.max()
+        spread = 1.0 if is_rounding else dispersion(pull[kind], max(1, kind.size // WINDOWS))
 
-    def held_out_gain(self, factor: int) -> float:
-        """The nats that knowing the phase gains when each half of the log predicts the other, at the best α."""
-        place, kind = self._by_phase(factor)
-        example = np.zeros(kind.max() + 1, np.int64)  # one step of each kind, since they are predicted alike
-        example[kind] = np.arange(kind.size)
-
-        def counts(group: Array, half: slice) -> Array:
-            return np.bincount(group[half], minlength=group.max() + 1)[group[example]]
-
-        first = slice(kind.size // 2)
-        second = slice(kind.size // 2, None)
         alpha = CONCENTRATIONS[:, None]
         gains = np.zeros(CONCENTRATIONS.size)
-        for fitted, rest in ((first, second), (second, first)):
-            blind = (counts(self.entry, fitted) + self.share[self.entry[example]]) / (counts(self.cell, fitted) + 1)
-            knowing = (counts(kind, fitted) + alpha * blind) / (counts(place, fitted) + alpha)
-            gains += np.log(knowing / blind) @ counts(kind, rest)
-        return float(gains.max())
+        for fitted, held_out in (halves, halves[::-1]):
+            blind = (_totals(entry, fitted) + share) / (_totals(cell, fitted) + 1)
+            knowing = (fitted + alpha * blind) / (_totals(part, fitted) + alpha)
+            gains += np.log(knowing / blind) @ held_out
+        return Check(max(1.0, spread), float(gains.max()))
 
     def shortlist(self, largest: int) -> list[int]:
         """The factors worth scoring: all if the budget allows, else the smallest and those that look periodic."""
@@ -114,12 +113,12 @@ class Split:
 
         # An entry's surprise is a random number, with mean 0 and variance 1 in its cell.
         surprise = np.random.default_rng(0).normal(size=self.share.size)
-        surprise -= np.bincount(self.cell_of, surprise * self.share)[self.cell_of]
-        surprise /= np.sqrt(np.bincount(self.cell_of, surprise**2 * self.share) + 1e-12)[self.cell_of]
+        surprise -= _totals(self.cell_of, surprise * self.share)
+        surprise /= np.sqrt(_totals(self.cell_of, surprise**2 * self.share)) + _ROUNDING
 
         # Cells get tracks of their own as far as the budget goes. The random signs keep apart those that share one.
         tracks = int(np.clip(BUDGET // 2 // span, 1, self.cell_of[-1] + 1))
-        position = self.cell[inside] % tracks * span + cycle
+        position = remainder(self.cell[inside], tracks) * span + cycle
         signal = np.bincount(position, surprise[self.entry[inside]], tracks * span).astype(np.float32)
         length = fft.next_fast_len(span + lags, real=True)
         spectrum = fft.rfft(signal.reshape(tracks, span), length)
@@ -129,6 +128,11 @@ class Split:
         terms = np.maximum((lags - 1) // factors, 1)
         pairs = np.maximum(terms * (span - factors * (terms + 1) / 2), 1)
         return sums_at_multiples(echo, largest)[2:] / np.sqrt(pairs)
+
+
+def _totals(group: Array, values: Array) -> Array:
+    """For each value, the sum over its group."""
+    return np.bincount(group, values)[group]
 
 
 def _fullest_stretch(cycle: Array, length: int) -> slice:

@@ -244,7 +244,7 @@ def test_the_command(tmp_path, capsys):
         "--refit",
         "3",
     ]
-    assert main([*command, "--out", str(out)]) == 0
+    assert main([*command, "--out", str(out), "--save-model"]) == 0
     test = fp.backtest(series(), "storage:capacity=3", TEST_FROM, refit=3)
     printed = "".join(capsys.readouterr())
     assert str(test) in printed and "spot" in printed and "2025-06-17" in printed
@@ -257,3 +257,4 @@ def test_the_command(tmp_path, capsys):
     assert main([*command, "--out", str(tmp_path)]) == 2
     assert main([*command, "--out", str(out), "--refit", "inf"]) == 0
     assert (path.read_bytes(), (out / "earlier" / "1" / "backtest.txt").read_bytes()) == before
+    assert (out / "earlier" / "1" / "model.npz").exists() and not (out / "model.npz").exists()

@@ -37,7 +37,17 @@ def test_each_half_predicts_the_other():
         blind = (np.sum(in_cell == OUTCOME[t]) + share(t)) / (in_cell.size + 1)
         alike = OUTCOME[other & in_phase(t)]
         gains += np.log((np.sum(alike == OUTCOME[t]) + CONCENTRATIONS * blind) / (alike.size + CONCENTRATIONS) / blind)
-    assert Split(CYCLE, CELL, OUTCOME).held_out_gain(7) == pytest.approx(gains.max())
+    assert Split(CYCLE, CELL, OUTCOME).check(7).held_out_gain == pytest.approx(gains.max())
+
+
+def test_the_dispersion_is_that_of_the_pulls():
+    outcome = np.repeat(OUTCOME[:9], 10)
+    ratio = np.array(
+        [np.mean(outcome[t % 30 == CYCLE % 30] == outcome[t]) / np.mean(outcome == outcome[t]) for t in CYCLE]
+    )
+    pull = ratio - [ratio[t % 30 == CYCLE % 30].mean() for t in CYCLE]
+    plain = np.sum(np.convolve(pull, np.ones(7)) ** 2) / (7 * pull @ pull)
+    assert Split(CYCLE, 0 * CELL, outcome).check(30).dispersion == pytest.approx(plain) and plain > 2
 
 
 def test_the_dispersion_counts_repeats():
