@@ -28,8 +28,9 @@ def numbered(keys: Array) -> Array:
 
 def tally(keys: Array, bound: int) -> tuple[Array, Array]:
     """The distinct keys, which lie below `bound`, and how often each occurs."""
-    if bound > _SPARSE * keys.size:
-        return np.unique(keys, return_counts=True)
+    if bound > keys.size:  # without the inverse, sorting is quick
+        seen, counts = np.unique(keys.astype(np.min_scalar_type(bound)), return_counts=True)
+        return seen.astype(np.int64), counts
     counts = np.bincount(keys)
     seen = np.flatnonzero(counts)
     return seen, counts[seen]
@@ -46,24 +47,28 @@ def means(group: Array, values: Array) -> Array:
 def in_order(group: Array, by_value: Array) -> Array:
     """The rows sorted by group and then by value, from `by_value`, the rows sorted by value alone."""
     smallest = np.min_scalar_type(int(group.max()))  # NumPy sorts short integers by counting
-    return by_value[np.argsort(group[by_value].astype(smallest), kind="stable")]
+    return by_value[np.argsort(group.astype(smallest)[by_value], kind="stable")]
 
 
 def ranks(group: Array, values: Array, by_value: Array) -> Array:
     """Each value's rank in its group, as a share in (0, 1) with mean ½. Equal values share the middle of theirs."""
     order = in_order(group, by_value)
-    sorted_group = group[order]
-    sorted_values = values[order]
-    is_new = np.r_[True, (sorted_group[1:] != sorted_group[:-1]) | (sorted_values[1:] != sorted_values[:-1])]
-    first = np.flatnonzero(is_new)
+    sizes = np.bincount(group)
+    starts = np.cumsum(sizes) - sizes
+    first = first_of_equals(values[order], starts)
     ties = np.diff(first, append=order.size)
 
-    sizes = np.bincount(group)
-    own = sorted_group[first]
-    before = (np.cumsum(sizes) - sizes)[own]
+    middle = np.repeat(first + ties / 2, ties)
     shares = np.empty(order.size)
-    shares[order] = np.repeat((first - before + ties / 2) / sizes[own], ties)
+    shares[order] = (middle - np.repeat(starts, sizes)) / np.repeat(sizes, sizes)
     return shares
+
+
+def first_of_equals(values: Array, starts: Array) -> Array:
+    """Where each run of equal values begins, in values that are sorted within groups which begin at `starts`."""
+    is_new = np.r_[True, values[1:] != values[:-1]]
+    is_new[starts] = True
+    return np.flatnonzero(is_new)
 
 
 def dispersion(values: Array, width: int) -> float:

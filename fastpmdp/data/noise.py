@@ -24,48 +24,48 @@ def summarise(group: Array, reward: Array) -> Law:
 
     A group with no more than that keeps them as they are. Any other keeps its mean, variance and skewness.
     """
-    order = groups.in_order(group, np.argsort(reward))
-    group = group[order]
-    reward = reward[order]
-    first = np.flatnonzero(np.r_[True, (group[1:] != group[:-1]) | (reward[1:] != reward[:-1])])
-    exact = Law(group[first], reward[first], np.diff(first, append=group.size))
-    too_many = np.bincount(exact.group) > MOST_REWARDS
+    reward = reward[groups.in_order(group, np.argsort(reward))]
+    sizes = np.bincount(group)
+    starts = np.cumsum(sizes) - sizes
+    first = groups.first_of_equals(reward, starts)
+    different = np.diff(np.searchsorted(first, starts), append=first.size)
+    too_many = different > MOST_REWARDS
+
+    kept = np.repeat(~too_many, different)
+    exact = Law(
+        np.repeat(np.flatnonzero(~too_many), different[~too_many]),
+        reward[first[kept]],
+        np.diff(first, append=reward.size)[kept],
+    )
     if not too_many.any():
         return exact
-
-    sizes = np.bincount(group)
-    rank = np.arange(group.size) - (np.cumsum(sizes) - sizes)[group]
-    slices = group * SLICES + rank * SLICES // sizes[group]
-    rows = too_many[group]
-    sliced = _two_points(slices[rows], reward[rows])
-    kept = ~too_many[exact.group]
-    return Law(
-        np.concatenate((exact.group[kept], sliced.group // SLICES)),
-        np.concatenate((exact.reward[kept], sliced.reward)),
-        np.concatenate((exact.steps[kept], sliced.steps)),
-    )
+    lengths = np.diff(sizes[too_many, None] * np.arange(SLICES + 1) // SLICES).ravel()
+    points, steps = _two_points(reward[np.repeat(too_many, sizes)], lengths)
+    sliced = Law(np.repeat(np.flatnonzero(too_many), MOST_REWARDS), points.ravel(), steps.ravel())
+    return Law(*map(np.concatenate, zip(exact, sliced, strict=True)))
 
 
-def _two_points(group: Array, reward: Array) -> Law:
-    """For each group of sorted rows, the two rewards that have its first three moments (Gaussian quadrature).
+def _two_points(reward: Array, lengths: Array) -> tuple[Array, Array]:
+    """For L sorted slices of these `lengths`, two rewards [L, 2] and their steps [L, 2], with the same three moments.
 
-    With skewness γ they lie γ/2 ± √(1 + γ²/4) standard deviations from the mean, and never outside the group's range.
+    This is Gaussian quadrature. With skewness γ they lie γ/2 ± √(1 + γ²/4) standard deviations from the mean, and
+    never outside the slice.
     """
-    names, group = groups.compact(group, int(group.max()) + 1)
-    steps = np.bincount(group)
-    lowest = reward[np.cumsum(steps) - steps]
-    highest = reward[np.cumsum(steps) - 1]
-    width = np.where(highest > lowest, highest - lowest, 1)  # cubes of huge rewards would overflow
+    starts = np.cumsum(lengths) - lengths
+    lowest = reward[starts]
+    highest = reward[starts + lengths - 1]
+    width = np.where(highest > lowest, highest - lowest, 1)
+    unit = (reward - np.repeat(lowest, lengths)) / np.repeat(width, lengths)  # cubes of huge rewards would overflow
 
-    mean = groups.means(group, reward)
-    deviation = (reward - mean[group]) / width[group]
+    mean = np.add.reduceat(unit, starts) / lengths
+    deviation = unit - np.repeat(mean, lengths)
     square = deviation * deviation
-    variance = np.bincount(group, square) / steps
-    skewness = np.bincount(group, square * deviation) / steps / np.where(variance > 0, variance, 1) ** 1.5
+    variance = np.add.reduceat(square, starts) / lengths
+    skewness = np.add.reduceat(square * deviation, starts) / lengths / np.where(variance > 0, variance, 1) ** 1.5
 
     root = np.sqrt(1 + skewness**2 / 4)
     below = skewness / 2 - root
     above = skewness / 2 + root
-    points = np.clip(mean + width * np.sqrt(variance) * np.array([below, above]), lowest, highest)
+    points = np.clip(lowest + width * (mean + np.sqrt(variance) * np.array([below, above])), lowest, highest)
     shares = np.array([above, -below]) / (2 * root)
-    return Law(np.tile(names, 2), points.ravel(), (steps * shares).ravel())
+    return points.T, (lengths * shares).T

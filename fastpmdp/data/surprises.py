@@ -77,7 +77,7 @@ class Split:
         halves = [np.bincount(half, minlength=keys.size) for half in np.split(kind, [kind.size // 2])]
         share = self.share[entry]
 
-        # With q the shares in a step's phase and p those in its cell, it pulls on the fit by q/p, less the mean of that.
+        # A step pulls on the fit by q/p less the mean of that, with q the share in its phase and p that in its cell.
         counts = halves[0] + halves[1]
         own_share = counts / _totals(part, counts)
         ratio = own_share / share
