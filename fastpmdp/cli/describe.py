@@ -15,8 +15,9 @@ from ..inputs import specs
 from ..io import outputs, policy_csv
 from ..mdp import notes
 from ..mdp.arrays import label
-from ..mdp.model import LABELLED, PeriodicMDP
-from ..mdp.policies import MISSING
+from ..mdp.labelled import MISSING
+from ..mdp.model import PeriodicMDP
+from ..mdp.names import LABELLED
 from ..simulation.notes import model_notes
 from . import flags
 

@@ -4,7 +4,6 @@ import contextlib
 import dataclasses
 import json
 import os
-import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
@@ -25,7 +24,6 @@ Options = dict[str, Any]
 # The options of built-in learners and models that may name a file.
 _FILE_OPTIONS = {"fixed": "policy", "grid": "rows", "storage": "prices", "inventory": "demand"}
 _MARK_DIGITS = 6
-_MODEL_FILE = re.compile(r"((?:(?!:\w+=).)*\.(?:npz|csv))(?::(.*))?", re.IGNORECASE)
 
 
 def plain(value: object) -> Any:
@@ -99,7 +97,7 @@ def _file(folder: Path, name: str) -> Callable[..., PeriodicMDP]:
     path = folder / os.path.expanduser(name)
     if not os.path.isfile(path):
         files = os.listdir(path.parent) if os.path.isdir(path.parent) else []
-        near = sorted(file for file in files if file.lower().endswith((".csv", ".npz")))
+        near = sorted(file for file in files if models.FILE_SPEC.fullmatch(file))
         raise unknown(f"file in {checks.printable(os.path.abspath(path.parent))}:", path.name, near)
     return models.file_model(path)
 
@@ -125,7 +123,7 @@ def only_model(table: object, folder: Path) -> ModelEntry:
     with blamed(f"model.{key}"):
         if key == "file":
             return ModelEntry(None, "a file", _file(folder, given), fixed, folder)
-        if given.lower().endswith((".csv", ".npz")):
+        if models.FILE_SPEC.fullmatch(given):
             raise InputError(f"for a model file, write file = {shown(given)}")
         function, options = specs.resolve("model", given, models.REGISTRY)
         return ModelEntry(None, _source(function), function, options | fixed, folder)
@@ -140,9 +138,9 @@ def listed_model(given: object, folder: Path) -> ModelEntry:
     if not isinstance(given, str | os.PathLike):
         raise InputError(f"a model is a spec such as 'riverswim:states=12' or a file, not {shown(given)}")
     label = os.fspath(given)
-    if match := _MODEL_FILE.fullmatch(label):
-        options = plain(specs.parse_options(match[2] or ""))
-        return ModelEntry(label, f"the file {match[1]}", _file(folder, match[1]), options, folder)
+    if match := models.FILE_SPEC.fullmatch(label):
+        options = plain(specs.parse_options(match["options"] or ""))
+        return ModelEntry(label, f"the file {match['path']}", _file(folder, match["path"]), options, folder)
     function, options = specs.resolve("model", label, models.REGISTRY)
     return ModelEntry(label, _source(function), function, options, folder)
 

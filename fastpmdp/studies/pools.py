@@ -10,7 +10,7 @@ import os
 import time
 import warnings
 from collections.abc import Callable
-from concurrent.futures import BrokenExecutor, CancelledError, Future, ThreadPoolExecutor
+from concurrent.futures import BrokenExecutor, CancelledError, Executor, Future, ThreadPoolExecutor
 from typing import Any
 
 import joblib
@@ -26,32 +26,25 @@ _CENSUS_SECONDS = 0.5  # between two counts of a cluster's workers
 _CLOSING_SECONDS = 5
 
 
+class _AtOnce(Executor):
+    """Runs each task in the calling thread, where Ctrl-C reaches it."""
+
+    def submit(self, function: Callable[..., Any], /, *arguments: Any, **options: Any) -> Future[Any]:
+        future: Future[Any] = Future()
+        future.set_result(function(*arguments, **options))
+        return future
+
+
 class Pool:
-    """Runs each task at once, in this process. The other pools have the same members."""
+    """An executor in this process, which runs `jobs` tasks side by side."""
 
     remote = False  # whether arguments are pickled
     deaths: tuple[type[BaseException], ...] = ()  # what a future raises if a worker died
-    retries = False  # whether it has by then tried the task again itself
+    retries = False  # whether the executor has by then tried the task again itself
 
-    def slots(self) -> int:
-        """How many tasks it can run side by side."""
-        return 1
-
-    def submit(self, function: Callable[..., Any], *arguments: Any) -> Future[Any]:
-        future: Future[Any] = Future()
-        future.set_result(function(*arguments))
-        return future
-
-    def close(self) -> None:
-        worker.release()
-
-
-class Threads(Pool):
-    """For a daemon process, which may have no children. The kernels release the GIL."""
-
-    def __init__(self, jobs: int) -> None:
+    def __init__(self, executor: Any, jobs: int) -> None:
+        self.executor = executor
         self.jobs = jobs
-        self.executor = ThreadPoolExecutor(jobs)
 
     def slots(self) -> int:
         return self.jobs
@@ -61,6 +54,14 @@ class Threads(Pool):
 
     def close(self) -> None:
         self.executor.shutdown(wait=False, cancel_futures=True)
+        worker.release()
+
+
+def _loky(jobs: int) -> Any:
+    import loky
+
+    arguments = (os.getpid(), loky.backend.get_context().Semaphore(1))
+    return loky.ProcessPoolExecutor(jobs, initializer=worker.serve, initargs=arguments, env=_ONE_THREAD)
 
 
 class Processes(Pool):
@@ -69,25 +70,12 @@ class Processes(Pool):
     remote = True
     deaths = (BrokenExecutor,)
 
-    def __init__(self, jobs: int) -> None:
-        self.jobs = jobs
-        self.executor = self._start()
-
-    def _start(self) -> Any:
-        import loky
-
-        arguments = (os.getpid(), loky.backend.get_context().Semaphore(1))
-        return loky.ProcessPoolExecutor(self.jobs, initializer=worker.serve, initargs=arguments, env=_ONE_THREAD)
-
-    def slots(self) -> int:
-        return self.jobs
-
     def submit(self, function: Callable[..., Any], *arguments: Any) -> Future[Any]:
         with contextlib.suppress(BrokenExecutor):
-            return self.executor.submit(function, *arguments)
+            return super().submit(function, *arguments)
         self.close()
-        self.executor = self._start()
-        return self.executor.submit(function, *arguments)
+        self.executor = _loky(self.jobs)
+        return super().submit(function, *arguments)
 
     def close(self) -> None:
         self.executor.shutdown(kill_workers=True)
@@ -106,24 +94,23 @@ class Cluster(Pool):
         except (OSError, ValueError) as error:
             cause = checks.printable(error, 200)
             raise InputError(f"no Dask scheduler answers at {checks.printable(address)}: {cause}") from error
-        self.executor = self.client.get_executor(pure=False)
+        super().__init__(self.client.get_executor(pure=False), jobs=0)
         self.deaths = (distributed.KilledWorker, CancelledError)
         self.wait = wait
-        self.threads = 0
         self.counted_at = -math.inf
         self.empty_since: float | None = None
 
     def slots(self) -> int:
         if time.monotonic() > self.counted_at + _CENSUS_SECONDS:
             self._count_workers()
-        return self.threads
+        return self.jobs
 
     def _count_workers(self) -> None:
         if self.client.status != "running":
             raise ConnectionError("the Dask scheduler was lost")
-        self.threads = sum(self.client.nthreads().values())
+        self.jobs = sum(self.client.nthreads().values())
         self.counted_at = time.monotonic()
-        if self.threads:
+        if self.jobs:
             self.empty_since = None
         elif self.empty_since is None:
             say(f"The Dask cluster has no worker; waiting up to {self.wait:g} s (--wait).")
@@ -134,7 +121,7 @@ class Cluster(Pool):
     def submit(self, function: Callable[..., Any], *arguments: Any) -> Future[Any]:
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Sending large graph")  # such a block lasts longer, to make up for it
-            return self.executor.submit(function, *arguments)
+            return super().submit(function, *arguments)
 
     def close(self) -> None:
         with contextlib.suppress(OSError):
@@ -151,5 +138,7 @@ def local_jobs(n_jobs: int | None) -> int:
 
 def local_pool(jobs: int) -> Pool:
     if jobs == 1:
-        return Pool()
-    return Threads(jobs) if multiprocessing.current_process().daemon else Processes(jobs)
+        return Pool(_AtOnce(), 1)
+    if multiprocessing.current_process().daemon:  # which may have no children; the kernels release the GIL
+        return Pool(ThreadPoolExecutor(jobs), jobs)
+    return Processes(_loky(jobs), jobs)

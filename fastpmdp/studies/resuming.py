@@ -21,7 +21,8 @@ from .spec import Study
 from .store import Store, names_in
 
 _ROUNDING = 1e-13
-_TABLES = ("runs.csv", "summary.csv", "scaling.csv", "compare.csv", "compare.md", "compare.tex")
+_TABLES = ("runs.csv", "summary.csv", "scaling.csv", "compare.csv")
+_COMPARISONS = ("compare.md", "compare.tex", "compare-wide.md", "compare-wide.tex")
 
 
 def equal_to_rounding(one: PeriodicMDP, other: PeriodicMDP) -> bool:
@@ -59,7 +60,7 @@ def _difference(then: dict[str, Any], now: dict[str, Any]) -> str | None:
 
 def _named_like_a_report(folder: Path) -> list[str]:
     names = names_in(folder)
-    found = [name for name in names if name in _TABLES]
+    found = [name for name in names if name in _TABLES + _COMPARISONS]
     if any(name.endswith((".png", ".pdf")) for name in names):
         from . import figures  # which takes Matplotlib
 

@@ -17,7 +17,7 @@ from typing import Any
 
 import cloudpickle
 
-from ..jit import sources
+from ..jit.origins import is_users
 from ..simulation.runs import Setup
 from .entries import blamed
 
@@ -29,7 +29,7 @@ def _users_modules() -> dict[str, ModuleType]:
     found = {}
     for name, module in list(sys.modules.items()):
         file = vars(module).get("__file__") if isinstance(module, ModuleType) else None
-        if file and file.endswith(".py") and module.__name__ == name != "__main__" and sources.is_users(name):
+        if file and file.endswith(".py") and module.__name__ == name != "__main__" and is_users(name):
             found[name] = module
     return found
 
@@ -55,7 +55,7 @@ class _Pickler(cloudpickle.Pickler):
         self.packages: set[str] = set()
 
     def reducer_override(self, item: Any) -> Any:
-        if isinstance(item, FunctionType | _CACHED_FUNCTION) and sources.is_users(item.__module__ or ""):
+        if isinstance(item, FunctionType | _CACHED_FUNCTION) and is_users(item.__module__ or ""):
             if isinstance(item, _CACHED_FUNCTION):  # which cloudpickle would send by name
                 return _cached, (item.__wrapped__, item.cache_parameters())
             for name in _imports(item.__code__):

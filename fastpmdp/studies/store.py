@@ -205,7 +205,7 @@ class Store:
                 with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
                     np.save(member, np.asarray(array))
 
-            written = []
+            written: list[range] = []
             for block in self.blocks(key, whole, {}):
                 if not written:
                     add("format_version", FORMAT)

@@ -181,7 +181,7 @@ def test_list(capsys):
         ("trace cosine pucrl2 --horizon 0 --out d", "at least 1"),
         ("compare . --tune all", "leave-one-out"),
         ("solve nothing.csv", "no such model file"),
-        ("solve shop.xlsx", "must end in .npz or .csv"),
+        ("solve shop.ods", "must end in .npz, .csv"),
         ("slove cosine", "did you mean 'solve'"),
         ("sweep nothing.toml --out x", "no such study file"),
         ("report .", "not the folder of a sweep"),

@@ -157,3 +157,22 @@ def test_an_old_folder_is_computed_again_and_loses_nothing(sweep, tmp_path, name
     assert fp.load_study(old.folder).to_pandas(curves=True).equals(before)
     new, said = sweep(name)
     assert new == 0 and "again" not in said
+
+
+READER = """
+from types import SimpleNamespace
+import numpy as np
+
+CFG = SimpleNamespace(action=0)
+
+class Own:
+    def plan(self, stats, rng):
+        return np.full(stats.shape[:2], CFG.action)
+"""
+
+
+def test_an_edited_value_that_a_learner_reads_is_computed_again(sweep, tmp_path):
+    (tmp_path / "s.toml").write_text("models = ['cosine']\nlearners = ['veteran:Own']\nhorizon = 50\nruns = 2")
+    for action, new in ((0, 2), (0, 0), (1, 2), (0, 0)):
+        (tmp_path / "veteran.py").write_text(READER.replace("action=0", f"action={action}"))
+        assert sweep("s")[0] == new and fp.load_study(tmp_path / "s").result().visits[..., action].sum() == 100
