@@ -1,7 +1,6 @@
 """Which (phase, state) can follow which, whatever the probabilities."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -48,12 +47,16 @@ def reachable_and_transient(matrix: sparse.csr_array, shape: tuple[int, ...], st
     return found, found & _parts(moves)[1].reshape(shape[:2])
 
 
-def surely_communicating(phases: Sequence[Any], start: int) -> bool:
+def surely_communicating(phases: Sequence[sparse.csr_array] | Array, start: int) -> bool:
     """Whether a few sweeps show that the start leads everywhere and back. If not, it may be so all the same.
 
     `phases` are the N matrices (S·A, S). On a large model this takes a tenth of the graph's time, and no memory.
     """
-    period, (pairs, states) = len(phases), phases[0].shape
+    period = len(phases)
+    pairs, states = phases[0].shape
+    actions = pairs // states
+    if isinstance(phases, np.ndarray) and phases[:, start * actions].all() and phases[:, ::actions, start].all():
+        return True  # the first action alone does it in a step, as in most dense models, which are solved in two sweeps
     if phases[0].size < _ENTRIES_PER_CALL:
         return False
     from_start = np.zeros((period, states), bool)
@@ -63,7 +66,7 @@ def surely_communicating(phases: Sequence[Any], start: int) -> bool:
         n = step % period
         onward = (n + 1) % period
         if not from_start[onward].all():
-            from_start[onward] |= np.repeat(1.0 * from_start[n], pairs // states) @ phases[n] > 0
+            from_start[onward] |= np.repeat(1.0 * from_start[n], actions) @ phases[n] > 0
         back = period - 1 - n
         if not to_start[back].all():
             chances = phases[back] @ (1.0 * to_start[(back + 1) % period])

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import fastpmdp as fp
+from fastpmdp.io import policy_csv
 from fastpmdp.mdp.labelled import labelled
 from fastpmdp.mdp.policies import as_policy
 
@@ -34,6 +35,14 @@ def test_every_axis_is_matched_by_label():
     assert fp.evaluate(other, np.asarray(best.policy)).gain < best.gain - 0.05
     random = labelled(one, np.random.default_rng(0).dirichlet(np.ones(3), (2, 4)))
     assert fp.evaluate(other, random).gain == pytest.approx(fp.evaluate(one, random).gain)
+
+
+def test_the_fixed_learner_and_policy_files_go_by_label(tmp_path):
+    one, other = twins()
+    policy = fp.solve(one).policy
+    assert fp.simulate(other, fp.learners.Fixed(policy), 100, runs=1).gap_regret.max() == 0
+    policy_csv.write(tmp_path / "policy.csv", other, policy)
+    assert np.array_equal(as_policy(one, tmp_path / "policy.csv"), policy)
 
 
 def test_a_number_that_means_another_action_is_not_played():
