@@ -144,7 +144,9 @@ def by_pair(
     _require_distinct(pairs, shape)
 
     paid = rewards if sparse.issparse(rewards) else arrays.numeric("rewards", rewards)
-    if paid.shape == matrix.shape:
+    if paid.ndim == 2:
+        if paid.shape != matrix.shape:
+            raise InputError(f"rewards by transition must have the shape {matrix.shape}, not {paid.shape}")
         return _transitions(matrix, pairs, shape), _by_transition(_matrix("rewards", paid), pairs, shape)
     means = np.full(shape, -np.inf)
     means.flat[pairs] = _column("rewards", paid, rows)

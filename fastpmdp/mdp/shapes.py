@@ -15,17 +15,23 @@ _BY_ACTION = "for one matrix per action, [A, S, S] as in the MDP toolboxes, use 
 def shapes_agree(transitions: Any, rewards: Any) -> tuple[Any, Any, tuple[int, int, int]]:
     """Both as arrays or sparse matrices, and (N, S, A).
 
-    Transitions are [N, S, A, S] or sparse (N·S·A, S). Rewards are [N, S, A], or [N, S, A, S], which may be sparse.
+    Transitions are [N, S, A, S] or sparse (N·S·A, S). Rewards are [N, S, A] or [N, S, A, S]. All may be sparse.
     """
     if isinstance(transitions, list | tuple) and any(map(sparse.issparse, transitions)):
         raise InputError(f"transitions must be one array or one sparse matrix, not a list of them; {_BY_ACTION}")
     if not sparse.issparse(rewards):
         rewards = numeric("rewards", rewards)
-    if sparse.issparse(transitions):
-        shape = _sparse_shape(transitions, rewards)
+    elif rewards.ndim == 3:
+        require_room(math.prod(rewards.shape), 0)
+        rewards = numeric("rewards", rewards.toarray())
+    if sparse.issparse(transitions) and transitions.ndim == 4:
+        shape = _from_transitions(transitions, rewards)
+        transitions = transitions.reshape(math.prod(shape), shape[1])
+    elif sparse.issparse(transitions):
+        shape = _from_rewards(transitions, rewards)
     else:
         transitions = numeric("transitions", transitions)
-        shape = _dense_shape(transitions, rewards)
+        shape = _from_transitions(transitions, rewards)
     if 0 in shape:
         raise InputError(f"a model needs at least one phase, state and action, but has the shape {shape}")
     require_room(math.prod(shape), transitions.size)
@@ -40,7 +46,7 @@ def shaped(transitions: Any, rewards: object) -> tuple[Any, Array]:
     return transitions, means
 
 
-def _dense_shape(transitions: Array, rewards: Any) -> tuple[int, int, int]:
+def _from_transitions(transitions: Any, rewards: Any) -> tuple[int, int, int]:
     if transitions.ndim != 4 or transitions.shape[1] != transitions.shape[3]:
         raise InputError(
             f"transitions must have the shape [N, S, A, S] (phase, state, action, next state), "
@@ -56,7 +62,7 @@ def _dense_shape(transitions: Array, rewards: Any) -> tuple[int, int, int]:
     return shape
 
 
-def _sparse_shape(transitions: Any, rewards: Any) -> tuple[int, int, int]:
+def _from_rewards(transitions: Any, rewards: Any) -> tuple[int, int, int]:
     if sparse.issparse(rewards) and rewards.ndim != 4:
         raise InputError(
             f"sparse rewards must have the shape [N, S, A, S], not {rewards.shape}, as sparse transitions do not "

@@ -38,7 +38,7 @@ def test_every_form_and_copy_is_the_same_model(tmp_path):
     forms = [
         fp.PeriodicMDP(transitions, rewards),
         fp.PeriodicMDP(transitions, sparse.csr_array(rewards.reshape(-1, 4))),
-        fp.PeriodicMDP(rows, rewards),
+        fp.PeriodicMDP(sparse.coo_array(transitions), rewards),
         fp.PeriodicMDP(rows, sparse.coo_array(rewards)),
     ]
     for mdp in forms[::3]:
