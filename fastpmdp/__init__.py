@@ -4,7 +4,7 @@ import importlib
 import sys
 from typing import TYPE_CHECKING, Any
 
-from . import learners, models
+from . import learners, models, planning
 from .analysis.comparison import Comparison, compare
 from .analysis.fit import Fit, fit_exponent
 from .data.backtesting import backtest
@@ -70,6 +70,7 @@ __all__ = [
     "load_model",
     "load_study",
     "models",
+    "planning",
     "plot",
     "regret_bound",
     "report",

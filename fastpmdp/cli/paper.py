@@ -7,9 +7,9 @@ from .. import models
 from ..inputs import checks
 from ..io import outputs
 from ..jit import cache
-from ..learners.base import learn
+from ..learners.loop import learn
 from ..simulation.parallel import count_jobs, simulate
-from ..simulation.runs import MAX_RUNS
+from ..simulation.setup import MAX_RUNS
 from ..simulation.warming import beside
 from . import flags
 from .results import RUNS, check_flags, show_notes, show_table, write_runs

@@ -11,7 +11,7 @@ from ..io.files import write_csv
 from ..simulation.notes import notes_on
 from ..simulation.parallel import count_jobs
 from ..simulation.result import CURVES, Result
-from ..simulation.runs import MAX_SEED
+from ..simulation.setup import MAX_SEED
 
 RUNS = "runs.csv"
 

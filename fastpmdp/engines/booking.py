@@ -4,11 +4,26 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..arrays import Array
+from ..arrays import Array, frozen
 from ..jit.kernels import inline
+from ..jit.structs import pin
+from ..mdp import ranges
+from ..mdp.model import PeriodicMDP
 from ..sampling.rng import binomial
-from .layout import Scores
 from .statistics import Statistics, add_rewards
+
+
+class Scores(NamedTuple):
+    """What one play adds to the results. A *source* of rewards is a pair or, if `by_entry`, an entry of the layout."""
+
+    reward: Array  # [sources] the mean, in the model's units
+    unit: Array  # [sources] the same in [0, 1]
+    regret: Array  # [N·S·A]
+    gap: Array  # [N·S·A]
+    low: float
+    high: float
+    bernoulli: bool
+    by_entry: bool
 
 
 class Ledger(NamedTuple):
@@ -19,7 +34,7 @@ class Ledger(NamedTuple):
     regret: Array
     gap_regret: Array
     visits: Array  # int64[N·S·A]
-    wins: Array  # int64[N·S·A] the plays that paid the top of the range, under Bernoulli noise
+    wins: Array  # int64[sources] the plays that paid the top of the range; empty without Bernoulli noise
 
 
 class Sums(NamedTuple):
@@ -30,34 +45,58 @@ class Sums(NamedTuple):
     gap_regret: float
 
 
+def new_scores(mdp: PeriodicMDP, gain: float, gaps: Array) -> Scores:
+    """The pinned scores of a model with this optimal gain and these gaps [N, S, A]."""
+
+    def flat(values: Array) -> Array:
+        return frozen(np.where(np.isfinite(values), values, 0).ravel())
+
+    by_entry = mdp.transition_rewards if mdp.payouts is None else mdp.payouts.reward
+    reward = flat(mdp.rewards if by_entry is None else by_entry)
+    unit = frozen(ranges.to_unit(reward, mdp.reward_range))
+    low, high = mdp.reward_range
+    regret, gap = flat(gain - mdp.rewards), flat(gaps)
+    return pin(Scores(reward, unit, regret, gap, low, high, mdp.noise == "bernoulli", by_entry is not None))
+
+
 def new_ledger(scores: Scores, times: Array, rng: Array) -> Ledger:
     reward, regret, gap_regret = np.zeros((3, times.size))
-    visits, wins = np.zeros((2, scores.unit.size), np.int64)
-    return Ledger(scores, rng, times, reward, regret, gap_regret, visits, wins)
+    visits = np.zeros(scores.gap.size, np.int64)
+    wins = np.zeros(scores.unit.size if scores.bernoulli else 0, np.int64)
+    return pin(Ledger(scores, rng, times, reward, regret, gap_regret, visits, wins))
 
 
 @inline
-def draw_wins(ledger: Ledger, pair: int, count: int) -> int:
+def source_of(scores: Scores, pair: int, entry: int) -> int:
+    return entry if scores.by_entry else pair
+
+
+@inline
+def draw_wins(ledger: Ledger, source: int, count: int) -> int:
     """Given the count of plays, their noise is one binomial."""
     if not ledger.scores.bernoulli:
         return 0
-    unit = ledger.scores.unit[np.uint64(pair)]
+    unit = ledger.scores.unit[source]
     return binomial(ledger.rng, count, unit, 1 - unit)
 
 
 @inline
-def book(ledger: Ledger, stats: Statistics, sums: Sums, pair: int, seen_as: int, count: int, wins: int) -> Sums:
+def book(
+    ledger: Ledger, stats: Statistics, sums: Sums, pair: int, source: int, seen_as: int, count: int, wins: int
+) -> Sums:
     """Book plays of the model's `pair`, which is the learner's `seen_as`, and add them to `sums`."""
-    scores, at = ledger.scores, np.uint64(pair)
-    reward, observed, scatter = count * scores.reward[at], count * scores.unit[at], 0.0
+    scores = ledger.scores
     if scores.bernoulli:
-        ledger.wins[at] += wins
-        observed = float(wins)
-        reward = observed * scores.high + (count - observed) * scores.low
-        scatter = observed * (count - observed) / count
-    ledger.visits[at] += count
-    add_rewards(stats, seen_as, count, observed, scatter)
-    return Sums(sums.reward + reward, sums.regret + count * scores.regret[at], sums.gap_regret + count * scores.gap[at])
+        ledger.wins[source] += wins
+        losses = float(count - wins)
+        reward = wins * scores.high + losses * scores.low
+        add_rewards(stats, seen_as, count, float(wins), wins * losses / count)
+    else:
+        reward = count * scores.reward[source]
+        add_rewards(stats, seen_as, count, count * scores.unit[source], 0.0)
+    ledger.visits[pair] += count
+    regret, gap = count * scores.regret[pair], count * scores.gap[pair]
+    return Sums(sums.reward + reward, sums.regret + regret, sums.gap_regret + gap)
 
 
 @inline

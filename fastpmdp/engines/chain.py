@@ -6,27 +6,33 @@ import numpy as np
 
 from ..arrays import Array
 from ..jit.kernels import Record, fields, helper, inline, record
-from .layout import Layout, pair_index
+from ..jit.pulse import Pulse
+from ..jit.structs import pin
+from .layout import RANDOM_BITS, Layout, pair_index
 
-NEVER = 2**62
 SMALL = 64  # nodes whose guide fits in the processor's first cache
 BLOCK = 256  # steps that are walked before their budgets are looked at: more waste more when one runs out
-STEP_COST = 5.0  # rough nanoseconds, the unit of `clock.work`
+BYTE = 256  # values of the random byte that a guide is read by
+_GUIDED_CELLS = 16  # per node, at most; with more, one byte decides too few steps
+_NARROW_CELL = 12  # bits of an outcome that a packed cell of four bytes can hold
+_CELLS_PER_STEP = 8  # that can be packed in the time which a packed step saves
 
-# t: steps made. episode_end: the learner's deadline, as a value of t. deadline: that or the next checkpoint.
-# overtime: a spent budget ends the episode after one more play, and not before it.
-# pause_at, pausing: return to Python at this t, and after every episode.
-# leap_from: step until this t. leaping: only the leap engine may go on.
-# hiding: it has taken some budgets away, and wants to be called when one stops the steps. direct: see `adopt`.
-_CLOCK = fields(
-    "t horizon node episodes playing checkpoint episode_end deadline overtime pause_at pausing "
-    "leap_from leaping hiding direct",
-    "work",
-)
+_CLOCK = fields("t node checkpoint")  # the steps made, where they have led, and the next checkpoint's number
+# episode: whose policy the rows are. direct: steps to make on the shared tables first. packed: the cells are in use.
+_STATE = fields("episode direct packed")
+
+
+class Path(NamedTuple):
+    """Every step of a run, if that is wanted; else both arrays are empty."""
+
+    entry: Array  # int64[T]
+    paid: Array  # [T] the reward in [0, 1] where that is drawn step by step, and else NaN
 
 
 class Chain(NamedTuple):
+    layout: Layout
     clock: Record
+    state: Record
     rng: Array  # uint64[4]
     row: Array  # int64[L·S] the row that each node draws from
     left: Array  # int64[M·S] the budgets: plays left in this episode
@@ -34,45 +40,79 @@ class Chain(NamedTuple):
     counts: Array  # int64[entries by `region`] the same by entry
     cells: Array  # uint32 or uint64[L·S·2**bits] each node's packed alias table, see `step.packed`
     packed: Array  # int64[L·S] the row that each node's cells were made from
-    block: Array  # int64[2, BLOCK + 2] steps that are not counted yet
-    guide: Array  # uint8[256, SMALL] for a small chain, see `step.small`; else empty
-    tally: Array  # uint32[256, SMALL] how often each place of the guide was used
-    path: Array  # int64[T] the entry that each step took, if that is wanted; else empty
-    paid: Array  # [T] and its reward in [0, 1], where that is drawn step by step
+    buffer: Array  # int64[2, BLOCK + 2] nodes and places that wait to be counted
+    guide: Array  # uint8[BYTE, SMALL] for a small chain, see `step.small`; else empty
+    tally: Array  # uint32[BYTE, SMALL] how often each place of the guide was used
+    path: Path
+    pulse: Pulse
 
 
-def new_clock(start: int, horizon: int, leap_from: int = NEVER) -> Record:
-    return record(_CLOCK, node=start, horizon=horizon, episode_end=NEVER, pause_at=NEVER, leap_from=leap_from)
+NO_PATH = pin(Path(np.empty(0, np.int64), np.empty(0)))
 
 
-def new_chain(layout: Layout, left: Array, clock: Record, rng: Array, path: Array, paid: Array) -> Chain:
-    nodes = layout.site.size
-    row, packed = np.full((2, nodes), -1, np.int64)
-    visits, counts = np.zeros(nodes, np.int64), np.zeros(layout.region[-1], np.int64)
-    cells = np.zeros(nodes << layout.bits, np.uint32 if layout.state_bits + layout.bits <= 12 else np.uint64)
-    small = nodes <= SMALL and int((1 << 62 - layout.shift).sum()) <= 16 * nodes
-    guide, tally = (np.empty((256 * small, SMALL), kind) for kind in (np.uint8, np.uint32))
-    block = np.zeros((2, BLOCK + 2), np.int64)
-    return Chain(clock, rng, row, left, visits, counts, cells, packed, block, guide, tally, path, paid)
+def new_path(horizon: int) -> Path:
+    return pin(Path(np.empty(horizon, np.int64), np.full(horizon, np.nan)))
+
+
+def new_clock(start: int) -> Record:
+    return record(_CLOCK, node=start)
+
+
+def new_chain(layout: Layout, left: Array, clock: Record, rng: Array, path: Path, pulse: Pulse) -> Chain:
+    """A pinned chain that spends the budgets `left`."""
+    nodes, bits = layout.site.size, layout.bits
+    cell = np.uint32 if layout.state_bits + bits <= _NARROW_CELL else np.uint64
+    is_small = nodes <= SMALL and (1 << RANDOM_BITS - layout.shift).sum() <= _GUIDED_CELLS * nodes
+    guide_shape = (BYTE if is_small else 0, SMALL)
+    chain = Chain(
+        layout=layout,
+        clock=clock,
+        state=record(_STATE),
+        rng=rng,
+        row=np.empty(nodes, np.int64),
+        left=left,
+        visits=np.zeros(nodes, np.int64),
+        counts=np.zeros(layout.region[-1], np.int64),
+        cells=np.empty(nodes << bits, cell),
+        packed=np.full(nodes, -1),  # no row yet
+        buffer=np.zeros((2, BLOCK + 2), np.int64),
+        guide=np.empty(guide_shape, np.uint8),
+        tally=np.empty(guide_shape, np.uint32),
+        path=path,
+        pulse=pulse,
+    )
+    return pin(chain)
 
 
 @helper
-def adopt(chain: Chain, layout: Layout, policy: Array) -> None:
+def adopt(chain: Chain, policy: Array, episode: int) -> None:
     """Switch to a policy [M·S]. Its tables are packed after as many steps as would have paid for that."""
-    stale = 0
+    layout, stale = chain.layout, 0
     for node in range(chain.row.size):
-        chain.row[node] = row = pair_index(layout, layout.site[node], policy[np.uint64(layout.budget[node])])
+        row = pair_index(layout, layout.site[node], policy[layout.budget[node]])
+        chain.row[node] = row
         stale += row != chain.packed[node]
-    chain.clock.direct = stale + ((stale << layout.bits) >> 3)
+    chain.state.episode = episode
+    chain.state.direct = stale + (stale << layout.bits) // _CELLS_PER_STEP
+    chain.state.packed = False
 
 
 @inline
-def can_play(chain: Chain, layout: Layout) -> bool:
-    return chain.left[np.uint64(layout.budget[np.uint64(chain.clock.node)])] > 0
+def can_play(chain: Chain) -> bool:
+    """Whether the current node has budget left."""
+    return chain.left[chain.layout.budget[chain.clock.node]] > 0
 
 
 @inline
-def spend(chain: Chain, layout: Layout, node: int, count: int) -> None:
+def spend(chain: Chain, node: int, count: int) -> None:
     """Count plays of a node, or with a negative count take them back."""
-    chain.visits[np.uint64(node)] += count
-    chain.left[np.uint64(layout.budget[np.uint64(node)])] -= count
+    chain.visits[node] += count
+    chain.left[chain.layout.budget[node]] -= count
+
+
+@inline
+def entries_of(chain: Chain, node: int) -> tuple[int, int]:
+    """The first entry of the row that a node draws from, and how many it has."""
+    first = chain.layout.first
+    row = chain.row[node]
+    return first[row], first[row + 1] - first[row]

@@ -1,43 +1,44 @@
 """The engines as Python sees them: the tables that runs share, and the door through which one run is played."""
 
+import functools
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from ..arrays import Array
+from ..jit.kernels import record
+from ..jit.links import KernelLink, Link
+from ..jit.pulse import Pulse
 from ..jit.structs import pin
 from ..mdp.model import PeriodicMDP
-from .booking import new_ledger
-from .chain import NEVER, new_chain, new_clock
-from .episode import Counting, Run, Style, play_from_python
-from .layout import Layout, Scores, new_layout
-from .leap.leaping import Leaper
-from .leap.loans import Tuning
+from .booking import Scores, new_ledger
+from .chain import NO_PATH, new_chain, new_clock, new_path
+from .counting import Counting
+from .layout import Layout, new_layout
+from .leap.costs import Tuning
+from .leap.leaping import PACE, leap, new_leap
 from .mixture import NO_MIXTURE, Mixture, mix
-from .statistics import Tally, load, new_slots, new_statistics
+from .order import NEVER, new_order, new_terms
+from .play import play
+from .run import Run, Style
+from .slots import Tally, load, new_slots
+from .statistics import new_statistics
 from .step.taping import Taping
 
-_NO_PATH = np.empty(0, np.int64)
-
-
-class Needs(NamedTuple):
-    """What a learner asks of the statistics."""
-
-    tabled: bool = False  # `Statistics.table`, if the counts are dense
-    tape: int = 0  # this many of the latest steps
-    always_taped: bool = False  # and not only when it says so
+_TABLE_WASTE = 4  # a table of counts may have so many times the cells that the rows would
+_COUNTING = pin(Counting())
 
 
 class World:
     """The read-only tables for learners with one period, from which any number of threads can play runs."""
 
     def __init__(self, mdp: PeriodicMDP, period: int, history: Tally | None = None) -> None:
-        self.mdp, self.history = mdp, history
+        self.history = history
         self.shape = (period, mdp.n_states, mdp.n_actions)
         self.layout = new_layout(mdp, period)
         self.slots = new_slots(mdp, period, None if history is None else history.transitions)
-        self.dense = math.prod(self.shape) * mdp.n_states <= 4 * self.slots.first[-1]
+        self.dense = math.prod(self.shape) * mdp.n_states <= _TABLE_WASTE * self.slots.first[-1]
         self._mixed: tuple[Array, Layout, Mixture] | None = None
 
     def mixed(self, probabilities: Array) -> tuple[Layout, Mixture]:
@@ -48,59 +49,49 @@ class World:
         return kept[1:]
 
 
-class Pace(NamedTuple):
-    """When to leap."""
+class Settings(NamedTuple):
+    """What all runs of one simulation have in common, beside their `World`."""
 
-    leap_from: int = NEVER
-    shortest_leap: int = 1
+    scores: Scores
+    times: Array  # int64[c] the checkpoints
+    start: int  # the first state
+    leap_from: int = NEVER  # the step from which leaps are tried
+    table: bool = False  # keep `Statistics.table`, if the counts are dense
+    tape: int = 0  # room for this many of the latest steps
+    always_taped: bool = False  # and not only when `play` is told so
     tuning: Tuning = Tuning()
 
 
-class _Track:
-    """A run on one layout, pinned for the kernels when first needed."""
-
-    def __init__(self, run: Run, mixture: Mixture) -> None:
-        self.run, self.mixture = run, mixture
-        self.pinned = pin(run)
-        self.taped: Any = None
-        self.leaper: Leaper | None = None
-
-
 class Engine:
-    """One run. A learner reads `stats`, gives an `order`, and calls `play` until the episode has ended.
+    """One run. A learner reads `stats`, fills in `order`, and calls `play`, or from a kernel `link()`."""
 
-    A compiled learner does the same from inside a kernel, on `kernel_run`.
-    """
+    def __init__(self, settings: Settings, streams: Array, pulse: Pulse, logged: bool = False) -> None:
+        self.settings = settings
+        self.pulse = pulse
+        self.horizon = int(settings.times[-1])
+        self.clock = new_clock(settings.start)
+        self.terms = new_terms()
+        self.moves = streams[0]
+        self.ledger = new_ledger(settings.scores, settings.times, streams[1])
+        self.path = new_path(self.horizon) if logged else NO_PATH
 
-    def __init__(self, scores: Scores, times: Array, start: int, streams: Array, pace: Pace, logged: bool) -> None:
-        self.clock = new_clock(start, times[-1], pace.leap_from)
-        self.ledger = new_ledger(scores, times, streams[1])
-        self.moves, self.pace = streams[0], pace
-        self.path = np.empty(times[-1], np.int64) if logged else _NO_PATH
-        self.paid = np.full(self.path.size, np.nan)  # rewards in [0, 1], where they are drawn step by step
-
-    def enter(self, world: World, needs: Needs, known: Tally | None = None) -> None:
+    def enter(self, world: World, known: Tally | None = None) -> None:
         """Count by this world's phases from now on, starting from `known`. Call it between episodes."""
-        layout, clock, places = world.layout, self.clock, math.prod(world.shape[:2])
-        self.world, self.needs = world, needs
-        self.stats = new_statistics(world.shape, world.slots.first, needs.tabled and world.dense, needs.tape)
-        self.policy, self.budgets = np.zeros((2, places), np.int64)
-        self.probabilities: Array | None = None
+        period, states, _ = world.shape
+        settings, layout = self.settings, world.layout
+        self.world = world
+        self.order = pin(new_order(period * states, self.terms))
+        self.probabilities: Array | None = None  # the policy, while it is a random one
+        self.stats = new_statistics(world.shape, world.slots.first, settings.table and world.dense, settings.tape)
         self._found = np.zeros(self.stats.rows.state.size, np.int32)
         if known is not None:
-            load(self.stats, self._found, world.slots, world.mdp.matrix, known)
-        clock["node"] = int(clock["t"]) * layout.states % layout.site.size + self.state
-        self.stats.here[0] = layout.budget[clock["node"]]
-        self._plain = self._track = self._new_track(layout, NO_MIXTURE, self.policy)
-        self._mixed: _Track | None = None
-        self.kernel_run = self._plain.pinned
-
-    def _new_track(self, layout: Layout, mixture: Mixture, policy: Array) -> _Track:
-        style: Style = Counting() if mixture is NO_MIXTURE else mixture
-        style = Taping(mixture) if self.needs.always_taped else style
-        chain = new_chain(layout, self.budgets, self.clock, self.moves, self.path, self.paid)
-        rest = (policy, self.world.slots.slot, self._found, self.pace.shortest_leap)
-        return _Track(Run(layout, chain, self.ledger, self.stats, style, *rest), mixture)
+            load(self.stats, self._found, world.slots, known)
+        node = self.clock["node"] = self.t * states % layout.site.size + self.state
+        self.stats.now["t"] = self.t + 1
+        self.stats.now["place"] = layout.budget[node]
+        self._plain: Run | None = None
+        self._mixed: Run | None = None
+        self._mixture = NO_MIXTURE
 
     @property
     def t(self) -> int:
@@ -112,31 +103,58 @@ class Engine:
         return int(self.clock["node"]) % self.world.shape[1]
 
     @property
-    def origin(self) -> Array | None:
-        """The model's entry for each that `path` may now name, if those differ."""
-        return None if self._track is self._plain else self._track.mixture.origin
+    def episode_over(self) -> bool:
+        return self.t >= min(self.terms["deadline"], self.horizon)
 
-    def order(self, policy: Array, budgets: Array | None, steps: int) -> None:
-        """Set the next episode: valid actions [M, S] with the plays allowed [M, S], or probabilities [M, S, A]."""
-        self.clock["episode_end"] = min(self.t + steps, NEVER)
-        self.budgets[:] = NEVER if budgets is None else budgets.ravel()
+    @property
+    def mixture(self) -> Mixture:
+        """Where the entries that are now being drawn come from. It is empty unless the policy is random."""
+        return NO_MIXTURE if self.probabilities is None else self._mixture
+
+    def set_policy(self, policy: Array) -> None:
+        """Put valid actions [M, S] or probabilities [M, S, A] in the order."""
         if policy.ndim == 2:
-            self.policy[:], self.probabilities, self._track = policy.ravel(), None, self._plain
+            self.probabilities = None
+            self.order.policy[:] = policy.ravel()
             return
+        self.probabilities = policy
+        self.order.policy[:] = 0  # a mixed layout has one row for each node
         layout, mixture = self.world.mixed(policy)
-        if self._mixed is None or self._mixed.mixture is not mixture:
-            self._mixed = self._new_track(layout, mixture, np.zeros_like(self.policy))
-        self.probabilities, self._track = policy, self._mixed
+        if mixture is not self._mixture:
+            self._mixed, self._mixture = self._new_run(layout, mixture), mixture
 
-    def play(self, taped: bool = False) -> int:
-        """A bounded stretch of the episode, and a status of `episode.play`. Taped stretches must come first."""
-        track = self._track
-        if taped and track.taped is None:
-            track.taped = pin(track.run._replace(style=Taping(track.mixture), shortest_leap=NEVER))
-        return play_from_python(track.taped if taped else track.pinned)
+    def play(self, until: int = NEVER, taped: bool = False) -> int:
+        """Play the order to its end, or as far as t = `until`. Return the steps that are left to the horizon."""
+        run = self._run()
+        if taped:
+            run = pin(run._replace(style=Taping(self.mixture), pace=record(PACE, leap_from=NEVER)))
+        return play(run, until)
 
-    def leap(self) -> None:
-        """Answer the status LEAP."""
-        track = self._track
-        track.leaper = track.leaper or Leaper(track.run.chain, track.run.layout, self.pace.tuning)
-        track.leaper.leap()
+    def link(self) -> Link:
+        """`play`, for a kernel whose policies are not random."""
+        return KernelLink(play, self._run)
+
+    def _run(self) -> Run:
+        if self.probabilities is not None and self._mixed is not None:
+            return self._mixed
+        if self._plain is None:
+            self._plain = self._new_run(self.world.layout, NO_MIXTURE)
+        return self._plain
+
+    def _new_run(self, layout: Layout, mixture: Mixture) -> Run:
+        settings = self.settings
+        style: Style = _COUNTING if mixture is NO_MIXTURE else mixture
+        if settings.always_taped:
+            style = Taping(mixture)
+        chain = new_chain(layout, self.order.budgets, self.clock, self.moves, self.path, self.pulse)
+        nodes = layout.site.size
+        pace = record(
+            PACE,
+            leap_from=settings.leap_from,
+            opening=int(settings.tuning.opening * nodes),
+            shortest=int(settings.tuning.shortest * nodes),
+        )
+        link = KernelLink(leap, functools.partial(new_leap, chain, pace, settings.tuning))
+        return pin(
+            Run(self.order, chain, self.ledger, self.stats, style, self.world.slots.slot, self._found, pace, link)
+        )

@@ -1,8 +1,9 @@
-"""The read-only tables that all runs on one model share.
+"""The read-only tables of transitions that all runs on one model share.
 
 A learner with period M on a model with period N makes a chain of period L = lcm(M, N). Its nodes are the
-(phase of the chain, state), numbered x = phase·S + state. A node draws its next state from one row of the
-transitions, and spends the budget of one of the learner's (phase, state), which nodes share unless L = M.
+(phase of the chain, state), numbered x = phase·S + state. A node draws an entry from one row of the transitions,
+and spends the budget of one of the learner's (phase, state), which nodes share unless L = M. The entry tells the
+next state, and the reward where that varies: a transition that can pay several rewards has an entry for each.
 """
 
 import math
@@ -13,12 +14,15 @@ import numpy as np
 from ..arrays import Array, frozen
 from ..inputs import memory
 from ..inputs.checks import InputError
-from ..jit.kernels import inline, kernel, signed
+from ..jit.kernels import inline, signed
+from ..jit.structs import pin
 from ..mdp.model import PeriodicMDP
+from .aliases import alias_tables
 
-ONE = 2**62  # probabilities are whole multiples of 1/ONE, and each row sums to exactly ONE
 MAX_NODES = 2**25
 MAX_CELLS = 2**31 - 1
+RANDOM_BITS = 62  # that choose an entry
+_PACKED_SPREAD = 2  # a packed table has at most 2**this times the mean number of cells
 
 
 class Layout(NamedTuple):
@@ -30,7 +34,6 @@ class Layout(NamedTuple):
     first: Array  # int64[rows + 1] each row's entries; a forbidden pair has none
     successor: Array  # int32[entries]
     chance: Array  # [entries]
-    weight: Array  # int64[entries] the same in multiples of 1/ONE
     table: Array  # int64[rows + 1] each row's alias cells: a power of two, the same for all rows of a site
     threshold: Array  # int64[cells] below it a cell yields its own entry, and from it on its alias
     alias: Array  # int32[cells] counted from the row's first entry
@@ -41,66 +44,33 @@ class Layout(NamedTuple):
     place: Array  # int64[L·S] the budget << 32 | the region, for one load in place of two
 
 
-class Scores(NamedTuple):
-    """What one play of each of the model's pairs [N·S·A] adds to the results."""
+class Entries(NamedTuple):
+    """Rows in compressed form."""
 
-    reward: Array
-    unit: Array  # the mean reward in [0, 1]
-    regret: Array
-    gap: Array
-    low: float
-    high: float
-    bernoulli: bool
+    first: Array  # [rows + 1]
+    successor: Array  # [entries]
+    chance: Array  # [entries]
 
 
-@inline
-def pair_index(layout: Layout, place: int, action: int) -> int:
-    """Where (n, s, a) lies in every flat array, for place = n·S + s: C order, so that a phase is one block."""
-    return place * layout.actions + action
-
-
-@kernel
-def _build_aliases(
-    first: Array, chance: Array, table: Array, rows: tuple[int, int], out: tuple[Array, Array, Array], work: Array
-) -> None:
-    """Vose's alias method in exact integers, so that a cell never yields an entry that its row lacks."""
-    weight, threshold, alias = out
-    mass, small, large = work[0], work[1], work[2]
-    for row in range(rows[0], rows[1]):
-        start, length, width = first[row], first[row + 1] - first[row], table[row + 1] - table[row]
-        if length == 0:
-            continue
-        total, spare, heaviest = 0.0, ONE, start
-        for k in range(start, start + length):
-            total += chance[k]
-        for k in range(start, start + length):
-            weight[k] = int(chance[k] / total * ONE + 0.5)
-            spare -= weight[k]
-            if weight[k] > weight[heaviest]:
-                heaviest = k
-        weight[heaviest] += spare
-        full, smalls, larges = ONE // width, 0, 0
-        for j in range(width):
-            mass[j] = weight[start + j] if j < length else 0
-            alias[table[row] + j] = heaviest - start
-            if mass[j] < full:
-                small[smalls], smalls = j, smalls + 1
-            else:
-                large[larges], larges = j, larges + 1
-        while smalls > 0:
-            smalls -= 1
-            j, donor = small[smalls], large[larges - 1]
-            alias[table[row] + j] = donor
-            mass[donor] -= full - mass[j]
-            if mass[donor] < full:
-                small[smalls], smalls, larges = donor, smalls + 1, larges - 1
-        for j in range(width):
-            threshold[table[row] + j] = j * full + mass[j]
+def model_entries(mdp: PeriodicMDP) -> Entries:
+    """The model's rows, with an entry for each reward that a transition can pay."""
+    matrix, payouts = mdp.matrix, mdp.payouts
+    if payouts is None:
+        return Entries(matrix.indptr, matrix.indices, matrix.data)
+    transition = payouts.entries()
+    return Entries(payouts.first[matrix.indptr], matrix.indices[transition], matrix.data[transition] * payouts.chance)
 
 
 def offsets(sizes: Array) -> Array:
     """int64[n + 1]: where each of n parts of these sizes begins, and where the last ends."""
-    return np.append(0, np.cumsum(sizes, dtype=np.int64))
+    starts = np.zeros(sizes.size + 1, np.int64)
+    np.cumsum(sizes, out=starts[1:])
+    return starts
+
+
+def _longest_rows(first: Array, actions: int) -> Array:
+    """For each site, the entries of its longest row."""
+    return np.diff(first).reshape(-1, actions).max(axis=1)
 
 
 def _bits(longest: Array) -> Array:
@@ -112,7 +82,7 @@ def measure(mdp: PeriodicMDP, period: int) -> tuple[int, int]:
     """The nodes and alias cells of the chain for a learner's period. A chain past the limits is refused."""
     repeats = math.lcm(period, mdp.period) // mdp.period
     nodes = repeats * mdp.period * mdp.n_states
-    cells = repeats * int((1 << _bits(np.diff(mdp.matrix.indptr).reshape(-1, mdp.n_actions).max(axis=1))).sum())
+    cells = repeats * int((1 << _bits(_longest_rows(model_entries(mdp).first, mdp.n_actions))).sum())
     if nodes > MAX_NODES or cells > MAX_CELLS:
         raise InputError(
             f"a learner with period {period} on {mdp} makes a chain that is too large: {nodes:,} (phase, state) "
@@ -121,55 +91,67 @@ def measure(mdp: PeriodicMDP, period: int) -> tuple[int, int]:
     return nodes, cells
 
 
-def tabulate(
-    rows: tuple[Array, Array, Array], states: int, actions: int, site: Array, budget: Array, ordered: bool
-) -> Layout:
-    """The layout of CSR `rows` (first, successor, chance), of which each site has `actions`."""
-    first, successor, chance = frozen(rows[0], np.int64), frozen(rows[1], np.int32), frozen(rows[2])
-    longest = np.diff(first).reshape(-1, actions).max(axis=1)
+def tabulate(rows: Entries, states: int, actions: int, site: Array, budget: Array, ordered: bool) -> Layout:
+    """The pinned layout of these rows, of which each site has `actions`."""
+    first, chance = frozen(rows.first, np.int64), frozen(rows.chance)
+    longest = _longest_rows(first, actions)
     bits = _bits(longest)
-    table = offsets(np.repeat(1 << bits, actions))
-    memory.require(12 * table[-1] + 8 * chance.size + 64 * site.size, "simulating this model")
-
-    out = (np.empty(chance.size, np.int64), np.zeros(table[-1], np.int64), np.zeros(table[-1], np.int32))
-    work = np.empty((3, 1 << bits.max()), np.int64)
-    batch = max(1, 2**20 >> int(bits.max()))
-    for row in range(0, first.size - 1, batch):
-        _build_aliases(first, chance, table, (row, min(row + batch, first.size - 1)), out, work)
-
-    # A few long rows are left to the slow path, rather than make every node's cells as many as theirs.
-    packed = max(1, min(int(bits.max()), int(np.log2((1 << bits).mean())) + 2))
+    table = frozen(offsets(np.repeat(1 << bits, actions)))
+    memory.require(12 * table[-1] + 64 * site.size, "simulating this model")
     region = offsets(longest[site])
     if region[-1] > MAX_CELLS:
         raise InputError(f"this chain is too large: {region[-1]:,} transitions, against a limit of {MAX_CELLS:,}")
-    tables = (out[0], table, out[1], out[2], 62 - bits[site], region, site, budget, budget << 32 | region[:-1])
-    return Layout(states, actions, packed, ordered, states.bit_length(), first, successor, chance, *map(frozen, tables))
+    threshold, alias = alias_tables(first, chance, table, 1 << bits.max())
+
+    # A few long rows are left to the slow path, rather than make every node's cells as many as theirs.
+    usual_bits = int(np.log2((1 << bits).mean())) + _PACKED_SPREAD
+    layout = Layout(
+        states=states,
+        actions=actions,
+        bits=max(1, min(int(bits.max()), usual_bits)),
+        ordered=ordered,
+        state_bits=states.bit_length(),
+        first=first,
+        successor=frozen(rows.successor, np.int32),
+        chance=chance,
+        table=table,
+        threshold=frozen(threshold),
+        alias=frozen(alias),
+        shift=frozen(RANDOM_BITS - bits[site]),
+        region=frozen(region),
+        site=frozen(site),
+        budget=frozen(budget),
+        place=frozen(budget << 32 | region[:-1]),
+    )
+    return pin(layout)
 
 
 def new_layout(mdp: PeriodicMDP, period: int) -> Layout:
     """The tables for a learner with this period."""
-    matrix, states, node = mdp.matrix, mdp.n_states, np.arange(measure(mdp, period)[0])
-    rows = (matrix.indptr, matrix.indices, matrix.data)
-    return tabulate(rows, states, mdp.n_actions, node % (mdp.period * states), node % (period * states), True)
-
-
-def new_scores(mdp: PeriodicMDP, gain: float, gaps: Array) -> Scores:
-    per_pair = (mdp.rewards, mdp.unit_rewards, gain - mdp.rewards, gaps)
-    reward, unit, regret, gap = (frozen(np.where(np.isfinite(values), values, 0).ravel()) for values in per_pair)
-    return Scores(reward, unit, regret, gap, mdp.reward_range[0], mdp.reward_range[1], mdp.noise == "bernoulli")
+    states = mdp.n_states
+    node = np.arange(measure(mdp, period)[0])
+    site, budget = node % (mdp.period * states), node % (period * states)
+    return tabulate(model_entries(mdp), states, mdp.n_actions, site, budget, ordered=mdp.payouts is None)
 
 
 @inline
-def choose_entry(layout: Layout, cell: np.uint64, j: int, random: int) -> int:
-    """A row's j-th cell yields j, or from its threshold on its alias. It takes no branch."""
-    return j ^ ((j ^ layout.alias[cell]) & ((layout.threshold[cell] - (random + 1)) >> 63))
+def pair_index(layout: Layout, place: int, action: int) -> int:
+    """Where (n, s, a) lies in every flat array, for place = n·S + s: C order, so that a phase is one block."""
+    return place * layout.actions + action
+
+
+@inline
+def choose_entry(layout: Layout, cell: int, j: int, random: int) -> int:
+    """A row's j-th cell yields j, or from its threshold on its alias. A branch here would be a coin toss."""
+    beyond = (layout.threshold[cell] - (random + 1)) >> 63  # all ones, or 0
+    return j ^ ((j ^ layout.alias[cell]) & beyond)
 
 
 @inline
 def entry_for(layout: Layout, node: int, row: int, random: int) -> int:
     """The entry of a node's row, counted from the row's first, that 62 random bits choose."""
-    j = random >> layout.shift[np.uint64(node)]
-    return choose_entry(layout, np.uint64(layout.table[np.uint64(row)] + j), j, random)
+    j = random >> layout.shift[node]
+    return choose_entry(layout, layout.table[row] + j, j, random)
 
 
 @inline

@@ -1,20 +1,20 @@
 """What comes out of an engine: counts and rewards by the learner's own pairs (m, s, a), with rewards in [0, 1].
 
 Memory follows the model's non-zero entries, yet a row lists only the successors that were seen. The map from
-the model's entries into the rows is the simulator's, and is not part of the statistics.
+the model's entries into the rows is the simulator's, and is not part of the statistics: see `slots`.
 """
 
-import math
 from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse
 
-from ..arrays import Array, frozen
-from ..jit.kernels import inline, signed
-from ..mdp.model import PeriodicMDP
+from ..arrays import Array
+from ..jit.kernels import Record, fields, inline, record, signed
+from ..jit.structs import pin
 from ..planning.confidence.rows import Rows
-from .layout import offsets
+
+_NOW = fields("t place")  # the next step, counted from 1, and the m·S + s where it starts
+_NO_TABLE = np.empty((0, 0, 0))
 
 
 class Tape(NamedTuple):
@@ -27,6 +27,9 @@ class Tape(NamedTuple):
 
 
 class Statistics(NamedTuple):
+    """In the paper's words n_k((s, n), a) is `visits`, r̂ is `reward_sums`/n, and p̂ is the `rows`' weights/n."""
+
+    shape: tuple[int, int, int]  # (M, S, A)
     visits: Array  # int64[pairs]
     reward_sums: Array  # [pairs]
     reward_scatter: Array  # [pairs] Σ (r - r̂)², so that σ̂² = scatter / visits
@@ -34,102 +37,70 @@ class Statistics(NamedTuple):
     table: Array  # [M, S, S·A] transition counts, next state first, for learners that ask; else empty
     counts: Array  # the table, or else the rows' weights, as one flat array
     tape: Tape
-    here: Array  # int64[1] the (m, s) where the next episode starts
+    now: Record
 
 
-class Tally(NamedTuple):
-    """Steps from elsewhere, summed by the learner's pairs."""
-
-    transitions: sparse.csr_array  # (pairs, S) counts
-    reward_sums: Array  # [pairs]
-    reward_scatter: Array  # [pairs]
-
-
-class Slots(NamedTuple):
-    first: Array  # int64[pairs + 1] room for every successor that each of the learner's pairs can have
-    slot: Array  # int32[the model's entries] each entry's place among those of the pairs that meet it
-    support: sparse.csr_array | None  # (gcd(M, N)·S·A, S) 1 + the same by next state; None if it is the model's own
-
-
-def new_slots(mdp: PeriodicMDP, period: int, further: sparse.csr_array | None = None) -> Slots:
-    """A learner's phase m meets the model's phases n = m mod gcd(M, N), and so the union of their supports.
-
-    `further` (pairs, S) has transitions that need room although the model may lack them.
-    """
-    matrix, common = mdp.matrix, math.gcd(period, mdp.period)
-    pairs = common * mdp.n_states * mdp.n_actions
-    lengths, union = np.diff(matrix.indptr), None
-    if common == mdp.period and further is None:
-        slot = np.arange(matrix.nnz, dtype=np.int32) - np.repeat(matrix.indptr[:-1].astype(np.int32), lengths)
-    else:
-        pair = np.repeat(np.arange(lengths.size) % pairs, lengths)
-        union = sparse.csr_array((np.ones(matrix.nnz), (pair, matrix.indices)), shape=(pairs, mdp.n_states))
-        if further is not None:
-            more = further.tocoo()
-            union = union + sparse.csr_array((np.ones(more.nnz), (more.row % pairs, more.col)), shape=union.shape)
-        union.sum_duplicates()
-        lengths = np.diff(union.indptr)
-        union.data = 1 + np.arange(union.nnz) - np.repeat(union.indptr[:-1], lengths)
-        slot = union[pair, matrix.indices] - 1
-    return Slots(frozen(offsets(np.tile(lengths, period // common))), frozen(slot, np.int32), union)
-
-
-def new_tape(steps: int) -> Tape:
+def _new_tape(steps: int) -> Tape:
     size = 1 << (steps - 1).bit_length() if steps else 0
-    pair, state, place = np.empty((3, size), np.int64)
-    return Tape(pair, state, place, np.empty(size))
+    return pin(Tape(np.empty(size, np.int64), np.empty(size, np.int64), np.empty(size, np.int64), np.empty(size)))
+
+
+_NO_TAPE = _new_tape(0)
 
 
 def new_statistics(shape: tuple[int, int, int], first: Array, table: bool = False, tape: int = 0) -> Statistics:
+    """Pinned, empty statistics. `first` int64[pairs + 1] is read-only, and says how much room each pair's row has."""
     period, states, actions = shape
-    visits, length = np.zeros((2, first.size - 1), np.int64)
-    sums, scatter, total = np.zeros((3, first.size - 1))
+    pairs = first.size - 1
     entries = 0 if table else first[-1]
-    rows = Rows(frozen(first), length, np.zeros(entries, np.int32), np.zeros(entries), total)
-    counts = np.zeros((period, states, states * actions) if table else (0, 0, 0))
-    flat = counts.reshape(-1) if table else rows.weight
-    return Statistics(visits, sums, scatter, rows, counts, flat, new_tape(tape), np.zeros(1, np.int64))
-
-
-def load(stats: Statistics, found: Array, slots: Slots, matrix: sparse.csr_array, tally: Tally) -> None:
-    """Start empty statistics from a tally, for which `slots` has room. `matrix` is the model's transitions."""
-    counts, rows = tally.transitions, stats.rows
-    stats.visits[:] = rows.total[:] = counts.sum(axis=1)
-    stats.reward_sums[:], stats.reward_scatter[:] = tally.reward_sums, tally.reward_scatter
-    lengths = np.diff(counts.indptr)
-    pair = np.repeat(np.arange(lengths.size), lengths)
-    if stats.table.size:
-        phase, column = np.divmod(pair, stats.table.shape[2])
-        stats.table[phase, counts.indices, column] = counts.data
-    elif counts.nnz:
-        support = slots.support
-        if support is None:
-            support = sparse.csr_array((slots.slot + 1, matrix.indices, matrix.indptr), matrix.shape)
-        within = np.arange(counts.nnz) - counts.indptr[pair]
-        rows.length[:] = lengths
-        rows.state[rows.first[pair] + within], rows.weight[rows.first[pair] + within] = counts.indices, counts.data
-        found[rows.first[pair] + support[pair % support.shape[0], counts.indices] - 1] = within + 1
+    rows = Rows(first, np.zeros(pairs, np.int64), np.zeros(entries, np.int32), np.zeros(entries), np.zeros(pairs))
+    counts = np.zeros((period, states, states * actions)) if table else _NO_TABLE
+    stats = Statistics(
+        shape=shape,
+        visits=np.zeros(pairs, np.int64),
+        reward_sums=np.zeros(pairs),
+        reward_scatter=np.zeros(pairs),
+        rows=pin(rows),
+        table=counts,
+        counts=counts.reshape(-1) if table else rows.weight,
+        tape=_new_tape(tape) if tape else _NO_TAPE,
+        now=record(_NOW, t=1),
+    )
+    return pin(stats)
 
 
 @inline
 def add_rewards(stats: Statistics, pair: int, count: int, total: float, scatter: float) -> None:
     """Merge a batch of rewards (Chan, Golub and LeVeque), so that equal rewards have no variance at all."""
-    at = np.uint64(pair)
-    before = float(stats.visits[at])
-    scatter += (total * before - stats.reward_sums[at] * count) ** 2 / max(1.0, before * count * (before + count))
-    stats.visits[at] += count
-    stats.rows.total[at] += count
-    stats.reward_sums[at] += total
-    stats.reward_scatter[at] += scatter
+    before = float(stats.visits[pair])
+    between = (total * before - stats.reward_sums[pair] * count) ** 2 / max(1.0, before * count * (before + count))
+    stats.visits[pair] += count
+    stats.rows.total[pair] += count
+    stats.reward_sums[pair] += total
+    stats.reward_scatter[pair] += scatter + between
+
+
+@inline
+def remove_reward(stats: Statistics, pair: int, reward: float) -> None:
+    """Take one reward out again."""
+    n = float(stats.visits[pair])
+    stats.visits[pair] -= 1
+    stats.rows.total[pair] -= 1
+    if n > 1:
+        stats.reward_scatter[pair] -= (reward * n - stats.reward_sums[pair]) ** 2 / (n * (n - 1))
+        stats.reward_sums[pair] -= reward
+    else:  # so that no rounding is left over
+        stats.reward_scatter[pair] = stats.reward_sums[pair] = 0.0
 
 
 @inline
 def table_column(stats: Statistics, pair: int) -> int:
     """The place in `stats.counts` of a pair's transition to state 0, if there is a table."""
-    width = stats.table.shape[2]
+    _, states, width = stats.table.shape
     if pair < width:  # spares a blind learner the division
         return pair
-    return pair + signed(np.uint32(pair) // np.uint32(width)) * width * (stats.table.shape[1] - 1)
+    phase = signed(np.uint32(pair) // np.uint32(width))
+    return pair + phase * width * (states - 1)
 
 
 @inline
@@ -137,10 +108,10 @@ def find_place(stats: Statistics, found: Array, pair: int, slot: int, state: int
     """The place in `stats.counts` of a transition. A row gains it when first seen; `found` is 1 + where, by slot."""
     if stats.table.size:
         return table_column(stats, pair) + state * stats.table.shape[2]
-    rows, at = stats.rows, np.uint64(pair)
-    first = rows.first[at]
-    if found[np.uint64(first + slot)] == 0:
-        rows.state[first + rows.length[at]] = state
-        rows.length[at] += 1
-        found[first + slot] = rows.length[at]
-    return first + found[np.uint64(first + slot)] - 1
+    rows = stats.rows
+    first = rows.first[pair]
+    if found[first + slot] == 0:
+        rows.state[first + rows.length[pair]] = state
+        rows.length[pair] += 1
+        found[first + slot] = rows.length[pair]
+    return first + found[first + slot] - 1

@@ -2,7 +2,8 @@
 
 Numba's own watches only a kernel's file, so it keeps stale callees. It also shares one index between signatures,
 which two processes that compile at once can leave pointing at the wrong code. Ours has one checksummed file for
-each signature, in a folder that is named after all the source that kernels are made from.
+each signature, in a folder that is named after all the source that kernels are made from. Processes that need
+the same kernel take turns, so that only the first compiles it.
 """
 
 import contextlib
@@ -12,6 +13,7 @@ import pickle
 import shutil
 import sys
 import warnings
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -66,6 +68,18 @@ class _Files:
             self.folder.mkdir(exist_ok=True)
             self._path(key).write_bytes(hashlib.sha256(content).digest() + content)
 
+    @contextlib.contextmanager
+    def turn(self, signature: object) -> Iterator[None]:
+        """Wait while another process compiles this signature. Where files cannot be locked, each process compiles."""
+        with contextlib.ExitStack() as held:
+            with contextlib.suppress(ImportError, OSError):
+                import fcntl
+
+                self.folder.mkdir(exist_ok=True)
+                lock = held.enter_context(open(self.folder / f".{self._path(signature).name}.lock", "ab"))
+                fcntl.flock(lock, fcntl.LOCK_EX)
+            yield
+
     def flush(self) -> None:
         for path in self.folder.glob(f"{self.name}-*"):
             path.unlink(missing_ok=True)
@@ -80,12 +94,20 @@ def attach(dispatcher: Any) -> None:
     """Cache a kernel on disk. That takes private parts of Numba, so go without if they are not as expected."""
     try:
         from numba.core.caching import FunctionCache
+        from numba.core.compiler_lock import global_compiler_lock
         from numba.core.serialize import dumps  # noqa: F401
 
         cache = FunctionCache(dispatcher.py_func)
         dispatcher._cache.load_overload, cache._cache_file.load  # noqa: B018
-        cache._cache_file = _Files(cache.cache_path, dispatcher.py_func.__name__)
+        files = cache._cache_file = _Files(cache.cache_path, dispatcher.py_func.__name__)
         dispatcher._cache = cache
+        load_or_compile = dispatcher.compile
+
+        def compile_once(signature: object) -> object:
+            with global_compiler_lock, files.turn(signature):
+                return load_or_compile(signature)
+
+        dispatcher.compile = compile_once
     except RuntimeError:
         _say_uncached("no folder can be written; set NUMBA_CACHE_DIR")
     except (ImportError, AttributeError, TypeError):

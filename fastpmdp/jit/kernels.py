@@ -2,7 +2,8 @@
 
 Kernels release the GIL, check no bounds and cannot allocate: reference counting is off, because its atomic
 updates cost more than the work in a small kernel. Their state lives in NamedTuples of arrays, which Python
-hands over through `structs.pin`, and their mutable scalars in one `record`.
+hands over through `structs.pin`, and their mutable scalars in one `record`. An index that is computed must not be
+negative: see `pipeline`.
 """
 
 import gc
@@ -16,11 +17,10 @@ import numba
 import numpy as np
 from llvmlite import ir
 from numba.core import cgutils, event
-from numba.extending import intrinsic, overload, register_jitable
+from numba.extending import intrinsic, register_jitable
 from tqdm import tqdm
 
 from . import cache, pipeline
-from .sources import is_ours
 
 Record = Any
 F = TypeVar("F", bound=Callable[..., Any])
@@ -28,11 +28,10 @@ F = TypeVar("F", bound=Callable[..., Any])
 signed = cast(Callable[[Any], int], np.int64)
 """In a kernel, an unsigned or narrow integer as an ordinary one. Mixed with a signed one it would give a float."""
 
-QUOTA = 2e7
-"""Work, in rough nanoseconds, after which a kernel returns to Python so that Ctrl-C is answered."""
-
 _OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
 _HELPER = _OPTIONS | pipeline.FOR_HELPERS | {"fastmath": False, "forceinline": False, "nogil": False}
+INLINE_OPTIONS = _HELPER | {"forceinline": True}
+CHECKED_OPTIONS = _OPTIONS | {"boundscheck": True}  # for users' code, which may need all of Numba's pipeline
 _ONE_WAIT = 5.0  # seconds between two compilations, within which one message covers both
 _log = logging.getLogger("fastpmdp.compile")
 _kernels: set[object] = set()
@@ -83,12 +82,12 @@ def helper(function: F) -> F:
 
 def inline(function: F) -> F:
     """A `helper` that is too small to be worth a call. LLVM inlines it: Numba's inline="always" miscompiles ours."""
-    return register_jitable(**_HELPER | {"forceinline": True})(function)
+    return register_jitable(**INLINE_OPTIONS)(function)
 
 
 def reduction(function: F) -> F:
     """An `inline` whose sums, minima and maxima may be taken in any order, and so by vectors. It never meets a NaN."""
-    return register_jitable(**_HELPER | {"forceinline": True, "fastmath": {"nnan", "nsz", "reassoc"}})(function)
+    return register_jitable(**INLINE_OPTIONS | {"fastmath": {"nnan", "nsz", "reassoc"}})(function)
 
 
 @intrinsic
@@ -96,11 +95,8 @@ def prefetch(typing: Any, array: Any, index: Any) -> Any:
     """In a kernel, `prefetch(array, index)` asks for that element's cache line, without waiting for it."""
 
     def write(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        data, word, pointer = (
-            context.make_array(array)(context, builder, arguments[0]).data,
-            ir.IntType(32),
-            cgutils.voidptr_t,
-        )
+        data = context.make_array(array)(context, builder, arguments[0]).data
+        word, pointer = ir.IntType(32), cgutils.voidptr_t
         call = cgutils.get_or_insert_function(
             builder.module, ir.FunctionType(ir.VoidType(), [pointer, *[word] * 3]), "llvm.prefetch.p0"
         )
@@ -112,26 +108,6 @@ def prefetch(typing: Any, array: Any, index: Any) -> Any:
 
 if numba.config.DISABLE_JIT:
     prefetch = lambda array, index: None  # noqa: E731
-
-
-def method(name: str) -> Callable[..., Any]:
-    """Return f such that, in a kernel, `f(x, ...)` calls the method `name` of the NamedTuple x.
-
-    The method is chosen when the kernel is compiled, so one loop serves every confidence set at no cost.
-    """
-
-    def call(self: Any, *args: Any) -> Any:
-        return getattr(self, name)(*args)
-
-    @overload(call, strict=False, jit_options=_HELPER | {"forceinline": True})
-    def ours(self: Any, *args: Any) -> Any:
-        return getattr(self.instance_class, name) if is_ours(self.instance_class) else None
-
-    @overload(call, strict=False, jit_options=_OPTIONS)  # a user's code may need all of Numba
-    def theirs(self: Any, *args: Any) -> Any:
-        return None if is_ours(self.instance_class) else getattr(self.instance_class, name)
-
-    return call
 
 
 def fields(integers: str = "", floats: str = "") -> np.dtype:

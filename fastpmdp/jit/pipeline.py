@@ -2,12 +2,17 @@
 
 Numba optimises every function and makes machine code of it, and does both again in each caller that links it. A
 helper's own machine code never runs, so here it is left as it was lowered, and optimised once, inside its kernel.
-That takes private parts of Numba. Releases that were not tested get the ordinary pipeline, which is only slower.
+
+Numba also tests every signed index for being negative, which costs a tight loop up to half its speed. Here computed
+indices are taken as unsigned, so kernels must not rely on negative ones. A constant alone, as in x[-1], works as ever.
+
+All that takes private parts of Numba. Releases that were not tested get the ordinary pipeline, which is only slower.
 """
 
 from typing import Any
 
 import numba
+from numba import types
 
 _TESTED = ((0, 60), (0, 68))
 # Passes for what kernels never use: closures, with-blocks, array expressions, literal arguments and Numba's inlining.
@@ -18,9 +23,35 @@ _UNUSED = {
 }
 
 
+def _unsigned(index: Any) -> Any:
+    """The type of an index, with its signed integers taken as unsigned."""
+    if isinstance(index, types.BaseTuple):
+        return types.BaseTuple.from_types([_unsigned(part) for part in index])
+    return types.uintp if isinstance(index, types.Integer) else index
+
+
 def _lean_compilers() -> tuple[type, type]:
+    from numba.core import ir
     from numba.core.codegen import JITCodeLibrary
     from numba.core.compiler import Compiler
+    from numba.core.compiler_machinery import FunctionPass, register_pass
+    from numba.core.typed_passes import NopythonTypeInference
+
+    @register_pass(mutates_CFG=False, analysis_only=True)
+    class UnsignedIndices(FunctionPass):
+        _name = "fastpmdp_unsigned_indices"
+
+        def __init__(self) -> None:
+            super().__init__()
+
+        def run_pass(self, state: Any) -> bool:
+            for access, signature in list(state.calltypes.items()):
+                is_access = isinstance(access, ir.SetItem) or getattr(access, "op", None) == "getitem"
+                if is_access and isinstance(signature.args[0], types.Array):
+                    array, index, *value = signature.args
+                    del state.calltypes[access]
+                    state.calltypes[access] = signature.replace(args=(array, _unsigned(index), *value))
+            return False
 
     class Once(JITCodeLibrary):
         """Without the two early rounds of optimisation, which serve reference counting."""
@@ -30,9 +61,10 @@ def _lean_compilers() -> tuple[type, type]:
 
         def _optimize_final_module(self) -> None:
             passes = self._codegen._module_pass_manager()
-            passes[0].run(self._final_module, passes[1]) if isinstance(passes, tuple) else passes.run(
-                self._final_module
-            )
+            if isinstance(passes, tuple):  # later releases add a builder
+                passes[0].run(self._final_module, passes[1])
+            else:
+                passes.run(self._final_module)
 
     class Unbuilt(Once):
         codegen = property(lambda self: self)  # Numba asks it for `set_env` alone
@@ -61,6 +93,7 @@ def _lean_compilers() -> tuple[type, type]:
         def define_pipelines(self) -> list[Any]:
             (passes,) = super().define_pipelines()
             passes.passes = [(step, text) for step, text in passes.passes if step.__name__ not in _UNUSED]
+            passes.add_pass_after(UnsignedIndices, NopythonTypeInference)
             passes.finalize()
             return [passes]
 

@@ -5,9 +5,12 @@ compile and slow to run. A pinned object is one block with a slot for each field
 uses it. Arrays are shared, never copied, and carry no reference count: the `Pinned` keeps them alive.
 """
 
+import ctypes
+import functools
 import hashlib
 import struct
 from collections.abc import Callable, Iterable
+from types import FunctionType
 from typing import Any
 
 import numba
@@ -16,10 +19,20 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.core.typing.templates import AttributeTemplate
-from numba.extending import infer_getattr, lower_getattr_generic, lower_setattr_generic, models, register_model, unbox
+from numba.extending import (
+    infer_getattr,
+    lower_getattr_generic,
+    lower_setattr_generic,
+    models,
+    overload,
+    overload_method,
+    register_model,
+    unbox,
+)
 
 from ..inputs.checks import InputError
 from . import generators, sources
+from .kernels import CHECKED_OPTIONS, INLINE_OPTIONS
 
 _WORD, _BYTES = ir.IntType(64), ir.IntType(8).as_pointer()
 # Words of NumPy's PyArrayObject after the object's header, which its C interface fixes.
@@ -46,19 +59,38 @@ class Struct(types.Type):
         return _classes[self.token]
 
 
+class Frozen(Struct):
+    """The type of a pinned NamedTuple. A kernel can call its methods.
+
+    They are chosen when the kernel is compiled, so one loop serves every confidence set at no cost.
+    """
+
+
 class Pinned:
     """What a kernel gets in place of an object."""
 
     def __init__(self, kind: Struct, content: bytes, kept: list[Any]) -> None:
         self._numba_type_, self.kept = kind, kept
-        self.block = np.frombuffer(bytearray(content or bytes(8)), np.uint8)
-        self.address = self.block.ctypes.data
+        self.block = bytearray(content or bytes(8))
+        self.address = ctypes.addressof(ctypes.c_char.from_buffer(self.block))
 
     def read(self, name: str) -> Any:
         """The present value of a scalar field, or of a tuple of scalars."""
         kind, start = self._numba_type_.members[name], 8 * self._numba_type_.slots[name]
-        values = struct.unpack_from("=" + _format(kind), self.block.data, start)
+        values = struct.unpack_from("=" + _format(kind), self.block, start)
         return values if isinstance(kind, types.BaseTuple) else values[0]
+
+
+class _PinnedTuple(Pinned):
+    """In Python it reads as the NamedTuple does."""
+
+    original: Any
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(vars(self).get("original"), name)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return pin, (self.original,)
 
 
 def _format(kind: Any) -> str:
@@ -132,9 +164,38 @@ def pin_fields(name: str, items: Iterable[tuple[str, Any]], nested: Callable[[An
             words.append(value.address)
         kept.append((field, value))
     if (known := _known.get(tuple(key))) is None:
-        kind = Struct(name, tuple((field, _kind(value)) for field, value in kept), mutable)
+        members = tuple((field, _kind(value)) for field, value in kept)
+        kind = Struct(name, members, True) if mutable else _frozen(name, members)
         known = _known[tuple(key)] = kind, struct.Struct("=" + "".join(map(_format, kind.members.values())))
-    return Pinned(known[0], known[1].pack(*words), kept)
+    return (Pinned if mutable else _PinnedTuple)(known[0], known[1].pack(*words), kept)
+
+
+def _frozen(name: str, members: tuple[tuple[str, Any], ...]) -> Frozen:
+    for base in _classes[name].__mro__:
+        for method, value in vars(base).items():
+            if isinstance(value, FunctionType) and not method.startswith("_"):
+                _offer(method)
+    return Frozen(name, members, False)
+
+
+@functools.cache
+def _offer(name: str) -> None:
+    """Let kernels call the method of this name on any pinned NamedTuple that has one."""
+
+    def method(self: Any, *arguments: Any) -> Any:
+        return getattr(self, name)(*arguments)
+
+    @overload(method, strict=False, jit_options=INLINE_OPTIONS)
+    def ours(self: Any, *arguments: Any) -> Any:
+        return getattr(self.instance_class, name) if sources.is_ours(self.instance_class) else None
+
+    @overload(method, strict=False, jit_options=CHECKED_OPTIONS)
+    def theirs(self: Any, *arguments: Any) -> Any:
+        return None if sources.is_ours(self.instance_class) else getattr(self.instance_class, name)
+
+    @overload_method(Frozen, name, strict=False, jit_options=INLINE_OPTIONS)
+    def forward(self: Any, *arguments: Any) -> Any:
+        return lambda self, *arguments: method(self, *arguments)
 
 
 def _nested(item: tuple[str, Any]) -> Pinned:
@@ -147,10 +208,13 @@ def pin(state: Any) -> Any:
     """A NamedTuple of numbers, arrays, records and NamedTuples, as a kernel's argument. Pin once, and call often."""
     if numba.config.DISABLE_JIT:
         return state
-    return pin_fields(token(type(state)), zip(state._fields, state, strict=True), _nested, False)
+    pinned: Any = pin_fields(token(type(state)), zip(state._fields, state, strict=True), _nested, False)
+    pinned.original = state
+    return pinned
 
 
 register_model(Struct)(models.OpaqueModel)
+register_model(Frozen)(models.OpaqueModel)
 
 
 @unbox(Struct)
@@ -167,6 +231,11 @@ class _Fields(AttributeTemplate):
 
     def generic_resolve(self, kind: Struct, name: str) -> Any:
         return kind.members.get(name)
+
+
+@infer_getattr
+class _FieldsBeforeMethods(_Fields):
+    key = Frozen
 
 
 def _place(builder: Any, pointer: Any, slot: int, stored: Any) -> Any:

@@ -3,7 +3,9 @@
 from collections.abc import Mapping
 from typing import Any
 
+from ..engines.order import NEVER
 from ..inputs import specs
+from .base import Episodic, Optimistic
 from .borl import BORL
 from .custom import Custom, has, label_of
 from .differentialq import DifferentialQ, PDifferentialQ
@@ -12,6 +14,7 @@ from .imedrl import IMEDRL, PIMEDRL
 from .klucrl import KLUCRL, PKLUCRL
 from .learner import Learner
 from .optimisticq import OptimisticQ, POptimisticQ
+from .options import document
 from .psrl import PPSRL, PSRL, PTSDE, TSDE
 from .qlearning import PQLearning, QLearning
 from .sharedpsrl import SharedPSRL
@@ -21,9 +24,8 @@ from .ucrl2 import PUCRL2, UCRL2
 from .ucrl2b import PUCRLB, UCRL2B
 from .ucrl3 import PUCRL3, UCRL3
 
-__all__ = ["REGISTRY", "Learner", "make"]
+__all__ = ["NEVER", "REGISTRY", "Episodic", "Learner", "Optimistic", "make"]
 
-# The order gives each learner its colour in figures, so new ones go at the end.
 REGISTRY: dict[str, type[Learner]] = {
     learner.name: learner
     for learner in (
@@ -45,6 +47,8 @@ REGISTRY: dict[str, type[Learner]] = {
     )
 }
 __all__ += [learner.__name__ for learner in REGISTRY.values()]
+for _learner in (*REGISTRY.values(), Episodic, Optimistic):
+    document(_learner)
 
 
 def make(learner: object, overrides: Mapping[str, Any] | None = None) -> Learner:
@@ -75,6 +79,4 @@ def make(learner: object, overrides: Mapping[str, Any] | None = None) -> Learner
         learner = specs.call(learner, {})
     if isinstance(learner, Learner) and not any(has(learner, name) for name in ("plan", "act", "observe")):
         return learner
-    return Custom(
-        template=learner, label=label if isinstance(label, str) else label_of(learner), overrides=dict(overrides or {})
-    )
+    return Custom(template=learner, label=label if isinstance(label, str) else label_of(learner))

@@ -9,9 +9,10 @@ import numpy as np
 from ..arrays import Array
 from ..engines.statistics import Statistics
 from ..jit.kernels import Record, fields, helper, record
-from ..planning.confidence.l1 import L1Balls, new_balls
+from ..planning.confidence.l1 import L1Balls, new_l1_balls
 from ..sampling.rng import uniform
 from .base import Optimistic
+from .learner import Needs
 from .protocols import Task
 from .swucrl2 import floor, natural_window, new_window, slide
 
@@ -36,7 +37,8 @@ def new_bandit(arms: int, rounds: int, rng: Array) -> Exp3P:
 @helper
 def pull(bandit: Exp3P) -> int:
     """Draw arm i with chance w_i = (1 - γ) softmax(αq)_i + γ/K."""
-    state, score, chance = bandit.state, bandit.score, bandit.chance
+    state = bandit.state
+    score, chance = bandit.score, bandit.chance
     top, total = -np.inf, 0.0
     for i in range(score.size):
         top = max(top, score[i])
@@ -69,7 +71,7 @@ class BORLAgent(NamedTuple):
     def prepare(self, stats: Statistics, t: int) -> tuple[float, int, int]:
         block, window = self.block, self.window
         for step in range(block.counted, t - 1):
-            block.reward += stats.tape.reward[np.uint64(step & (stats.tape.reward.size - 1))]
+            block.reward += stats.tape.reward[step & (stats.tape.reward.size - 1)]
         block.counted = t - 1
         if t == 1 or t - 1 == window.origin + block.length:
             if t > 1:
@@ -81,9 +83,14 @@ class BORLAgent(NamedTuple):
         return epsilon, min(end, window.origin + block.length), informed
 
 
+def _block_length(shape: tuple[int, int, int], horizon: int) -> int:
+    """H = ⌊3 S^(2/3) A^(1/2) T^(1/2)⌋."""
+    return natural_window(shape, horizon, 3)
+
+
 def arms(shape: tuple[int, int, int], horizon: int) -> Array:
     """[K, 2]: every W_j = ⌊H^(j/Δ_W)⌋ with every η_l = S^(1/3) A^(1/4) Φ^(l/Δ_η), where Φ = 1/(2√T)."""
-    block, phi = natural_window(shape, horizon, 3), 1 / (2 * math.sqrt(horizon))
+    block, phi = _block_length(shape, horizon), 1 / (2 * math.sqrt(horizon))
     windows = [floor(block**power) for power in np.linspace(0, 1, int(math.log(block)) + 1)]
     widenings = shape[1] ** (1 / 3) * shape[2] ** (1 / 4) * phi ** np.linspace(0, 1, int(-math.log(phi)) + 1)
     return np.array([(window, widening) for window in windows for widening in widenings])
@@ -97,11 +104,11 @@ class BORL(Optimistic):
     blind = True
     tabled = True
 
-    def history(self, shape: tuple[int, int, int], horizon: int) -> int:
-        return min(horizon, natural_window(shape, horizon, 3))
+    def needs(self, shape: tuple[int, int, int], horizon: int) -> Needs:
+        return super().needs(shape, horizon)._replace(window=min(horizon, _block_length(shape, horizon)))
 
     def build(self, stats: Statistics, task: Task) -> BORLAgent:
-        length, choices = natural_window(task.shape, task.horizon, 3), arms(task.shape, task.horizon)
-        bandit = new_bandit(len(choices), -(-task.horizon // length), task.stream)
-        balls = new_balls(stats.rows, stats.table, task.shape)
+        length, choices = _block_length(task.shape, task.horizon), arms(task.shape, task.horizon)
+        bandit = new_bandit(len(choices), math.ceil(task.horizon / length), task.stream)
+        balls = new_l1_balls(stats, ceiling=1.0)
         return BORLAgent(balls, new_window(self, task), record(_BLOCK, length=length), bandit, choices)

@@ -10,7 +10,7 @@ from ..inputs.checks import InputError
 from .base import Episodic
 from .episodic import PlanActor
 from .independence import OwnRun, Watched, seeded_copy
-from .learner import MAX_CANDIDATES, UNKNOWN, Learner, check_period
+from .learner import MAX_CANDIDATES, UNKNOWN, Learner, Needs, check_period
 from .stepwise import StepActor
 
 _SIMPLE = bool | int | float | str
@@ -41,7 +41,6 @@ class Custom(Learner):
 
     template: Any
     label: str
-    overrides: dict[str, Any]  # options beyond those in the label
 
     def __post_init__(self) -> None:
         if not (has(self.template, "plan") or (has(self.template, "act") and has(self.template, "observe"))):
@@ -50,7 +49,7 @@ class Custom(Learner):
                 f"and observe(phase, state, action, reward, next_state), not {checks.shown(self.template)}"
             )
         if self.modelled_period(1) is None:
-            if self.stepwise():
+            if self.stepwise:
                 raise InputError(f"{self.label} learns at every step, and only a learner with plan can find its period")
             self.search()
         try:
@@ -61,9 +60,6 @@ class Custom(Learner):
     @property
     def spec(self) -> str:
         return self.label
-
-    def identity(self) -> object:
-        return [self.label, self.overrides]
 
     def code(self) -> tuple[object, ...]:
         return (seeded_copy(self.template),)
@@ -83,15 +79,16 @@ class Custom(Learner):
         longest = 32 if longest is None else checks.whole(f"the max_period of {self.label}", longest, 1, MAX_CANDIDATES)
         return longest, delta if isinstance(delta, float) and 0 < delta < 1 else 0.05
 
+    @property
     def stepwise(self) -> bool:
         return not has(self.template, "plan")
 
-    def uses_counts(self) -> bool:
-        return not self.stepwise()
+    def needs(self, shape: tuple[int, int, int], horizon: int) -> Needs:
+        return Needs(stepwise=self.stepwise, counts_only=not self.stepwise)
 
     def actor(self, stream: Array) -> Watched:
         run = OwnRun(self.template, self.label, stream)
-        if self.stepwise():
+        if self.stepwise:
             return Watched(StepActor(run.agent, self.label, stream), run)
         rule = run.agent.rule if isinstance(run.agent, Episodic) else "doubling"
         return Watched(PlanActor(run.agent, self.label, stream, rule), run)

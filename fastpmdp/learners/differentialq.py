@@ -5,17 +5,23 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..inputs import checks
+from .options import option
 from .protocols import Task, compiled
 from .stepwise import Stepwise, choose, largest
+
+_DIVERGED = 1e300
 
 
 @compiled
 class DifferentialQAgent:
     def __init__(self, step: float, eta: float, epsilon: float) -> None:
-        self.step, self.eta, self.epsilon = step, eta, epsilon
+        self.step, self.eta = step, eta
+        self.epsilon = epsilon
 
     def reset(self, task: Task, rng: np.random.Generator) -> None:
-        self.q, self.rate, self.period = np.where(task.allowed, 0.0, -np.inf), 0.0, task.period
+        self.q = np.where(task.allowed, 0.0, -np.inf)
+        self.rate = 0.0  # r̄
+        self.period = task.period
 
     def act(self, phase: int, state: int, rng: np.random.Generator) -> int:
         return choose(self.q[phase, state], self.epsilon, rng)
@@ -24,7 +30,7 @@ class DifferentialQAgent:
         """d = r - r̄ + max Q(s', ·) - Q(s, a); Q(s, a) += step·d; r̄ += eta·step·d."""
         later = phase + 1 if phase + 1 < self.period else 0
         error = reward - self.rate + largest(self.q[later, next_state]) - self.q[phase, state, action]
-        if not abs(error) < 1e300:
+        if not abs(error) < _DIVERGED:
             raise OverflowError("differential Q-learning has diverged; use a smaller step or eta")
         self.q[phase, state, action] += self.step * error
         self.rate += self.eta * self.step * error
@@ -36,15 +42,9 @@ class PDifferentialQ(Stepwise):
 
     name = "pdifferentialq"
 
-    step: float = 0.1
-    eta: float = 0.1
-    epsilon: float = 0.1
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        self._set("step", checks.real, 0, 1, "(]")
-        self._set("eta", checks.real, 0, 1e6, "(]")
-        self._set("epsilon", checks.real, 0, 1)
+    step: float = option(0.1, "The step size of Q.", checks.real, 0, 1, "(]")
+    eta: float = option(0.1, "η: the average reward is learnt at η times the step.", checks.real, 0, 1e6, "(]")
+    epsilon: float = option(0.1, "The chance of a random action.", checks.real, 0, 1)
 
     def agent(self) -> DifferentialQAgent:
         return DifferentialQAgent(self.step, self.eta, self.epsilon)

@@ -1,20 +1,24 @@
 """Running a learner whose `plan` is plain Python, and checking what it returns."""
 
+import inspect
 import math
+from collections.abc import Callable, Mapping
+from typing import NamedTuple
 
 import numpy as np
 
 from ..arrays import Array
-from ..engines.chain import NEVER
 from ..engines.engine import Engine
+from ..engines.order import NEVER, Order, open_episode
+from ..engines.statistics import Statistics
 from ..inputs import checks
 from ..inputs.checks import InputError
 from ..jit.kernels import Record, kernel
+from ..jit.structs import pin
+from ..mdp.arrays import DUST, ROW_TOLERANCE
+from .learner import Planned
 from .protocols import Episode, EpisodicLearner, Stats, Task
-from .rules import apply_rule, new_rule
-
-_ROW_TOLERANCE = 1e-6
-_apply_rule = kernel(apply_rule)
+from .rules import Rule, new_rule
 
 
 def _array(value: object, where: str) -> Array:
@@ -56,12 +60,16 @@ def _chosen(table: Array, policy: Array) -> Array:
 def _probabilities(policy: Array, task: Task, where: str) -> Array:
     if policy.dtype.kind not in "biuf":
         raise InputError(f"{where} must hold probabilities, not {policy.dtype}")
-    policy = np.where((policy < 0) & (policy > -1e-15), 0.0, policy).astype(float)  # what 1 - a - b leaves
-    for m, s, a in np.argwhere(~(policy >= 0) | ((policy > 0) & ~task.allowed))[:1]:
+    policy = np.where((policy < 0) & (policy > -DUST), 0.0, policy).astype(float)  # what 1 - a - b leaves
+    wrong = ~(policy >= 0) | ((policy > 0) & ~task.allowed)
+    if wrong.any():
+        m, s, a = np.argwhere(wrong)[0]
         why = "task.allowed forbids it" if policy[m, s, a] > 0 else "a probability must lie in [0, 1]"
         raise InputError(f"{where} gives {policy[m, s, a]:g} to action {a} at phase {m}, state {s}, but {why}")
     sums = policy.sum(axis=2)
-    for m, s in np.argwhere(~(np.abs(sums - 1) <= _ROW_TOLERANCE))[:1]:
+    wrong = ~(np.abs(sums - 1) <= ROW_TOLERANCE)
+    if wrong.any():
+        m, s = np.argwhere(wrong)[0]
         raise InputError(f"{where} has probabilities that sum to {sums[m, s]:.10g} at phase {m}, state {s}")
     return policy / sums[..., None]
 
@@ -80,47 +88,85 @@ def _budgets(given: object, policy: Array, task: Task, where: str) -> Array:
     return np.minimum(np.ceil(_chosen(budgets, policy).astype(float)), NEVER).astype(np.int64)
 
 
+def _steps(given: object, where: str) -> int:
+    if given is None or np.array_equal(given, math.inf):  # type: ignore[arg-type]
+        return NEVER
+    return int(min(checks.real(where, np.asarray(given)[()], 1), NEVER))
+
+
+class _Ruling(NamedTuple):
+    rule: Rule
+    stats: Statistics
+    order: Order
+
+
+@kernel
+def _apply_rule(ruling: _Ruling) -> None:
+    ruling.rule.limit(ruling.stats, ruling.order)
+
+
 class PlanActor:
     """One run of an `EpisodicLearner`. `rule` ends the episodes for which it returns bare actions."""
 
     def __init__(self, agent: EpisodicLearner, label: str, stream: Array, rule: str = "doubling") -> None:
-        self.agent, self.label, self.rng, self.rule_name = agent, label, np.random.default_rng(stream), rule
-        self.gain = math.nan
+        self.agent, self.label = agent, label
+        self.rng = np.random.default_rng(stream)
+        self.rule = rule
+        self.planned = Planned()
 
-    def attach(self, engine: Engine, task: Task, diagnosis: Record) -> None:
-        self.engine, self.task, self.rule = engine, task, new_rule(self.rule_name, engine.t)
-        if callable(reset := getattr(self.agent, "reset", None)) and takes_task(reset):
+    def start(self, engine: Engine, task: Task, diagnosis: Record) -> None:
+        self.engine, self.task = engine, task
+        self.ruling = pin(_Ruling(new_rule(self.rule, engine.t + 1), engine.stats, engine.order))
+        reset = getattr(self.agent, "reset", None)
+        if callable(reset) and takes_task(reset):
             with checks.users_code():
                 reset(task, self.rng)
 
-    def advance(self) -> int:
-        engine = self.engine
-        if not engine.clock["playing"]:
-            stats = Stats(engine.stats, self.task, engine.t + 1, engine.state, int(engine.clock["episodes"]))
+    def learn(self, play: Callable[[], int] | None) -> None:
+        """Algorithm 1, with steps 1 to 3 left to the agent."""
+        engine, steps_left = self.engine, 1
+        while steps_left > 0:
+            stats = Stats(engine.stats, self.task.reward_range, int(engine.terms["episode"]))
             with checks.users_code():
                 answer = self.agent.plan(stats, self.rng)
             stats.close()
-            self._order(answer, f"from {self.label}.plan at step {stats.t}")
-        return engine.play()
+            source = f"from {self.label}.plan at step {stats.t}"
+            if isinstance(answer, Episode):
+                self._order_episode(answer, stats.t, source)
+            else:
+                self._order_actions(answer, stats.t, source)
+            steps_left = (play or engine.play)()
 
-    def _order(self, answer: object, source: str) -> None:
-        engine, task, own = self.engine, self.task, isinstance(answer, Episode)
-        episode = answer if isinstance(answer, Episode) else Episode(answer)  # type: ignore[arg-type]
-        policy, budgets, steps = _policy(episode.policy, task, f"the policy {source}", own), None, NEVER
-        if episode.budgets is not None:
-            budgets = _budgets(episode.budgets, policy, task, f"the budgets {source}")
-        if episode.steps is not None and not np.array_equal(episode.steps, math.inf):
-            steps = int(min(checks.real(f"the steps {source}", np.asarray(episode.steps)[()], 1), NEVER))
-        self.gain = math.nan if episode.gain is None else checks.real(f"the gain {source}", episode.gain)
-        engine.order(policy, budgets, steps)
-        if not own:
-            _apply_rule(self.rule, engine.stats.visits, engine.policy, engine.budgets, engine.clock)
+    def _order_actions(self, actions: object, t: int, source: str) -> None:
+        self.engine.set_policy(_policy(actions, self.task, f"the policy {source}", random=False))
+        open_episode(self.engine.order, t, NEVER)
+        _apply_rule(self.ruling)
+        self.planned = Planned()
 
-    def promise(self) -> float:
-        return self.gain
+    def _order_episode(self, episode: Episode, t: int, source: str) -> None:
+        task, order = self.task, self.engine.order
+        policy = _policy(episode.policy, task, f"the policy {source}", random=True)
+        self.engine.set_policy(policy)
+        open_episode(order, t, min(t - 1 + _steps(episode.steps, f"the steps {source}"), NEVER))
+        if episode.budgets is None:
+            order.budgets[:] = NEVER
+        else:
+            order.budgets[:] = _budgets(episode.budgets, policy, task, f"the budgets {source}").ravel()
+            here = self.engine.stats.now["place"]
+            order.budgets[here] = max(1, order.budgets[here])  # every episode plays a step
+
+        gain = math.nan if episode.gain is None else checks.real(f"the gain {source}", episode.gain)
+        if episode.record is not None and not isinstance(episode.record, Mapping):
+            raise InputError(
+                f"the record {source} must be a dict of names and values, not {checks.shown(episode.record)}"
+            )
+        self.planned = Planned(gain, episode.record)
+
+    def latest(self) -> Planned:
+        return self.planned
 
 
 def takes_task(reset: object) -> bool:
     """Whether a `reset` is the protocol's. One without arguments is the learner's own business."""
     code = getattr(reset, "__code__", None)
-    return code is None or code.co_argcount > 1 or bool(code.co_flags & 4)  # 4 marks *arguments
+    return code is None or code.co_argcount > 1 or bool(code.co_flags & inspect.CO_VARARGS)

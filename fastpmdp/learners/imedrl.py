@@ -8,6 +8,8 @@ import numpy as np
 from ..arrays import Array
 from ..inputs import checks
 from ..jit.kernels import helper
+from .learner import Needs
+from .options import option
 from .protocols import Task, compiled
 from .stepwise import Capping, Stepwise, choose
 
@@ -15,27 +17,35 @@ VALUES = 8  # rewards that a pair tells apart; a further one is merged with the 
 PRECISION = 1e-3  # of the bias, as in the authors' code, until 1/√t is finer
 MAX_SWEEPS = 10**6
 _MAX_STEPS = 200  # bisection alone would need fewer than 50
+_TINY = 1e-12  # a bracket this narrow is a point, and a gap this small is a tie
+_NEWTON = 1e-10  # the square of the relative step at which Newton's method stops
+_TOWARDS_TOP = 8  # a step that leaves the bracket goes to within this share of its upper end, where the root often is
+_DAMPING = 0.8
 
 
 @helper
 def divergence(p: Array, z: Array) -> float:
     """K = max over 0 <= x <= 1 of Σ p ln(1 - x z), for z = (Y - μ)/(B - μ) <= 1, by Newton's method in a bracket."""
-    low, high, x = 0.0, 1 - 1e-12, 0.0
+    low, high = 0.0, 1 - _TINY
+    x = 0.0
     for _ in range(_MAX_STEPS):
         slope = curvature = 0.0
         for i in range(p.size):
             ratio = z[i] / (1 - x * z[i])
             slope -= p[i] * ratio
             curvature += p[i] * ratio * ratio
-        low, high = (x, high) if slope > 0 else (low, x)
-        if slope * slope <= 1e-10 * x * x * curvature * curvature * (1 - x) ** 2 or high - low < 1e-12:
+        if slope > 0:
+            low = x
+        else:
+            high = x
+        if slope * slope <= _NEWTON * x * x * curvature * curvature * (1 - x) ** 2 or high - low < _TINY:
             value = 0.0
             for i in range(p.size):
                 value += p[i] * math.log1p(-x * z[i])
             return value
         x += slope / curvature
         if not low < x < high:
-            x = high - (high - low) / 8
+            x = high - (high - low) / _TOWARDS_TOP
     raise RuntimeError("the index of IMED-RL reached its cap on steps")
 
 
@@ -55,10 +65,12 @@ class IMEDAgent(Capping):
         self.rewards, self.weights = np.full((*shape, VALUES), 0.5), np.zeros((*shape, VALUES))
         self.weights[..., 0] = 1
         # Each phase's bias has the least value 0: h(m, s) + shift(m) = max over the skeleton of r + p·h(m + 1).
-        self.h, self.shift, self.mean_h = np.zeros(shape[:2]), np.zeros(self.period), np.zeros(self.period)
+        self.h = np.zeros(shape[:2])
+        self.shift, self.mean_h = np.zeros((2, self.period))
         self.fresh, self.score = np.zeros(self.states), np.zeros(self.actions)
         self.p, self.z = np.zeros((2, VALUES * self.states))
-        self.t, self.stale, self.capped = 1, True, np.zeros(1, np.int64)
+        self.t, self.stale = 1, True
+        self.capped = np.zeros(1, np.int64)
 
     def mean(self, phase: int, state: int, action: int) -> float:
         """E[r + h(s')] under the estimates."""
@@ -90,7 +102,7 @@ class IMEDAgent(Capping):
         """Value iteration on the skeleton, from the last bias. Phase 0 is damped, since the chain may be periodic."""
         for _ in range(MAX_SWEEPS):
             for phase in range(self.period - 1, -1, -1):
-                change, weight = self.sweep(phase), 1.0 if phase else 0.8
+                change, weight = self.sweep(phase), 1.0 if phase else _DAMPING
                 if phase == 0 and change <= min(PRECISION, self.t**-0.5) / 2:
                     return
                 for state in range(self.states):
@@ -103,10 +115,13 @@ class IMEDAgent(Capping):
 
     def evidence(self, phase: int, state: int, action: int, best: float, top: float) -> float:
         """K, for Y = r + h(s') with r and s' independent."""
-        later, n, size = (phase + 1) % self.period, self.visits[phase, state, action], 0
+        later, n = (phase + 1) % self.period, self.visits[phase, state, action]
+        size = 0
         for k in range(VALUES):
             share = self.weights[phase, state, action, k] / (n + 1) ** 2
-            for successor in range(self.states if share else 0):
+            if share == 0:
+                continue
+            for successor in range(self.states):
                 self.p[size] = share * (self.counts[phase, state, action, successor] + 1 / self.states)
                 self.z[size] = (self.rewards[phase, state, action, k] + self.h[later, successor] - best) / (top - best)
                 size += 1
@@ -116,7 +131,8 @@ class IMEDAgent(Capping):
         """The least n·K + ln n, where K = 0 for a best action."""
         if self.stale:
             self.solve()
-        top, best, least = 1 + self.h[(phase + 1) % self.period].max(), -np.inf, np.inf
+        top = 1 + self.h[(phase + 1) % self.period].max()
+        best, least = -np.inf, np.inf
         for action in range(self.actions):
             self.score[action] = self.mean(phase, state, action) if self.allowed[phase, state, action] else -np.inf
             if self.score[action] > best:
@@ -124,8 +140,9 @@ class IMEDAgent(Capping):
         for action in range(self.actions):
             n, gap = self.visits[phase, state, action], best - self.score[action]
             index = np.inf if gap == np.inf else math.log(n) if n else -np.inf
-            if 1e-12 * top < gap < np.inf and n:
-                index += n * math.log(top) * self.authors_index
+            if _TINY * top < gap < np.inf and n:
+                if self.authors_index:
+                    index += n * math.log(top)
                 # K >= 2(gap/B)² by Pinsker's inequality, which often shows already that it loses to the best action.
                 beaten = least == 0 or index + 2 * n * (gap / top) ** 2 > math.log(least)
                 index = np.inf if beaten else index + n * self.evidence(phase, state, action, best, top)
@@ -140,11 +157,11 @@ class IMEDAgent(Capping):
         self.counts[pair][next_state] += 1
         self.visits[pair] += 1
         self.reward_sums[pair] += reward
-        rewards, weights, k = self.rewards[pair], self.weights[pair], 0
+        rewards, weights = self.rewards[pair], self.weights[pair]
+        k = 0
         for other in range(VALUES):
-            if rewards[k] != reward and (
-                weights[other] == 0 or abs(rewards[other] - reward) < abs(rewards[k] - reward)
-            ):
+            is_nearer = abs(rewards[other] - reward) < abs(rewards[k] - reward)
+            if rewards[k] != reward and (weights[other] == 0 or is_nearer):
                 k = other
             if weights[other] == 0:
                 break
@@ -157,25 +174,22 @@ class IMEDAgent(Capping):
             )
         # Only this node's equation has changed, so the bias stands for as long as that still holds.
         self.t += 1
-        self.stale = abs(self.backup(phase, state) - self.shift[phase] - self.h[phase, state]) > min(
-            PRECISION, self.t**-0.5
-        )
+        error = abs(self.backup(phase, state) - self.shift[phase] - self.h[phase, state])
+        self.stale = error > min(PRECISION, self.t**-0.5)
 
 
 @dataclass(frozen=True, kw_only=True)
 class PIMEDRL(Stepwise):
-    """Indexed minimum empirical divergence, for ergodic models. index="code" adds n·ln B, as the authors' code does."""
+    """Indexed minimum empirical divergence, for ergodic models. It decides at every step."""
 
     name = "pimedrl"
 
-    index: str = "paper"
+    index: str = option(
+        "paper", "'code' adds n·ln B to the index, as the authors' code does.", checks.choice, ("paper", "code")
+    )
 
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        self._set("index", checks.choice, ("paper", "code"))
-
-    def memory(self, shape: tuple[int, int, int]) -> int:
-        return math.prod(shape) * (12 * shape[1] + 16 * VALUES)
+    def needs(self, shape: tuple[int, int, int], horizon: int) -> Needs:
+        return Needs(stepwise=True, memory=math.prod(shape) * (12 * shape[1] + 16 * VALUES))
 
     def agent(self) -> IMEDAgent:
         return IMEDAgent(self.index == "code")

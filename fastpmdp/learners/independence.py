@@ -10,7 +10,7 @@ import gc
 import random
 import threading
 import weakref
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from types import FrameType, FunctionType, ModuleType
 from typing import Any
 
@@ -18,10 +18,10 @@ import numpy as np
 
 from ..arrays import Array
 from ..engines.engine import Engine
-from ..engines.episode import FINISHED
 from ..inputs.checks import InputError
 from ..jit.kernels import Record
 from ..jit.reach import GIVEN, NUMPYS_GENERATOR, PYTHONS_GENERATOR, Reach
+from .learner import Planned
 from .protocols import Task
 
 _GENERATORS = (np.random.BitGenerator, np.random.RandomState, random.Random)
@@ -169,15 +169,15 @@ class Watched:
     def __init__(self, actor: Any, run: OwnRun) -> None:
         self.actor, self.run = actor, run
 
-    def attach(self, engine: Engine, task: Task, diagnosis: Record) -> None:
-        self.actor.attach(engine, task, diagnosis)
+    def start(self, engine: Engine, task: Task, diagnosis: Record) -> None:
+        self.engine = engine
+        self.actor.start(engine, task, diagnosis)
         self.run.after_reset(self.actor.rng)
 
-    def advance(self) -> int:
-        status = self.actor.advance()
-        if status == FINISHED:
+    def learn(self, play: Callable[[], int] | None) -> None:
+        self.actor.learn(play)
+        if self.engine.t == self.engine.horizon:
             self.run.finish()
-        return status
 
-    def promise(self) -> float:
-        return self.actor.promise()
+    def latest(self) -> Planned:
+        return self.actor.latest()

@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from ..engines.chain import NEVER
+from ..engines.order import NEVER
 from ..engines.statistics import Statistics
 from ..planning.confidence.kl import KLBalls, new_kl_balls
 from .base import Episodic, Optimistic
@@ -13,7 +13,6 @@ from .protocols import Task
 
 class KLUCRLAgent(NamedTuple):
     sets: KLBalls
-    states: int
     delta: float
     scale: float
 
@@ -22,12 +21,13 @@ class KLUCRLAgent(NamedTuple):
 
         m = ln max(2, t), B = ln(2e·X·S·A·m/δ) and b = B + 1/m.
         """
-        pairs, visited = stats.visits.size, 0
+        pairs, states = stats.visits.size, stats.shape[1]
         m = math.log(max(2, t))
-        big_b = math.log(2 * math.e * pairs * self.states * m / self.delta)
+        big_b = math.log(2 * math.e * pairs * states * m / self.delta)
         b = big_b + 1 / m
-        divergence = self.scale * self.states * (big_b + (1 + 1 / b) * math.log(b))
+        divergence = self.scale * states * (big_b + (1 + 1 / b) * math.log(b))
         bonus = self.scale * math.sqrt(math.log(4 * pairs * m / self.delta) / 1.99)
+        visited = 0
         for pair in range(pairs):
             n = max(1, stats.visits[pair])
             self.sets.reward[pair] = stats.reward_sums[pair] / n + bonus / math.sqrt(n)
@@ -38,13 +38,12 @@ class KLUCRLAgent(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True)
 class PKLUCRL(Episodic, Optimistic):
-    """Kullback-Leibler balls round the estimates."""
+    """KL-UCRL for each phase: optimism over Kullback-Leibler balls round the estimates."""
 
     name = "pklucrl"
-    entry_cost = 200.0
 
     def build(self, stats: Statistics, task: Task) -> KLUCRLAgent:
-        return KLUCRLAgent(new_kl_balls(stats.rows, task.n_states), task.shape[1], self.delta, self.scale)
+        return KLUCRLAgent(new_kl_balls(stats), self.delta, self.scale)
 
 
 class KLUCRL(PKLUCRL):

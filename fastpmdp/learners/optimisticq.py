@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..inputs import checks
+from .options import option
 from .protocols import Task, compiled
 from .stepwise import Stepwise, choose, largest
 
@@ -13,7 +14,8 @@ from .stepwise import Stepwise, choose, largest
 @compiled
 class OptimisticQAgent:
     def __init__(self, gamma: float, c: float) -> None:
-        self.gamma, self.c, self.span = gamma, c, gamma / (1 - gamma)  # H
+        self.gamma, self.c = gamma, c
+        self.span = gamma / (1 - gamma)  # H
 
     def reset(self, task: Task, rng: np.random.Generator) -> None:
         self.q, self.bound = np.full(task.shape, self.span), np.where(task.allowed, self.span, -np.inf)  # Q and Q̂
@@ -39,13 +41,8 @@ class POptimisticQ(Stepwise):
 
     name = "poptimisticq"
 
-    gamma: float = 0.99
-    c: float = 1.0
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        self._set("gamma", checks.real, 0, 1, "()")
-        self._set("c", checks.real, 0, 1e12)
+    gamma: float = option(0.99, "γ, the discount.", checks.real, 0, 1, "()")
+    c: float = option(1.0, "The size of the bonus.", checks.real, 0, 1e12)
 
     def agent(self) -> OptimisticQAgent:
         return OptimisticQAgent(self.gamma, self.c)

@@ -12,7 +12,8 @@ import numpy as np
 from scipy import sparse
 
 from ..arrays import Array
-from ..engines.statistics import Tally, Tape
+from ..engines.slots import Tally
+from ..engines.statistics import Tape
 from ..inputs import memory
 from ..jit.kernels import Record, fields, inline, kernel, record, signed
 from ..jit.structs import pin
@@ -138,7 +139,7 @@ class PeriodTest:
 
     def add(self, tape: Tape, start: int, stop: int) -> None:
         self.tested += stop - start
-        while (start := _count(self.pinned, pin(tape), start, stop)) < stop:  # each pass doubles the rows
+        while (start := _count(self.pinned, tape, start, stop)) < stop:  # each pass doubles the rows
             self._grow()
 
     def _columns(self, period: int) -> tuple[int, int]:

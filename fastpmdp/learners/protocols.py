@@ -1,17 +1,16 @@
 """What a learner is told, and the two ways in which it can answer: by episodes, or step by step."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
-from functools import cached_property
-from typing import Protocol, TypeVar
+from typing import Any, Protocol, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..arrays import Array, frozen
-from ..engines.statistics import Statistics
+from ..arrays import Array
 from ..engines.step.agents import Agent
-from ..inputs import memory
 from ..inputs.checks import InputError
+from .stats import Stats
 
 __all__ = ["Agent", "Episode", "EpisodicLearner", "Stats", "Task", "compiled"]
 
@@ -51,10 +50,6 @@ class Task:
     def __post_init__(self) -> None:
         object.__setattr__(self, "shape", (self.period, self.n_states, self.n_actions))
 
-    @property
-    def rng(self) -> Array:
-        return self.stream
-
 
 @dataclass(frozen=True, eq=False)
 class Episode:
@@ -70,6 +65,8 @@ class Episode:
         It ends just before playing a pair whose visits in this episode have reached its budget. Not with probabilities.
     gain : float, optional
         The reward a step, in [0, 1], that the plan promises. Only `trace` reads it.
+    record : dict, optional
+        Your own quantities, by name. `trace(...).records[name][k]` is then episode k's value.
 
     Examples
     --------
@@ -84,56 +81,7 @@ class Episode:
     steps: float | None = None
     budgets: ArrayLike | None = None
     gain: float | None = None
-
-
-class Stats:
-    """What was seen before step `t`, by the learner's own phases. **Rewards are mapped to [0, 1].**
-
-    `state` is where the episode starts, and `episode` counts from 0. `to_user_units` maps a reward back. The arrays
-    are read-only copies, each built when it is first read, which must be during `plan`.
-    """
-
-    def __init__(self, source: Statistics, task: Task, t: int, state: int, episode: int) -> None:
-        self._source: Statistics | None = source
-        self.shape, self.reward_range = task.shape, task.reward_range
-        self.t, self.state, self.episode = t, state, episode
-
-    def __repr__(self) -> str:
-        low, high = self.reward_range
-        where = f"t={self.t}, episode={self.episode}, state={self.state}, shape={self.shape}"
-        return f"Stats({where}; rewards in [0, 1], where 0 is {low:g} and 1 is {high:g})"
-
-    def _live(self) -> Statistics:
-        if self._source is None:
-            raise InputError(f"the statistics of step {self.t} were first read after plan had returned")
-        return self._source
-
-    def close(self) -> None:
-        self._source = None
-
-    def to_user_units(self, reward: ArrayLike) -> Array:
-        """A reward or a mean reward in [0, 1], in the model's own units."""
-        low, high = self.reward_range
-        return low + (high - low) * np.asarray(reward)
-
-    @cached_property
-    def visits(self) -> Array:
-        """int64[M, S, A]"""
-        return frozen(self._live().visits.reshape(self.shape).copy())
-
-    @cached_property
-    def reward_sums(self) -> Array:
-        """[M, S, A]: sums of rewards in [0, 1], and not in the model's units."""
-        return frozen(self._live().reward_sums.reshape(self.shape).copy())
-
-    @cached_property
-    def transition_counts(self) -> Array:
-        """int64[M, S, A, S]"""
-        rows, states = self._live().rows, self.shape[1]
-        memory.require(8 * rows.total.size * states, "stats.transition_counts")
-        counts, seen = np.zeros((rows.total.size, states), np.int64), np.flatnonzero(rows.weight)
-        counts[np.searchsorted(rows.first, seen, side="right") - 1, rows.state[seen]] = rows.weight[seen]
-        return frozen(counts.reshape(*self.shape, states))
+    record: Mapping[str, Any] | None = None
 
 
 class EpisodicLearner(Protocol):

@@ -7,16 +7,19 @@ from typing import NamedTuple
 import numpy as np
 
 from ..arrays import Array
-from ..engines.chain import NEVER
+from ..engines.order import NEVER
 from ..engines.statistics import Statistics
 from ..inputs import checks
 from ..jit.kernels import helper
 from ..planning.confidence.rows import Rows
 from ..sampling.rng import gamma, uniform
 from .base import Episodic
+from .learner import Needs
+from .options import option
 from .protocols import Task
 
-EXACT = 1e-6  # the precision of an exact plan, until 1/t is finer
+EXACT = 1e-6  # the precision of a plan, until 1/t is finer
+_LEAST_LOG = -300.0  # of a weight against the largest, so that none is subnormal
 
 
 @helper
@@ -25,12 +28,18 @@ def dirichlet(rng: Array, p: Array, small: bool) -> None:
 
     For those Gamma(a) = Gamma(a + 1)·U^(1/a), in logarithms, since all of a row's draws could underflow.
     """
-    top, total = -np.inf, 0.0
-    for s in range(p.size if small else 0):
-        p[s] = math.log(gamma(rng, p[s] + 1)) + math.log(uniform(rng)) / p[s]
-        top = max(top, p[s])
+    if small:
+        top = -np.inf
+        for s in range(p.size):
+            p[s] = math.log(gamma(rng, p[s] + 1)) + math.log(uniform(rng)) / p[s]
+            top = max(top, p[s])
+        for s in range(p.size):
+            p[s] = math.exp(max(p[s] - top, _LEAST_LOG))
+    else:
+        for s in range(p.size):
+            p[s] = gamma(rng, p[s])
+    total = 0.0
     for s in range(p.size):
-        p[s] = math.exp(max(p[s] - top, -300.0)) if small else gamma(rng, p[s])
         total += p[s]
     for s in range(p.size):
         p[s] /= total
@@ -64,7 +73,6 @@ class Sample(NamedTuple):
 
 class PSRLAgent(NamedTuple):
     sets: Sample
-    exact: bool
 
     def prepare(self, stats: Statistics, t: int) -> tuple[float, int, int]:
         """Draw the mean rewards from Beta(1 + Σr, 1 + visits - Σr)."""
@@ -74,40 +82,24 @@ class PSRLAgent(NamedTuple):
             losses = gamma(self.sets.rng, 1 + max(0.0, stats.visits[pair] - stats.reward_sums[pair]))
             self.sets.reward[pair] = wins / (wins + losses)
             visited += stats.visits[pair] > 0
-        return (min(EXACT, 1 / t) if self.exact else 1 / math.sqrt(t)), NEVER, visited
+        return min(EXACT, 1 / t), NEVER, visited
 
 
 @dataclass(frozen=True, kw_only=True)
 class PPSRL(Episodic):
-    """Each episode, play the best policy of one model drawn from the posterior. That model is dense.
-
-    precision: "exact" plans to min(1e-6, 1/t), and "coarse" to 1/√t. prior: the Dirichlet weight of each next state.
-    """
+    """Posterior sampling: each episode, play the best policy of one model that is drawn from the posterior."""
 
     name = "ppsrl"
 
-    precision: str = "exact"
-    prior: float = 1.0
+    rule: str = "geometric"
+    prior: float = option(1.0, "The Dirichlet weight of each next state.", checks.real, 1e-6, 1e12)
 
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        self._set("precision", checks.choice, ("exact", "coarse"))
-        self._set("prior", checks.real, 1e-6, 1e12)
-
-    def identity(self) -> object:
-        """Release 0.1.0 planned coarsely under the same spec, and its runs must not be mixed with these."""
-        return [super().identity(), "revised"]
-
-    def former_identity(self) -> object:
-        return None if self.code() else self.spec
-
-    def memory(self, shape: tuple[int, int, int]) -> int:
-        return 8 * math.prod(shape) * shape[1]
+    def needs(self, shape: tuple[int, int, int], horizon: int) -> Needs:
+        return super().needs(shape, horizon)._replace(memory=8 * math.prod(shape) * shape[1])  # the sample is dense
 
     def build(self, stats: Statistics, task: Task) -> PSRLAgent:
         pairs = stats.visits.size
-        sample = Sample(stats.rows, task.stream, np.empty((pairs, task.n_states)), np.empty(pairs), self.prior)
-        return PSRLAgent(sample, self.precision == "exact")
+        return PSRLAgent(Sample(stats.rows, task.stream, np.empty((pairs, task.n_states)), np.empty(pairs), self.prior))
 
 
 class PSRL(PPSRL):

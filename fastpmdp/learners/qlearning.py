@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..inputs import checks
+from .options import option
 from .protocols import Task, compiled
 from .stepwise import Stepwise, choose, largest
 
@@ -35,13 +36,8 @@ class PQLearning(Stepwise):
 
     name = "pqlearning"
 
-    gamma: float = 0.99
-    epsilon: float = 0.0
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        self._set("gamma", checks.real, 0, 1, "[)")
-        self._set("epsilon", checks.real, 0, 1)
+    gamma: float = option(0.99, "γ, the discount.", checks.real, 0, 1, "[)")
+    epsilon: float = option(0.0, "The chance of a random action.", checks.real, 0, 1)
 
     def agent(self) -> QAgent:
         return QAgent(self.gamma, self.epsilon)

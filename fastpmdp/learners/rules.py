@@ -1,40 +1,97 @@
-"""When an episode ends. n is a pair's count before the episode, which starts at step t."""
+"""When an episode ends. n is a pair's count before the episode, which starts at step t.
+
+A rule sets the budgets of an order whose policy is chosen, and may bring its deadline forward.
+"""
 
 import math
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from ..arrays import Array
-from ..jit.kernels import Record, fields, inline, record, signed
+from ..engines.order import Order
+from ..engines.statistics import Statistics
+from ..jit.kernels import inline
 
-RULES = ("doubling", "dynamic", "vanishing", "geometric")
-DOUBLING, DYNAMIC, VANISHING, GEOMETRIC = range(4)
-_RULE = fields("kind began")
+GEOMETRIC_SHARE = 64
 
 
-def new_rule(name: str, t: int) -> Record:
-    """The state of a rule whose first episode follows t steps."""
-    return record(_RULE, kind=RULES.index(name), began=t - 1)
+class Rule(Protocol):
+    def limit(self, stats: Statistics, order: Order) -> None: ...
 
 
 @inline
-def apply_rule(rule: Record, visits: Array, policy: Array, budgets: Array, clock: Record) -> None:
-    """Set the budgets [M·S] of a policy [M·S] from the visits [M·S·A], and bring `clock.episode_end` forward.
+def _visits(stats: Statistics, order: Order, place: int) -> int:
+    """n for the pair that the policy plays at a (phase, state)."""
+    return stats.visits[place * stats.shape[2] + order.policy[place]]
 
-    doubling (Jaksch, Ortner and Auer 2010): a pair may be played max(1, n) times.
-    dynamic (Ouyang et al. 2017): the episode is at most one step longer than the last, and ends with the play
-    that takes a count beyond 2n.
-    vanishing (Boone and Gaujal 2025): a pair may be played max(1, ⌈f·n⌉) times, with f = √(ln(1 + t)/t).
-    """
-    actions, dynamic = signed(np.uint32(visits.size) // np.uint32(policy.size)), rule.kind == DYNAMIC
-    for x in range(policy.size):
-        budgets[x] = max(visits[np.uint64(x * actions + policy[x])], 1 - dynamic)
-    if rule.kind == VANISHING:
-        share = math.sqrt(math.log(2.0 + clock.t) / (clock.t + 1))
-        for x in range(policy.size):
-            budgets[x] = math.ceil(share * budgets[x])
-    if rule.kind == GEOMETRIC:
-        clock.episode_end = min(clock.episode_end, clock.t + (clock.t + 64) // 64)
-    if dynamic:
-        clock.episode_end = min(clock.episode_end, 2 * clock.t - rule.began + 1)
-    clock.overtime, rule.began = dynamic, clock.t
+
+@inline
+def _double(stats: Statistics, order: Order) -> None:
+    for place in range(order.policy.size):
+        order.budgets[place] = max(1, _visits(stats, order, place))
+
+
+class Doubling(NamedTuple):
+    """The paper's rule, from Jaksch, Ortner and Auer (2010): play while v_k(s, a) < max(1, n)."""
+
+    def limit(self, stats: Statistics, order: Order) -> None:
+        _double(stats, order)
+
+
+class Geometric(NamedTuple):
+    """The doubling rule, and at most ⌈t/64⌉ steps, so that no one plan decides a large share of a run."""
+
+    def limit(self, stats: Statistics, order: Order) -> None:
+        _double(stats, order)
+        t = stats.now.t
+        steps = (t + GEOMETRIC_SHARE - 1) // GEOMETRIC_SHARE
+        order.terms.deadline = min(order.terms.deadline, t - 1 + steps)
+
+
+class Dynamic(NamedTuple):
+    """Ouyang et al. (2017): at most one step more than the last episode, and up to the play that makes a count > 2n."""
+
+    last_start: Array  # int64[1]
+
+    def limit(self, stats: Statistics, order: Order) -> None:
+        for place in range(order.policy.size):
+            order.budgets[place] = _visits(stats, order, place)
+        order.terms.overtime = True
+        t = stats.now.t
+        steps = t - self.last_start[0] + 1
+        order.terms.deadline = min(order.terms.deadline, t - 1 + steps)
+        self.last_start[0] = t
+
+
+class Vanishing(NamedTuple):
+    """Boone and Gaujal (2025, App. A.2): ⌊(1 + f)·max(1, n)⌋ - n + 1 plays, with f = √(ln(1 + t)/t)."""
+
+    def limit(self, stats: Statistics, order: Order) -> None:
+        t = stats.now.t
+        f = math.sqrt(math.log(1.0 + t) / t)
+        for place in range(order.policy.size):
+            n = _visits(stats, order, place)
+            order.budgets[place] = max(1, n) + math.floor(f * max(1, n)) - n + 1
+
+
+class UntilUnseen(NamedTuple):
+    """Another rule, and besides the episode ends on entering a (phase, state) that is `unseen`."""
+
+    rule: Rule
+    unseen: Array  # bool[M·S]
+
+    def limit(self, stats: Statistics, order: Order) -> None:
+        self.rule.limit(stats, order)
+        for place in range(self.unseen.size):
+            if self.unseen[place] and place != stats.now.place:
+                order.budgets[place] = 0
+
+
+_FIXED_RULES: dict[str, Rule] = {"doubling": Doubling(), "geometric": Geometric(), "vanishing": Vanishing()}
+RULES = (*_FIXED_RULES, "dynamic")
+
+
+def new_rule(name: str, t: int) -> Rule:
+    """The rule of this name, for a first episode that starts at step t."""
+    return Dynamic(np.array([t - 1])) if name == "dynamic" else _FIXED_RULES[name]

@@ -7,11 +7,13 @@ from typing import NamedTuple
 import numpy as np
 
 from ..arrays import Array
-from ..engines.chain import NEVER
+from ..engines.order import NEVER
 from ..engines.statistics import Statistics
 from ..inputs import checks
 from ..jit.kernels import fields, helper
 from .base import Episodic
+from .learner import Needs
+from .options import option
 from .protocols import Task
 from .psrl import EXACT, dirichlet
 from .sharing import Cycle, Limits, borrow, choose_limits, new_cycle
@@ -182,34 +184,24 @@ class SharedPSRL(Episodic):
 
     It borrows from its neighbours, and from the same time of other days if the period holds a shorter cycle. How
     much is chosen from the data. The method is this project's own, and has no regret bound.
-
-    Parameters
-    ----------
-    audit : float, default 0.125
-        How soon a phase must stand on its own data. It may borrow while the borrowed counts make its own at least
-        audit·√t/M times as likely. A smaller value trusts the other phases for longer.
-    period : int or "unknown", optional
-        M, the period that it models. By default the model's.
-    max_period : int, default 32
-        The longest period that it tries, if the period is unknown.
-    rule : {"geometric", "doubling", "dynamic", "vanishing"}, default "geometric"
-        When an episode ends. It looks at a pair's own visits, and not at borrowed ones.
-    max_sweeps : int, optional
-        The sweeps after which the planner gives up. By default 10⁶ + 100·M².
     """
 
     name = "sharedpsrl"
 
     rule: str = "geometric"
-    audit: float = 0.125
+    audit: float = option(
+        0.125,
+        "How soon a phase must stand on its own data. It may borrow while the borrowed counts make its own at least "
+        "audit·√t/M times as likely. A smaller value trusts the other phases for longer.",
+        checks.real,
+        1e-12,
+        1e12,
+    )
 
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        self._set("audit", checks.real, 1e-12, 1e12)
-
-    def memory(self, shape: tuple[int, int, int]) -> int:
+    def needs(self, shape: tuple[int, int, int], horizon: int) -> Needs:
         period, states, actions = shape
-        return 8 * period * (states + 2) * (2 * states * actions + 3)  # the drawn model, the loans and the cycles
+        memory = 8 * period * (states + 2) * (2 * states * actions + 3)  # the drawn model, the loans and the cycles
+        return super().needs(shape, horizon)._replace(memory=memory)
 
     def build(self, stats: Statistics, task: Task) -> SharedPSRLAgent:
         period, states, actions = task.shape

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 
 from ..arrays import Array
 from ..inputs.checks import InputError
-from ..jit.kernels import helper, inline, kernel, method
+from ..jit.kernels import helper, inline, kernel
 from ..jit.structs import pin
 
 LIMITS = (*(4.0**power for power in range(13)), math.inf)  # the values of α above 0, each twice as wide as the last
@@ -22,8 +22,6 @@ PAST_THE_PEAK = 10.0  # once a limit falls this far behind the best, no larger o
 DAY_MARGIN = 3.0  # what a day must gain over plain neighbours, since it is the best of many divisors
 POOLED_WEIGHTS = (1.0, 0.001)  # in an estimate, the mean over all phases counts as one row, or hardly at all
 _ROUNDING = 1e-24  # a mean squared error that is as good as none
-
-_score = method("score")
 
 
 class Limits(NamedTuple):
@@ -127,7 +125,7 @@ def borrow(cycle: Cycle, limits: Limits) -> None:
 @helper
 def _try(judge: Judge, limits: Limits) -> float:
     borrow(judge.cycle, limits)
-    return _score(judge)
+    return judge.score()
 
 
 @inline

@@ -1,7 +1,7 @@
 """Running an agent that chooses and learns at every step, and what the built-in ones share."""
 
-import math
 import time
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numba
@@ -10,14 +10,17 @@ from numba import types
 
 from ..arrays import Array
 from ..engines.engine import Engine
-from ..engines.episode import FINISHED, PAUSED
-from ..engines.step.agents import ACTING, REFUSED, Agent, Arena, Interpreter, Match, interact, new_call
+from ..engines.order import NEVER, open_episode
+from ..engines.step.agents import ACTING, REFUSED, Agent, Match, interact, new_arena
+from ..engines.step.interpreter import Interpreter
 from ..inputs import checks
 from ..inputs.checks import InputError
 from ..jit import generators, structs
 from ..jit.classes import Compiled
-from ..jit.kernels import QUOTA, Record, inline
-from .learner import MAX_PERIOD, Learner
+from ..jit.kernels import Record, inline
+from ..jit.pulse import BEAT, beat
+from .learner import MAX_PERIOD, Learner, Needs, Planned
+from .options import option
 from .protocols import COMPILED, Task
 
 _SIGNATURES = {
@@ -25,6 +28,14 @@ _SIGNATURES = {
     "observe": (types.int64, types.int64, types.int64, types.float64, types.int64),
 }
 _MAX_WIDENINGS = 100  # each turns at least one field from a flag to an integer, or from that to a float
+# An agent's speed is unknown, so the steps of one call follow the clock, to answer Ctrl-C. That changes no number.
+_FIRST_STEPS, _MOST_STEPS = 256, 2**22
+_QUICK = 0.01  # seconds
+_ANY_ALLOWED = -1.7e308  # below every value but -inf
+
+
+def _compiles(agent: Agent) -> bool:
+    return getattr(agent, COMPILED, False) and not numba.config.DISABLE_JIT
 
 
 class StepActor:
@@ -33,27 +44,52 @@ class StepActor:
     def __init__(self, agent: Agent, label: str, stream: Array) -> None:
         self.agent, self.label = agent, label
         self.rng = np.random.Generator(np.random.SFC64(stream))
-        self.steps = 256  # in one call; it follows the agent's speed, and changes no number
 
-    def attach(self, engine: Engine, task: Task, diagnosis: Record) -> None:
-        self.task, self.diagnosis, self.clock = task, diagnosis, engine.clock
-        if callable(reset := getattr(self.agent, "reset", None)):
+    def start(self, engine: Engine, task: Task, diagnosis: Record) -> None:
+        self.engine, self.task = engine, task
+        self.diagnosis = diagnosis
+        reset = getattr(self.agent, "reset", None)
+        if callable(reset):
             with checks.users_code():
                 reset(task, self.rng)
-        tables = (engine.world.layout, engine.ledger, engine.clock, engine.moves, task.allowed, not task.allowed.all())
-        self.arena = Arena(*tables, self.rng, new_call(), engine.path, engine.paid)
-        self.pinned = structs.pin(self.arena)
-        self.clock["episodes"] = self.clock["playing"] = 1
-        compiles = getattr(self.agent, COMPILED, False) and not numba.config.DISABLE_JIT
-        self.compiled = self._compile() if compiles else None
-        self.interpreter = None if compiles else Interpreter(self.arena, self.pinned, self._refusal)
+        self.arena = new_arena(engine, task.allowed, self.rng)
+
+    def learn(self, play: Callable[[], int] | None) -> None:
+        """It gives no orders, and so has no use for `play`."""
+        engine, steps = self.engine, _FIRST_STEPS
+        open_episode(engine.order, 1, NEVER)
+        advance = self._compiled_steps() if _compiles(self.agent) else self._interpreted_steps()
+        while engine.t < engine.horizon:
+            started = time.perf_counter()
+            advance(min(engine.horizon, engine.t + steps))
+            quick = time.perf_counter() - started < _QUICK
+            steps = min(4 * steps, _MOST_STEPS) if quick else max(1, steps // 2)
+            beat(engine.pulse, BEAT)
+        if isinstance(self.agent, Capping):
+            self.diagnosis["capped"] = self.agent.capped[0]
+
+    def latest(self) -> Planned:
+        return Planned()
+
+    def _interpreted_steps(self) -> Callable[[int], None]:
+        interpreter = Interpreter(self.arena, self._refusal)
+
+        def advance(until: int) -> None:
+            with checks.users_code():
+                interpreter.interact(self.agent, until)
+
+        return advance
+
+    def _compiled_steps(self) -> Callable[[int], None]:
+        compiled = self._compile()
+        return lambda until: self._run_compiled(compiled, until)
 
     def _compile(self) -> Compiled:
         token = structs.token(type(self.agent))
         for _ in range(_MAX_WIDENINGS):
             compiled = Compiled(self.agent, tuple(_SIGNATURES), token)
             try:
-                self.match = structs.pin(Match(self.pinned, compiled.pinned))
+                self.match = structs.pin(Match(self.arena, compiled.pinned))
                 interact(self.match, 0)
                 return compiled
             except Exception:  # Numba fails in many ways on what it cannot read
@@ -63,25 +99,10 @@ class StepActor:
         raise InputError(f"the fields of {self.label} changed their types more than {_MAX_WIDENINGS} times")
 
     def _refusal(self, action: object, phase: int, state: int) -> InputError:
-        where = f"{self.label}.act returned {checks.shown(np.asarray(action).tolist())} at step {self.clock['t'] + 1}"
+        where = f"{self.label}.act returned {checks.shown(np.asarray(action).tolist())} at step {self.engine.t + 1}"
         if isinstance(action, int | np.integer) and 0 <= action < self.task.n_actions:
             return InputError(f"{where}, which task.allowed forbids at phase {phase}, state {state}")
         return InputError(f"{where}; an action is an integer from 0 to {self.task.n_actions - 1}")
-
-    def advance(self) -> int:
-        until, started = min(self.task.horizon, int(self.clock["t"]) + self.steps), time.perf_counter()
-        if self.interpreter:
-            with checks.users_code():
-                self.interpreter.interact(self.agent, until)
-        elif self.compiled:
-            self._run_compiled(self.compiled, until)
-        quick = time.perf_counter() - started < QUOTA / 2e9
-        self.steps = min(4 * self.steps, 2**22) if quick else max(1, self.steps // 2)
-        if self.clock["t"] < self.task.horizon:
-            return PAUSED
-        if isinstance(self.agent, Capping):
-            self.diagnosis["capped"] = self.agent.capped[0]
-        return FINISHED
 
     def _run_compiled(self, compiled: Compiled, until: int) -> None:
         call = self.arena.call
@@ -95,9 +116,6 @@ class StepActor:
         if call["stage"] == REFUSED:
             raise self._refusal(int(call["action"]), int(call["phase"]), int(call["state"]))
 
-    def promise(self) -> float:
-        return math.nan
-
 
 class Capping:
     """An agent that counts in `capped`, int64[1], how often its planner reached a cap."""
@@ -105,23 +123,25 @@ class Capping:
     capped: Array
 
 
+def _check_told_period(name: str, value: object) -> int:
+    if isinstance(value, str):
+        raise InputError("this learner learns at every step, and only a learner with episodes can find its period")
+    return checks.whole(name, value, 1, MAX_PERIOD)
+
+
 @dataclass(frozen=True, kw_only=True)
 class Stepwise(Learner):
     """A built-in learner whose `agent` has `reset`, `act` and `observe`, as a user's has."""
 
-    period: int | None = None
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        if isinstance(self.period, str):
-            raise InputError(f"{self.name} learns at every step, and only a learner with episodes can find its period")
-        self._set("period", checks.whole, 1, MAX_PERIOD, optional=True)
+    period: int | None = option(
+        None, "M, the period that it models. None means the model's, or 1 for a blind learner.", _check_told_period
+    )
 
     def agent(self) -> Agent:
         raise NotImplementedError
 
-    def stepwise(self) -> bool:
-        return True
+    def needs(self, shape: tuple[int, int, int], horizon: int) -> Needs:
+        return Needs(stepwise=True)
 
     def actor(self, stream: Array) -> StepActor:
         return StepActor(self.agent(), self.spec, stream)
@@ -138,10 +158,10 @@ def largest(values: Array) -> float:
 @inline
 def choose(values: Array, epsilon: float, rng: np.random.Generator) -> int:
     """A largest of values [A], drawn at random among ties. With chance epsilon, any that is above -inf."""
-    least = -1.7e308 if epsilon > 0 and rng.random() < epsilon else largest(values)
+    least = _ANY_ALLOWED if epsilon > 0 and rng.random() < epsilon else largest(values)
     choice = ties = 0
     for a in range(values.size):
-        choice += a * (values[a] >= least)
+        choice += a * (values[a] >= least)  # right if there is one alone, and a branch here would be a coin toss
         ties += values[a] >= least
     if ties > 1:
         skipped = int(rng.integers(0, ties))

@@ -4,15 +4,16 @@ import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
-import numpy as np
-
-from ..engines.statistics import Statistics
+from ..engines.statistics import Statistics, remove_reward
 from ..inputs import checks
 from ..jit.kernels import Record, fields, inline, record
-from ..planning.confidence.l1 import L1Balls, count_informed, new_balls
+from ..planning.confidence.l1 import WHOLE, L1Balls, new_l1_balls
 from .base import Optimistic
+from .learner import Needs
+from .options import option
 from .protocols import Task
 
+_ROUNDING = 1e-14
 _WINDOW = fields("length origin oldest", "widening bonus l1")
 
 
@@ -31,12 +32,9 @@ def forget(stats: Statistics, start: int, stop: int) -> None:
     """Take the steps start … stop - 1, counted from 0, out of the statistics."""
     tape = stats.tape
     for t in range(start, stop):
-        at = np.uint64(t & (tape.pair.size - 1))
-        pair = np.uint64(tape.pair[at])
-        stats.counts[np.uint64(tape.place[at])] -= 1
-        stats.rows.total[pair] -= 1
-        stats.visits[pair] -= 1
-        stats.reward_sums[pair] = stats.reward_sums[pair] - tape.reward[at] if stats.visits[pair] else 0.0
+        at = t & (tape.pair.size - 1)
+        stats.counts[tape.place[at]] -= 1
+        remove_reward(stats, tape.pair[at], tape.reward[at])
 
 
 @inline
@@ -45,13 +43,15 @@ def slide(window: Record, balls: L1Balls, stats: Statistics, t: int) -> tuple[fl
     oldest = max(window.origin, t - 1 - window.length)
     forget(stats, window.oldest, oldest)
     window.oldest = oldest
+    informed = 0
     for pair in range(stats.visits.size):
         n = max(1, stats.visits[pair])
-        balls.reward[pair] = min(1.0, stats.reward_sums[pair] / n + window.bonus / math.sqrt(n))
-        balls.slack[pair] = n * (window.l1 / math.sqrt(n) + window.widening) / 2
+        balls.reward[pair] = stats.reward_sums[pair] / n + window.bonus / math.sqrt(n)
+        balls.radius[pair] = window.l1 / math.sqrt(n) + window.widening
+        informed += stats.visits[pair] > 0 and balls.radius[pair] < WHOLE
     clock = t - window.origin
     end = window.origin + (clock // window.length + 1) * window.length - 1
-    return 1 / math.sqrt(clock), end, count_informed(stats.rows.total, balls.slack, balls.informed)
+    return 1 / math.sqrt(clock), end, informed
 
 
 class SWUCRL2Agent(NamedTuple):
@@ -64,38 +64,33 @@ class SWUCRL2Agent(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True)
 class SWUCRL2(Optimistic):
-    """UCRL2 on the last `window` steps, with `widening` added to its L1 radius.
-
-    The defaults are W = ⌊S^(2/3) A^(1/2) T^(1/2)⌋ and √(W/T).
-    """
+    """UCRL2 on the latest steps alone, with widened confidence sets. It is blind to the period, and cannot leap."""
 
     name = "swucrl2"
     blind = True
     tabled = True
 
-    window: int | None = None
-    widening: float | None = None
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        self._set("window", checks.whole, optional=True)
-        self._set("widening", checks.real, 0, 1e12, optional=True)
+    window: int | None = option(None, "W, the steps that it keeps. None means ⌊S^(2/3) A^(1/2) T^(1/2)⌋.", checks.whole)
+    widening: float | None = option(
+        None, "η, which is added to the L1 radius. None means √(W/T).", checks.real, 0, 1e12
+    )
 
     def length(self, shape: tuple[int, int, int], horizon: int) -> int:
         return self.window or natural_window(shape, horizon)
 
-    def history(self, shape: tuple[int, int, int], horizon: int) -> int:
-        return min(horizon, 2 * self.length(shape, horizon))  # the window, and the episode that follows it
+    def needs(self, shape: tuple[int, int, int], horizon: int) -> Needs:
+        steps = 2 * self.length(shape, horizon)  # the window, and the episode that follows it
+        return super().needs(shape, horizon)._replace(window=min(horizon, steps))
 
     def build(self, stats: Statistics, task: Task) -> SWUCRL2Agent:
         length = self.length(task.shape, task.horizon)
         widening = math.sqrt(length / task.horizon) if self.widening is None else self.widening
-        return SWUCRL2Agent(new_balls(stats.rows, stats.table, task.shape), new_window(self, task, length, widening))
+        return SWUCRL2Agent(new_l1_balls(stats, ceiling=1.0), new_window(self, task, length, widening))
 
 
 def floor(value: float) -> int:
     """⌊value⌋ for a product of powers, which rounding may have left just under a whole number."""
-    return int(value * (1 + 1e-14))
+    return int(value * (1 + _ROUNDING))
 
 
 def natural_window(shape: tuple[int, int, int], horizon: int, factor: int = 1) -> int:

@@ -5,15 +5,13 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+from scipy import sparse
 
 from ..arrays import Array
 from ..engines.statistics import Statistics
-from ..jit.kernels import method
 from ..planning.confidence.box import Boxes
 from .protocols import Task
 from .ucrl2b import PUCRLB, UCRL2BAgent
-
-_backup, _prepare = method("backup"), method("prepare")
 
 
 class TruncatedBoxes(NamedTuple):
@@ -33,11 +31,23 @@ class TruncatedBoxes(NamedTuple):
         for s in range(u.size):
             self.truncated[s] = least if unseen[s] else u[s]
             differs |= self.truncated[s] != u[s]
-        _backup(self.boxes, phase, u, q, sweep)
+        self.boxes.backup(phase, u, q, sweep)
         if differs:  # the upper ends of the observed successors hold all the mass, so the worst states get none
-            _backup(self.boxes, phase, self.truncated, self.spare, sweep)
+            self.boxes.backup(phase, self.truncated, self.spare, sweep)
             for j in range(q.size):
-                q[j] = self.spare[j] if self.trusted[phase * q.size + j] else q[j]
+                if self.trusted[phase * q.size + j]:
+                    q[j] = self.spare[j]
+
+    def holds(self, pairs: Array, p: sparse.csr_array) -> Array:
+        """Whether each of these pairs' sets holds its row of p."""
+        states, entries = self.truncated.size, p.tocoo()
+        following = (pairs[entries.row] // self.spare.size + 1) * states % self.unseen.size + entries.col
+        leaves = np.bincount(entries.row, self.unseen[following], pairs.size) > 0
+        return self.boxes.holds(pairs, p) & ~(leaves & self.trusted[pairs])
+
+    @property
+    def reward(self) -> Array:
+        return self.boxes.reward
 
 
 class TUCRLAgent(NamedTuple):
@@ -50,9 +60,10 @@ class TUCRLAgent(NamedTuple):
 
     def prepare(self, stats: Statistics, t: int) -> tuple[float, int, int]:
         """A pair is trusted once n - 1 > √(t/(XA)). If all at visited nodes are, the plan is on those nodes alone."""
-        actions, enough, sure = stats.visits.size // self.unseen.size, 1 + math.sqrt(t / stats.visits.size), True
+        actions, enough = stats.shape[2], 1 + math.sqrt(t / stats.visits.size)
+        sure = True
         for x in range(self.unseen.size):
-            visited, doubted = x == stats.here[0], False
+            visited, doubted = x == stats.now.place, False
             for pair in range(x * actions, (x + 1) * actions):
                 self.sets.trusted[pair] = stats.visits[pair] > enough
                 visited |= stats.visits[pair] > 0
@@ -61,7 +72,7 @@ class TUCRLAgent(NamedTuple):
             sure &= not (visited and doubted)
         for x in range(self.unseen.size):
             self.void[x] = self.closed[x] or (sure and self.unseen[x])
-        return _prepare(self.intervals, stats, t)
+        return self.intervals.prepare(stats, t)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -71,9 +82,15 @@ class PTUCRL(PUCRLB):
     name = "ptucrl"
 
     def build(self, stats: Statistics, task: Task) -> TUCRLAgent:  # type: ignore[override]
-        intervals, (unseen, void) = super().build(stats, task), np.zeros((2, task.closed.size), bool)
-        scratch = (np.zeros(task.n_states), np.zeros(task.n_states * task.n_actions))
-        sets = TruncatedBoxes(intervals.sets, np.zeros(task.allowed.size, bool), unseen, *scratch)
+        intervals = super().build(stats, task)
+        unseen, void = np.zeros((2, task.closed.size), bool)
+        sets = TruncatedBoxes(
+            boxes=intervals.sets,
+            trusted=np.zeros(task.allowed.size, bool),
+            unseen=unseen,
+            truncated=np.zeros(task.n_states),
+            spare=np.zeros(task.n_states * task.n_actions),
+        )
         return TUCRLAgent(sets, intervals, task.allowed.ravel(), task.closed.ravel(), unseen, void)
 
 

@@ -4,92 +4,95 @@ import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from ..engines.chain import NEVER
+from ..engines.order import NEVER
 from ..engines.statistics import Statistics
 from ..inputs import checks
-from ..jit.kernels import inline
-from ..planning.confidence.l1 import L1Balls, count_informed, new_balls
+from ..planning.bellman import Bellman, Planner
+from ..planning.confidence.l1 import WHOLE, L1Balls, new_l1_balls
+from ..planning.modified import new_modified
+from ..planning.radii import reward_radius, transition_radius
 from .base import Episodic, Optimistic
+from .loop import PlanningAgent
+from .options import option
 from .protocols import Task
-
-
-@inline
-def transition_radius(t: int, n: float, dimension: int, actions: int, delta: float) -> float:
-    """The paper's Eq. 1: ‖p - p̂‖₁ <= √(14 d ln(2At/δ)/n), with d = S·N."""
-    return math.sqrt(14 * dimension * math.log(2.0 * actions * t / delta) / n)
-
-
-@inline
-def reward_radius(t: int, n: float, states: int, actions: int, delta: float) -> float:
-    """The paper's Eq. 2: |r - r̂| <= √(7 ln(2SAt/δ)/(2n))."""
-    return math.sqrt(3.5 * math.log(2.0 * states * actions * t / delta) / n)
 
 
 class UCRL2Agent(NamedTuple):
     sets: L1Balls
-    shape: tuple[int, int, int]
     delta: float
     scale: float
-    dimension: int  # d in the L1 radius, or 0 for the Laplace radii
-    ceiling: float  # of the optimistic reward
+    dimension: int  # S·N in Eq. 1, and S in the paper's Remark
 
     def prepare(self, stats: Statistics, t: int) -> tuple[float, int, int]:
-        """Both radii fall as 1/√n, so they are found once, for n = 1."""
-        period, states, actions = self.shape
-        balls, total = self.sets, stats.rows.total
-        if self.dimension:
-            l1 = self.scale * transition_radius(t, 1.0, self.dimension, actions, self.delta)
-            bonus = self.scale * reward_radius(t, 1.0, states, actions, self.delta)
-            sums, rewards, slack, ceiling = stats.reward_sums, balls.reward, balls.slack, self.ceiling
-            for pair in range(total.size):
-                n = total[pair] if total[pair] > 1 else 1.0
-                root = math.sqrt(n)
-                reward = (sums[pair] + bonus * root) / n
-                rewards[pair], slack[pair] = (reward if reward < ceiling else ceiling), l1 * root / 2
-        else:
-            level = math.log(2 * period * states * actions / self.delta)
-            subsets = states * math.log(2) + math.log1p(-(2.0 ** (1 - states))) if states > 1 else 0.0  # ln(2^S - 2)
-            for pair in range(total.size):
-                n = max(1.0, total[pair])
-                peeled = level + 0.5 * math.log(n + 1)
-                bonus = self.scale * math.sqrt((1 + 1 / n) * (peeled + math.log(2)) / (2 * n))
-                balls.reward[pair] = min(self.ceiling, stats.reward_sums[pair] / n + bonus)
-                balls.slack[pair] = n * self.scale * math.sqrt(2 * (1 + 1 / n) * (peeled + subsets) / n) / 2
-        return 1 / math.sqrt(t), NEVER, count_informed(total, balls.slack, balls.informed)
+        """Step 2 of Algorithm 1. The balls lie round p̂ = counts/n, which `l1_step` reads from the statistics."""
+        _, states, actions = stats.shape
+        # Both radii fall as 1/√n, so they are found once, for n = 1.
+        eq_1 = self.scale * transition_radius(t, 1.0, self.dimension, actions, self.delta)
+        eq_2 = self.scale * reward_radius(t, 1.0, states, actions, self.delta)
+        informed = 0
+        for pair in range(stats.visits.size):
+            visits = stats.rows.total[pair]
+            inverse_n = 1 / (visits if visits > 1 else 1.0)
+            r_hat = stats.reward_sums[pair] * inverse_n
+            radius = eq_1 * math.sqrt(inverse_n)
+            self.sets.radius[pair] = radius
+            self.sets.reward[pair] = r_hat + eq_2 * math.sqrt(inverse_n)
+            informed += (visits > 0) & (radius < WHOLE)
+        return 1 / math.sqrt(t), NEVER, informed
+
+
+class LaplaceAgent(NamedTuple):
+    sets: L1Balls
+    delta: float
+    scale: float
+
+    def prepare(self, stats: Statistics, t: int) -> tuple[float, int, int]:
+        """With δ' = δ/(2XA): √((1 + 1/n) ln(2√(n + 1)/δ')/(2n)), and in L1 √(2(1 + 1/n) ln(√(n + 1)(2^S - 2)/δ')/n)."""
+        states = stats.shape[1]
+        level = math.log(2 * stats.visits.size / self.delta)
+        subsets = states * math.log(2) + math.log1p(-(2.0 ** (1 - states))) if states > 1 else 0.0  # ln(2^S - 2)
+        informed = 0
+        for pair in range(stats.visits.size):
+            n = max(1.0, stats.rows.total[pair])
+            peeled = level + 0.5 * math.log(n + 1)
+            bonus = self.scale * math.sqrt((1 + 1 / n) * (peeled + math.log(2)) / (2 * n))
+            self.sets.reward[pair] = stats.reward_sums[pair] / n + bonus
+            self.sets.radius[pair] = self.scale * math.sqrt(2 * (1 + 1 / n) * (peeled + subsets) / n)
+            informed += stats.visits[pair] > 0 and self.sets.radius[pair] < WHOLE
+        return 1 / math.sqrt(t), NEVER, informed
 
 
 @dataclass(frozen=True, kw_only=True)
 class PUCRL2(Episodic, Optimistic):
-    """The paper's Algorithm 1: L1 balls round the estimates of each (phase, state, action).
-
-    radius: "paper" (d = M·S), "phase" (d = S, the paper's Remark) or "laplace" (time-uniform, and far smaller).
-    planner: "cyclic", or "modified" for the paper's Algorithm 2 with `tau`.
-    clip: cap the optimistic reward at 1.
-    """
+    """The paper's learner: optimism over L1 balls round the estimates of each (phase, state, action)."""
 
     name = "pucrl2"
     tabled = True
 
-    radius: str = "paper"
-    planner: str = "cyclic"
-    tau: float = 0.9
-    clip: bool = False
+    radius: str = option(
+        "paper",
+        "'paper' is Eq. 1, 'phase' has S in place of S·N as in the Remark, and 'laplace' is far smaller than both.",
+        checks.choice,
+        ("paper", "phase", "laplace"),
+    )
+    planner: str = option(
+        "cyclic",
+        "'modified' is the paper's Algorithm 2. 'cyclic' meets the same stopping rule in far fewer sweeps.",
+        checks.choice,
+        ("cyclic", "modified"),
+    )
+    tau: float = option(0.9, "τ in Algorithm 2.", checks.real, 0, 1, "()")
+    clip: bool = option(False, "Cap the optimistic reward at 1.", checks.flag)
 
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        self._set("radius", checks.choice, ("paper", "phase", "laplace"))
-        self._set("planner", checks.choice, ("cyclic", "modified"))
-        self._set("tau", checks.real, 0, 1, "()")
-        self._set("clip", checks.flag)
+    def build(self, stats: Statistics, task: Task) -> PlanningAgent:
+        balls = new_l1_balls(stats, ceiling=1.0 if self.clip else math.inf)
+        if self.radius == "laplace":
+            return LaplaceAgent(balls, self.delta, self.scale)
+        dimension = task.n_states * task.period if self.radius == "paper" else task.n_states
+        return UCRL2Agent(balls, self.delta, self.scale, dimension)
 
-    def aperiodicity(self) -> float:
-        return self.tau if self.planner == "modified" else 0.0
-
-    def build(self, stats: Statistics, task: Task) -> UCRL2Agent:
-        period, states, _ = task.shape
-        dimension = {"paper": period * states, "phase": states, "laplace": 0}[self.radius]
-        balls = new_balls(stats.rows, stats.table, task.shape)
-        return UCRL2Agent(balls, task.shape, self.delta, self.scale, dimension, 1.0 if self.clip else math.inf)
+    def new_planner(self, bellman: Bellman) -> Planner:
+        return new_modified(bellman, self.tau) if self.planner == "modified" else super().new_planner(bellman)
 
 
 class UCRL2(PUCRL2):

@@ -7,12 +7,14 @@ from typing import NamedTuple
 import numpy as np
 
 from ..arrays import Array
-from ..engines.chain import NEVER
+from ..engines.order import NEVER
 from ..engines.statistics import Statistics
 from ..jit.kernels import inline
-from ..planning.confidence.box import EVERY, Boxes, count_informed, new_boxes
+from ..planning.confidence.box import Boxes, count_informed, new_boxes
 from .base import Episodic, Optimistic
 from .protocols import Task
+
+_NOT_YET = -1  # visits that no pair has
 
 
 @inline
@@ -36,7 +38,7 @@ class UCRL2BAgent(NamedTuple):
                 n = max(1.0, rows.total[pair])
                 ratio = math.log(6 * self.known.size * n / self.delta) / n
                 bonus = self.scale * half_width(stats.reward_scatter[pair] / n, ratio)
-                boxes.reward[pair] = min(1.0, stats.reward_sums[pair] / n + bonus)
+                boxes.reward[pair] = stats.reward_sums[pair] / n + bonus
                 boxes.cap[pair] = min(1.0, self.scale * half_width(0.0, ratio)) if stats.visits[pair] else 1.0
                 for k in range(rows.first[pair], rows.first[pair] + rows.length[pair]):
                     p = rows.weight[k] / n
@@ -47,13 +49,13 @@ class UCRL2BAgent(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True)
 class PUCRLB(Episodic, Optimistic):
-    """Empirical Bernstein intervals for each transition probability and reward."""
+    """UCRL2B for each phase: optimism over empirical Bernstein intervals for each chance and reward."""
 
     name = "pucrlb"
 
     def build(self, stats: Statistics, task: Task) -> UCRL2BAgent:
-        boxes = new_boxes(stats.rows, task.shape, EVERY)
-        return UCRL2BAgent(boxes, np.full(stats.visits.size, -1, np.int64), self.delta, self.scale)
+        boxes = new_boxes(stats)
+        return UCRL2BAgent(boxes, np.full(stats.visits.size, _NOT_YET), self.delta, self.scale)
 
 
 class UCRL2B(PUCRLB):

@@ -7,16 +7,23 @@ from typing import NamedTuple
 import numpy as np
 
 from ..arrays import Array
-from ..engines.chain import NEVER
+from ..engines.order import NEVER
 from ..engines.statistics import Statistics
 from ..inputs import checks
 from ..jit.kernels import helper, inline
 from ..planning.confidence.box import OBSERVED, SELECTED, Boxes, count_informed, new_boxes
 from .base import Episodic, Optimistic
+from .options import option
 from .protocols import Task
 
 ETA = 1.12
 MAX_STEPS = 200
+_KAPPA = 10  # the authors' constant in support selection
+_NEAR_HALF = 1e-9  # within this of ½, g(q) is q(1 - q) to rounding
+_INSIDE = 1e-6  # the share of the interval by which the search starts off p̂
+_PRECISION = 1e-11  # of an end, as a share of its distance from p̂
+_ROUNDING = 4e-16
+_NEITHER, _INNER, _OUTER = range(3)  # the end of the bracket that moved last
 
 
 @inline
@@ -29,7 +36,7 @@ def levels(n: float, delta: float) -> tuple[float, float]:
 @helper
 def _excess(p: float, q: float, beta: float) -> float:
     """|q - p̂| less its sub-Gaussian bound: β√g(q) above p̂, and β√h(q) below."""
-    if q <= 0 or q >= 1 or (q < p and q >= 0.5) or abs(q - 0.5) < 1e-9:
+    if q <= 0 or q >= 1 or (q < p and q >= 0.5) or abs(q - 0.5) < _NEAR_HALF:
         return abs(q - p) - beta * math.sqrt(q * (1 - q))
     return abs(q - p) - beta * math.sqrt((0.5 - q) / math.log1p((1 - 2 * q) / q))
 
@@ -50,19 +57,25 @@ def interval_end(p: float, n: float, ell: float, beta: float, side: float) -> fl
     outside = _excess(p, outer, beta)
     if outside <= 0:
         return outer
-    inner = p + side * max(1e-6 * abs(outer - p), 4e-16 * p)  # not p̂, where the excess is also 0 if p̂ is 0 or 1
-    inside, moved = _excess(p, inner, beta), 0
+    inner = p + side * max(_INSIDE * abs(outer - p), _ROUNDING * p)  # at p̂ the excess is also 0 if p̂ is 0 or 1
+    inside, moved = _excess(p, inner, beta), _NEITHER
     for _ in range(MAX_STEPS):
         q = (inner * outside - outer * inside) / (outside - inside)
         excess = _excess(p, q, beta)
         # Near 0 the bound is so steep that the root can lie at 1e-300, which only the bracket's width ends.
         error = min(abs(excess), abs(outer - inner))
-        if error <= 1e-11 * abs(q - p) + 4e-16 * q or not min(inner, outer) < q < max(inner, outer):
+        if error <= _PRECISION * abs(q - p) + _ROUNDING * q or not min(inner, outer) < q < max(inner, outer):
             return min(1.0, max(0.0, q))
         if excess > 0:
-            outer, outside, inside, moved = q, excess, inside / (2 if moved == 1 else 1), 1
+            outer, outside = q, excess
+            if moved == _OUTER:
+                inside /= 2
+            moved = _OUTER
         else:
-            inner, inside, outside, moved = q, excess, outside / (2 if moved == -1 else 1), -1
+            inner, inside = q, excess
+            if moved == _INNER:
+                outside /= 2
+            moved = _INNER
     raise RuntimeError("the search for a UCRL3 interval reached its cap")
 
 
@@ -75,7 +88,8 @@ class UCRL3Agent(NamedTuple):
 
     def prepare(self, stats: Statistics, t: int) -> tuple[float, int, int]:
         """Reward radius min(β/2, √(2σ̂²ℓ/n) + 7ℓ/(3n)), and κ = 10·span(u)·successors/(most visits)^(2/3)."""
-        boxes, rows, most = self.sets, stats.rows, 1.0
+        boxes, rows = self.sets, stats.rows
+        most = 1.0
         for pair in range(self.known.size):
             n = rows.total[pair]
             most = max(most, n)
@@ -83,7 +97,7 @@ class UCRL3Agent(NamedTuple):
                 self.known[pair] = stats.visits[pair]
                 ell, beta = levels(n, self.delta)
                 bonus = min(beta / 2, math.sqrt(2 * stats.reward_scatter[pair] * ell) / n + 7 * ell / (3 * n))
-                boxes.reward[pair] = min(1.0, stats.reward_sums[pair] / n + self.scale * bonus)
+                boxes.reward[pair] = stats.reward_sums[pair] / n + self.scale * bonus
                 boxes.cap[pair] = min(1.0, self.scale * interval_end(0.0, n, ell, beta, 1.0))
                 for k in range(rows.first[pair], rows.first[pair] + rows.length[pair]):
                     p = rows.weight[k] / n
@@ -91,33 +105,32 @@ class UCRL3Agent(NamedTuple):
                     boxes.upper[k] = min(1.0, p + self.scale * (interval_end(p, n, ell, beta, 1.0) - p))
                     if self.trust_repeats and rows.length[pair] == 1:
                         boxes.lower[k] = max(boxes.lower[k], 0.5 ** (1 / n))
-        boxes.kappa[0] = 10 / most ** (2 / 3)
+        boxes.kappa[0] = _KAPPA / most ** (2 / 3)
         return 1 / math.sqrt(t), NEVER, count_informed(boxes)
 
 
 @dataclass(frozen=True, kw_only=True)
 class PUCRL3(Episodic, Optimistic):
-    """Time-uniform intervals for each transition probability, and optimism over a selected support.
-
-    trust_repeats: if all of a pair's n samples went to one state, raise its lower end to (1/2)^(1/n), as the
-    UCRL3 authors' experiments do. That voids the guarantee.
-    support: "select", or "observed" for the observed successors and the best other state, which voids it too.
-    """
+    """UCRL3 for each phase: time-uniform intervals for each chance, and optimism over a selected support."""
 
     name = "pucrl3"
-    entry_cost = 200.0
 
-    trust_repeats: bool = False
-    support: str = "select"
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        self._set("trust_repeats", checks.flag)
-        self._set("support", checks.choice, ("select", "observed"))
+    trust_repeats: bool = option(
+        False,
+        "If all of a pair's n samples went to one state, raise its lower end to (1/2)^(1/n), as the experiments of "
+        "UCRL3's authors do. That voids the guarantee.",
+        checks.flag,
+    )
+    support: str = option(
+        "select",
+        "'observed' takes the observed successors and the best other state, which voids the guarantee.",
+        checks.choice,
+        ("select", "observed"),
+    )
 
     def build(self, stats: Statistics, task: Task) -> UCRL3Agent:
         pairs, states = stats.visits.size, task.shape[1]
-        boxes = new_boxes(stats.rows, task.shape, SELECTED if self.support == "select" else OBSERVED)
+        boxes = new_boxes(stats, SELECTED if self.support == "select" else OBSERVED)
         delta = self.delta / (pairs * (3 + 3 * states))
         return UCRL3Agent(boxes, np.zeros(pairs, np.int64), delta, self.scale, self.trust_repeats)
 

@@ -2,7 +2,7 @@
 
 import warnings
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -10,17 +10,40 @@ from scipy import sparse
 from ..arrays import Array, frozen
 from ..inputs import checks
 from ..inputs.checks import InputError
-from ..jit.kernels import QUOTA, kernel
+from ..jit.kernels import kernel
+from ..jit.pulse import new_pulse
 from ..jit.structs import pin
 from ..mdp import arrays
-from . import iteration
-from .confidence.l1 import L1Balls, new_balls
+from .bellman import NO_VOID, Planner, default_cap, new_bellman
+from .confidence.l1 import L1Balls, new_l1_balls
 from .confidence.rows import Rows
+from .cyclic import new_cyclic
+from .modified import new_modified
+from .parts import checked_visits
+
+_BAND = 64  # rows that are transposed together, so that they stay in the cache
+_NO_TABLE = np.empty((0, 0, 0))
+_NO_ENTRIES = (frozen([], np.int64), np.empty(0, np.int64), np.empty(0, np.int32), np.empty(0))
+_PULSE = new_pulse()  # all plans may share one, since it only says when to look for Ctrl-C
 
 
 @dataclass(frozen=True)
 class Plan:
-    """The optimistic gain, a bias h [N, S] with span(L h - h) <= ε if `converged`, and its greedy policy [N, S]."""
+    """The result of `extended_value_iteration`.
+
+    Attributes
+    ----------
+    gain : float
+        The optimistic gain.
+    bias : [N, S]
+        An h with span(L h - h) <= ε, where L is the optimistic backup.
+    policy : int64[N, S]
+        The actions that are greedy for h.
+    sweeps : int
+        How often every (phase, state) was updated.
+    converged : bool
+        False if it reached `max_sweeps` first.
+    """
 
     gain: float
     bias: Array
@@ -29,70 +52,84 @@ class Plan:
     converged: bool
 
 
-@kernel
-def _iterate(planner: iteration.Planner, balls: L1Balls, sweeps: int) -> None:
-    for _ in range(sweeps):
-        if planner.state.status == iteration.RUNNING:
-            iteration.sweep(planner, balls)
+class _Centres(NamedTuple):
+    """A user's p̂, as counts that sum to 1."""
+
+    shape: tuple[int, int, int]
+    rows: Rows
+    table: Array
+
+
+class _Problem(NamedTuple):
+    planner: Planner
+    balls: L1Balls
+    epsilon: float
 
 
 @kernel
-def _transpose(source: Array, table: Array, total: Array, tolerance: float) -> bool:
+def _plan(problem: _Problem) -> None:
+    problem.planner.plan(problem.balls, problem.epsilon)
+
+
+@kernel
+def _transpose(source: Array, table: Array, total: Array) -> bool:
     """Copy source [N, S·A, S] to table [N, S, S·A] and sum its rows. Return whether all are distributions or 0."""
     period, pairs, states = source.shape
-    good = True
+    valid = True
     for n in range(period):
-        for start in range(0, pairs, 64):  # a band of rows that stays in the cache
-            band = source[n, start : start + 64]
+        for start in range(0, pairs, _BAND):
+            band = source[n, start : start + _BAND]
             sums = total[n * pairs + start :]
             for s in range(states):
-                column = table[n, s, start : start + 64]
+                column = table[n, s, start : start + _BAND]
                 for j in range(column.size):
                     column[j] = band[j, s]
                 for j in range(column.size):
                     sums[j] += column[j]
-                    good &= column[j] >= 0
+                    valid &= column[j] >= 0
     for pair in range(total.size):
-        good &= (total[pair] == 0) | (abs(total[pair] - 1) <= tolerance)
-    return good
+        valid &= (total[pair] == 0) | (abs(total[pair] - 1) <= arrays.ROW_TOLERANCE)
+    return valid
 
 
-def _table(transitions: Array) -> tuple[Array, Array, bool]:
-    period, states, actions, _ = transitions.shape
+def _dense_centres(transitions: Array, shape: tuple[int, int, int]) -> tuple[_Centres, bool]:
+    period, states, actions = shape
     source = frozen(np.ascontiguousarray(transitions, float).reshape(period, -1, states))
     table, total = np.empty((period, states, states * actions)), np.zeros(period * states * actions)
-    return table, total, _transpose(source, table, total, arrays.ROW_TOLERANCE)
+    return _Centres(shape, Rows(*_NO_ENTRIES, total), table), _transpose(source, table, total)
 
 
-def _balls(transitions: Any, rewards: Array, radius: Array) -> L1Balls:
-    shape: Any = rewards.shape
-    period = shape[0]
+def _centres(transitions: Any, shape: tuple[int, int, int]) -> _Centres:
     if sparse.issparse(transitions):
-        transitions = arrays.clean_transitions(transitions, shape, empty=True)
-        total = transitions.sum(axis=1)
-        first = frozen(transitions.indptr, np.int64)
-        rows = Rows(first, np.diff(first), transitions.indices.astype(np.int32), transitions.data, total)
-        table = np.empty((0, 0, 0))
-    else:
-        table, total, good = _table(transitions)
-        if not good:  # the full check mends rounding, or names the fault
-            table, total, _ = _table(arrays.clean_transitions(transitions, shape, empty=True))
-        rows = Rows(frozen([], np.int64), np.empty(0, np.int64), np.empty(0, np.int32), np.empty(0), total)
-    balls = new_balls(rows, table, shape)
-    balls.reward[:], balls.slack[:] = rewards.ravel(), total * np.minimum(radius.ravel(), 2) / 2
-    balls.informed[:] = (balls.slack < total).reshape(period, -1).sum(axis=1)
-    return balls
+        matrix = arrays.clean_transitions(transitions, shape, empty=True)
+        first = frozen(matrix.indptr, np.int64)
+        rows = Rows(first, np.diff(first), matrix.indices.astype(np.int32), np.array(matrix.data), matrix.sum(axis=1))
+        return _Centres(shape, rows, _NO_TABLE)
+    centres, valid = _dense_centres(transitions, shape)
+    if not valid:  # the full check mends rounding, or names the fault
+        centres, _ = _dense_centres(arrays.clean_transitions(transitions, shape, empty=True), shape)
+    return centres
 
 
-def _radii(radius: Any, shape: tuple[int, ...]) -> Array:
+def _checked_radius(radius: Any, shape: tuple[int, ...]) -> Array:
     radius = arrays.numeric("radius", radius)
     if radius.shape not in ((), shape):
         raise InputError(f"radius must be one number or have the shape [N, S, A] = {shape}, not {radius.shape}")
-    radius = np.full(shape, radius, float)
     if not radius.min() >= 0:
-        index = tuple(np.argwhere(~(radius >= 0))[0])
+        radius = np.broadcast_to(radius, shape)
+        index = arrays.first(~(radius >= 0))
         raise InputError(f"the radius at {arrays.numbered(index)} is {radius[index]}; it must be 0 or more")
     return radius
+
+
+def _void(allowed: Array) -> Array:
+    """bool[N·S]: where no action is allowed."""
+    if allowed.all():
+        return NO_VOID
+    void = ~allowed.any(axis=2)
+    if void.all(axis=1).any():
+        raise InputError(f"every reward in phase {void.all(axis=1).argmax()} is -inf, so no action is allowed there")
+    return void.ravel()
 
 
 def extended_value_iteration(
@@ -103,6 +140,7 @@ def extended_value_iteration(
     method: str = "cyclic",
     tau: float = 0.9,
     max_sweeps: int | None = None,
+    visits: Any = None,
 ) -> Plan:
     """The best policy in the best model within L1 distance `radius` [N, S, A] of `transitions`.
 
@@ -113,12 +151,16 @@ def extended_value_iteration(
     rewards : [N, S, A]
         The optimistic rewards. A pair with -inf is never chosen.
     radius : [N, S, A], or one number
-    epsilon : float
+    epsilon : float, default 1e-6
         It stops at a bias h with span(L h - h) <= epsilon.
-    method : "cyclic" or "modified"
-        The first sweeps the phases backwards. The second is the paper's Algorithm 2, which alone uses `tau`.
+    method : "cyclic" or "modified", default "cyclic"
+        The first sweeps the phases backwards. The second is the paper's Algorithm 2.
+    tau : float, default 0.9
+        Algorithm 2's τ.
     max_sweeps : int, optional
         The cap, by default 1e6 + 100 N². Reaching it warns, and sets `converged` to False.
+    visits : int[N, S, A], optional
+        With these, ties go to the least visited action, as for built-in learners. Without, to the lowest.
 
     Returns
     -------
@@ -133,31 +175,30 @@ def extended_value_iteration(
     """
     epsilon = checks.real("epsilon", epsilon, 0, ends="()")
     method = checks.choice("method", method, ("cyclic", "modified"))
-    tau = checks.real("tau", tau, 0, 1, "()") if method == "modified" else 0.0
     transitions, rewards = arrays.shaped(transitions, rewards)
     shape: Any = rewards.shape
-    cap = iteration.default_cap(shape[0]) if max_sweeps is None else checks.whole("max_sweeps", max_sweeps)
-    radius = _radii(radius, shape)
-    # Centred, so that a large common part of the rewards costs no digits of the stopping rule.
+    cap = default_cap(shape[0]) if max_sweeps is None else checks.whole("max_sweeps", max_sweeps)
+    radius = _checked_radius(radius, shape)
     rewards = arrays.clean_rewards(rewards)
-    centre, allowed = rewards.max(), rewards > -np.inf
-    void = ~allowed.any(axis=2)
-    if void.all(axis=1).any():
-        raise InputError(f"every reward in phase {void.all(axis=1).argmax()} is -inf, so no action is allowed there")
-    balls = _balls(transitions, np.where(allowed, rewards - centre, 0), radius)
+    allowed = rewards > -np.inf
+    void = _void(allowed)
 
-    policy, void = np.zeros(shape[:2], np.int64), void.ravel() if void.any() else np.empty(0, bool)
-    planner = iteration.new_planner(allowed, void, np.zeros(rewards.size, np.int64), policy.ravel(), tau, cap)
-    pinned = (pin(planner), pin(balls))
-    state = planner.state  # read by key: in Python, a record's attributes cost a tenth of a small plan
-    state["status"], state["epsilon"], state["span"] = iteration.RUNNING, epsilon, np.inf
-    batch = 1 + int(QUOTA / (balls.table.size + 20 * balls.rows.weight.size + 20 * rewards.size))
-    while state["status"] == iteration.RUNNING:  # until the planner's own cap
-        _iterate(*pinned, batch)
-        if state["status"] == iteration.JUMP:
-            iteration.jump(pinned[0])
-    converged = bool(state["status"] == iteration.CONVERGED)
+    balls = new_l1_balls(_centres(transitions, shape))
+    balls.radius[:] = radius.ravel()
+    level = rewards.max()  # taken out, so that a large common part costs no digits of the stopping rule
+    np.subtract(rewards.ravel(), level, out=balls.reward)
+
+    policy = np.empty(shape[:2], np.int64)
+    bellman = new_bellman(allowed, void, checked_visits(visits, shape), policy.ravel(), cap, 0.0, _PULSE)
+    planner: Planner
+    if method == "modified":
+        planner = new_modified(bellman, checks.real("tau", tau, 0, 1, "()"))
+    else:
+        planner = new_cyclic(bellman)
+    _plan(pin(_Problem(planner, balls, epsilon)))
+
+    sweeps, converged, gain, span, _ = bellman.outcome.item()
     if not converged:
-        message = f"the planner reached its cap of {state.sweeps} sweeps: span {state.span:.3g} > {epsilon:g}"
+        message = f"the planner reached its cap of {sweeps} sweeps: span {span:.3g} > {epsilon:g}"
         warnings.warn(message, RuntimeWarning, stacklevel=2)
-    return Plan(float(centre + state["gain"]), iteration.bias(planner), policy, int(state["sweeps"]), converged)
+    return Plan(float(level + gain), planner.bias(gain), policy, sweeps, bool(converged))

@@ -13,6 +13,7 @@ from ..arrays import Array
 from ..jit.kernels import helper, inline
 
 MAX_REJECTIONS = 10_000  # each try succeeds with probability above 1/2
+State = tuple[Any, Any, Any, Any]
 
 
 def streams(seed: int, run: int) -> Array:
@@ -21,28 +22,40 @@ def streams(seed: int, run: int) -> Array:
 
 
 @inline
-def sfc64(a: Any, b: Any, c: Any, counter: Any) -> tuple[Any, Any, Any, Any, Any]:
-    """One step of SFC64: the output word, then the new state."""
+def load_state(rng: Array) -> State:
+    """A generator's state as a value, which a loop keeps in registers. `store_state` puts it back."""
+    return rng[0], rng[1], rng[2], rng[3]
+
+
+@inline
+def store_state(rng: Array, state: State) -> None:
+    rng[0], rng[1], rng[2], rng[3] = state
+
+
+@inline
+def sfc64(state: State) -> tuple[Any, State]:
+    """One step of SFC64: the output word, and the new state."""
+    a, b, c, counter = state
     word = a + b + counter
     rotated = (c << np.uint64(24)) | (c >> np.uint64(40))
-    return word, b ^ (b >> np.uint64(11)), c + (c << np.uint64(3)), rotated + word, counter + np.uint64(1)
+    return word, (b ^ (b >> np.uint64(11)), c + (c << np.uint64(3)), rotated + word, counter + np.uint64(1))
 
 
 @inline
 def bits62(rng: Array) -> Any:
     """A uniform integer in [0, 2**62)."""
-    word, rng[0], rng[1], rng[2], rng[3] = sfc64(rng[0], rng[1], rng[2], rng[3])
+    word, state = sfc64(load_state(rng))
+    store_state(rng, state)
     return np.int64(word >> np.uint64(2))
 
 
 @helper
 def fill(rng: Array, words: Array, count: int) -> None:
     """Put the next words into int64[count]."""
-    a, b, c, counter = rng[0], rng[1], rng[2], rng[3]
+    state = load_state(rng)
     for j in range(count):
-        word, a, b, c, counter = sfc64(a, b, c, counter)
-        words[j] = word
-    rng[0], rng[1], rng[2], rng[3] = a, b, c, counter
+        words[j], state = sfc64(state)
+    store_state(rng, state)
 
 
 @inline

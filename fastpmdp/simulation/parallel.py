@@ -2,7 +2,7 @@
 
 import threading
 import warnings
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from typing import Any, TypeAlias
 
 import joblib
@@ -18,15 +18,23 @@ from ..inputs.checks import InputError, PathLike
 from ..mdp.model import PeriodicMDP
 from ..mdp.notes import model_notes
 from ..version import __version__
+from .found import true_periods
 from .result import Result, join
-from .runs import MAX_RUNS, MAX_SEED, Player, Setup, Stopped, checkpoint_times
+from .runs import Player
+from .setup import MAX_RUNS, MAX_SEED, Setup, checkpoint_times
 from .warming import new_player
 
 _BLOCKS_PER_JOB = 16
+_MAX_JOBS = 4096
+_BAR_DELAY = 2  # seconds
 
 
 ModelLike: TypeAlias = PeriodicMDP | PathLike
 Checkpoints: TypeAlias = float | Iterable[float]
+
+
+class _Stopped(Exception):
+    """Raised in a worker thread to abandon a run that nobody waits for any more."""
 
 
 def _backend() -> tuple[Any, int]:
@@ -38,7 +46,7 @@ def _backend() -> tuple[Any, int]:
 
 def count_jobs(n_jobs: Any) -> int:
     """joblib's reading of `n_jobs`: -1 is every core, and None is what `joblib.parallel_config` says."""
-    if n_jobs is not None and (n_jobs := checks.whole("jobs", n_jobs, -4096, 4096)) == 0:
+    if n_jobs is not None and (n_jobs := checks.whole("jobs", n_jobs, -_MAX_JOBS, _MAX_JOBS)) == 0:
         raise InputError("jobs must not be 0; use 1 for one core, or -1 for all")
     backend, configured = _backend()
     return backend.effective_n_jobs(n_jobs or configured)
@@ -50,6 +58,7 @@ def describe(setup: Setup, label: str, seed: int) -> dict[str, Any]:
     further = {
         "notes": model_notes(mdp),
         "history": 0 if setup.past is None else int((setup.past.next_state >= 0).sum()),
+        "true_periods": true_periods(mdp, solution.reachable) if setup.seeks else None,
     }
     return {name: value for name, value in further.items() if value} | {
         "learner": label,
@@ -82,9 +91,8 @@ def prepare(
     runs = checks.whole("runs", runs, 1, MAX_RUNS)
     times = checkpoint_times(checkpoints, checks.whole("horizon", horizon))
     model = models.make(mdp)
-    setup = Setup(
-        model, learners.make(learner), times, engine, None if history is None else read_history(history, model)
-    )
+    past = None if history is None else read_history(history, model)
+    setup = Setup(model, learners.make(learner), times, engine, past)
     _jobs_that_fit(setup, runs, 1)
     return setup
 
@@ -111,17 +119,23 @@ def simulate(
     Parameters
     ----------
     mdp : PeriodicMDP, spec or path
+        The model, such as "cosine:period=15".
     learner : spec or object
-    horizon, runs, seed : int
-        The horizon may be written like 1e9.
-    n_jobs : int or None
-        As in joblib, which uses threads unless `joblib.parallel_config` says otherwise.
-    checkpoints : list of times, or a count
-        Half of a count are spaced evenly and half geometrically. The last is always the horizon.
-    engine : "auto", "step" or "leap"
+        A built-in one, such as "pucrl2:delta=0.01", or your own.
+    horizon : int, default 6000
+        The steps of each run, up to 1e15. It may be written like 1e9.
+    runs : int, default 30
+    seed : int, default 0
+    n_jobs : int or None, default -1
+        The runs to make at once, as in joblib: -1 is one for each core. They are threads, unless
+        `joblib.parallel_config` says otherwise.
+    checkpoints : list of times, or a count, default 200
+        When the curves are recorded. Half of a count are spaced evenly and half geometrically. The last is always
+        the horizon.
+    engine : "auto", "step" or "leap", default "auto"
         All three give the same distribution, by different random draws.
     progress : bool, optional
-        Show a bar once the work has lasted two seconds. Default: on a terminal.
+        Show a bar once the work has lasted two seconds. By default only on a terminal.
     history : log, optional
         The learner starts from its counts. The clock, the start, `visits` and regret are as without it.
 
@@ -135,16 +149,22 @@ def simulate(
     >>> result.regret.shape, result.periods.tolist()
     ((3, 10), [15, 15, 15])
     """
-    seed, jobs = checks.whole("seed", seed, 0, MAX_SEED), count_jobs(n_jobs)
     setup = prepare(mdp, learner, horizon, runs, checkpoints, engine, history)
-    runs = int(runs)
-    player, jobs = new_player(setup, jobs), _jobs_that_fit(setup, runs, min(jobs, runs))
-    settings = describe(setup, learner if isinstance(learner, str) else setup.learner.spec, seed)
+    label = learner if isinstance(learner, str) else setup.learner.spec
+    return simulate_prepared(setup, label, int(runs), seed, n_jobs, progress)
 
+
+def simulate_prepared(
+    setup: Setup, label: str, runs: int, seed: int, n_jobs: int | None, progress: bool | None = None
+) -> Result:
+    """`simulate`, after `prepare`."""
+    seed, jobs = checks.whole("seed", seed, 0, MAX_SEED), count_jobs(n_jobs)
+    player = new_player(setup, jobs)
+    jobs = _jobs_that_fit(setup, runs, min(jobs, runs))
     hidden = None if progress is None else not progress
-    options: dict[str, Any] = {"unit": " steps", "unit_scale": True, "delay": 2, "leave": False, "disable": hidden}
-    with tqdm(desc=settings["learner"], total=float(runs * setup.horizon), **options) as bar:
-        result = join(setup.times, _play_blocks(player, seed, runs, jobs, bar), settings)
+    options: dict[str, Any] = {"unit": " steps", "unit_scale": True, "delay": _BAR_DELAY, "leave": False}
+    with tqdm(desc=label, total=float(runs * setup.horizon), disable=hidden, **options) as bar:
+        result = join(setup.times, _play_blocks(player, seed, runs, jobs, bar), describe(setup, label, seed))
     warn_of_caps(result)
     return result
 
@@ -156,24 +176,24 @@ def warn_of_caps(result: Result) -> None:
 
 def _play_blocks(player: Player, seed: int, runs: int, jobs: int, bar: tqdm) -> list[dict[str, Array]]:
     if jobs == 1:
-        return [player.play(seed, range(runs), None if bar.disable else bar.update)]
+        return [player.play(seed, range(runs), bar.update)]
 
     backend = _backend()[0]
     abandoned, counting = threading.Event(), threading.Lock()
 
     def watch(steps: int) -> None:
         if abandoned.is_set():  # Ctrl-C reaches only the main thread
-            raise Stopped
+            raise _Stopped
         if not bar.disable:
             with counting:
                 bar.update(steps)
 
-    shared: Callable[[int], None] | None = watch if getattr(backend, "uses_threads", False) else None
+    shared = getattr(backend, "uses_threads", False)
     mode = "generator" if backend.supports_return_generator and not shared else "list"
     parts = np.array_split(np.arange(runs), min(runs, jobs * _BLOCKS_PER_JOB))
     blocks = []
     try:
-        tasks = (joblib.delayed(player.play)(seed, part.tolist(), shared) for part in parts)
+        tasks = (joblib.delayed(player.play)(seed, part.tolist(), watch if shared else bool) for part in parts)
         for block in joblib.Parallel(jobs, prefer="threads" if shared else None, return_as=mode)(tasks):
             blocks.append(block)
             if not shared:

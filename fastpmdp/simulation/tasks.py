@@ -9,10 +9,11 @@ from scipy import sparse
 
 from ..arrays import Array, frozen
 from ..data.history import Steps
-from ..engines.statistics import Tally
+from ..engines.slots import Tally
 from ..inputs.checks import InputError
-from ..learners import Learner
+from ..learners.learner import Needs
 from ..learners.protocols import Task
+from ..mdp import ranges
 from ..mdp.model import PeriodicMDP
 
 
@@ -56,24 +57,22 @@ def possible_periods(mdp: PeriodicMDP, reachable: Array, periods: Sequence[int],
     return whole or possible
 
 
-def check_past(past: Steps, learner: Learner, periods: Sequence[int]) -> None:
-    if not learner.uses_counts():
-        raise InputError(f"{learner.spec} cannot use a history: only a learner that plans from counts can")
+def check_past(past: Steps, label: str, needs: Needs, periods: Sequence[int]) -> None:
+    if not needs.counts_only:
+        raise InputError(f"{label} cannot use a history: only a learner that plans from counts can")
     if past.period and any(past.period % period for period in periods):
         raise InputError(
-            f"the history gives only phases of the period {past.period}, which do not tell those of {learner.spec}; "
+            f"the history gives only phases of the period {past.period}, which do not tell those of {label}; "
             "give it a column step or time"
         )
 
 
 def tally(past: Steps, mdp: PeriodicMDP, period: int) -> Tally:
     """The logged steps whose next state is known, with rewards mapped by the model's range."""
-    (low, high), known = mdp.reward_range, past.next_state >= 0
+    known = past.next_state >= 0
     pair = ((past.clock % period * mdp.n_states + past.state) * mdp.n_actions + past.action)[known]
-    reward, pairs = (
-        np.clip((past.reward[known] - low) / ((high - low) or 1), 0, 1),
-        period * mdp.n_states * mdp.n_actions,
-    )
+    pairs = period * mdp.n_states * mdp.n_actions
+    reward = ranges.to_unit(past.reward[known], mdp.reward_range)
     transitions = sparse.csr_array((np.ones(pair.size), (pair, past.next_state[known])), (pairs, mdp.n_states))
     sums = np.bincount(pair, reward, pairs)
     means = sums / np.maximum(np.bincount(pair, minlength=pairs), 1)

@@ -1,24 +1,30 @@
 """`trace`: one run, with what each episode played, promised and earned, and on request every step."""
 
+import copy
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from ..arrays import Array
 from ..data.reading import Source
-from ..engines.episode import ENDED, FINISHED
 from ..exact.evaluation import policy_gains
 from ..inputs import checks, memory
+from ..inputs.checks import InputError
+from ..learners.stats import Stats
 from ..mdp.model import PeriodicMDP
+from .covering import covers
 from .parallel import Checkpoints, ModelLike, describe, prepare, warn_of_caps
 from .result import Result, join
-from .runs import MAX_RUNS, MAX_SEED, Game, Player
+from .runs import Game, Player
+from .setup import MAX_RUNS, MAX_SEED
+from .step_log import STEP_BYTES, Logger
 
 if TYPE_CHECKING:
     import pandas
 
-_STEP_BYTES = 100  # of a logged step, while the columns are made
+_EPISODE_BYTES = 400  # beside its arrays
+_PAIR_BYTES, _ENTRY_BYTES = 28, 12  # of kept statistics
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -42,6 +48,13 @@ class Trace:
         Equal to that run of `simulate` with the same arguments.
     log : dict or None
         The columns `step`, `state`, `action`, `reward` and `next_state`, with states and actions by number.
+    stats : list of Stats, or None
+        With `stats=True`, the statistics from which each episode was planned.
+    covered : bool[k] or None
+        With `stats=True`, whether a built-in optimist's confidence sets held the true model.
+    records : dict
+        For each name in a learner's `Episode(record=...)`, its value in each episode: one array if the values are
+        numbers of one shape, with NaN where an episode has none, and else a list.
     """
 
     starts: Array
@@ -52,91 +65,107 @@ class Trace:
     policy_gains: Array
     result: Result
     log: dict[str, Array] | None
+    stats: list[Stats] | None
+    covered: Array | None
+    records: dict[str, Any]
 
     def __repr__(self) -> str:
         return f"Trace({self.result.learner!r}, horizon={self.result.horizon}, episodes={self.starts.size})"
 
     def columns(self) -> dict[str, Array]:
         """The episodes as a table."""
-        counts = {"episode": np.arange(self.starts.size), "start": self.starts, "length": self.lengths}
-        return counts | {
+        columns = {
+            "episode": np.arange(self.starts.size),
+            "start": self.starts,
+            "length": self.lengths,
             "period": self.periods,
             "optimistic_gain": self.optimistic_gains,
             "policy_gain": self.policy_gains,
         }
+        if self.covered is not None:
+            columns["covered"] = self.covered
+        return columns
 
     def to_pandas(self) -> "pandas.DataFrame":
-        """One row per episode, with its `policy`."""
-        return checks.extra("pandas", "pandas").DataFrame(self.columns() | {"policy": list(self.policies)})
+        """One row per episode, with its `policy` and its records."""
+        import pandas
+
+        columns: dict[str, Any] = self.columns() | {"policy": list(self.policies)}
+        for name, values in self.records.items():
+            columns[f"record_{name}" if name in columns else name] = list(values)
+        return pandas.DataFrame(columns)
 
 
 class _Episode(NamedTuple):
     t: int  # the steps before it
     state: int
     policy: Array
-    promise: float
+    promise: float  # in [0, 1]
+    record: dict[str, Any]
+    stats: Stats | None = None
+    covered: bool | None = None
 
 
-class _Logger:
-    """Turns the entries that a run's steps took into columns."""
+class _Tracer:
+    """The `Observer` of a game."""
 
-    def __init__(self, game: Game, mdp: PeriodicMDP, rng: np.random.Generator) -> None:
-        self.engine, self.mdp, self.rng = game.engine, mdp, rng
-        self.mapped = self.paid = 0
-        self.wins = game.engine.ledger.wins.copy()
+    def __init__(self, game: Game, keeps_stats: bool, logger: Logger | None) -> None:
+        self.game, self.logger = game, logger
+        self.keeps_stats = keeps_stats
+        self.episodes: list[_Episode] = []
+        self.bytes = self.checked_bytes = 0
 
-    def _pairs(self, steps: slice) -> Array:
-        return np.searchsorted(self.mdp.matrix.indptr, self.engine.path[steps], side="right") - 1
+    def planned(self) -> None:
+        engine, setup = self.game.engine, self.game.player.setup
+        plan, policy = self.game.actor.latest(), engine.probabilities
+        if policy is None:
+            policy = engine.order.policy.reshape(engine.world.shape[:2]).copy()
+        episode = _Episode(engine.t, engine.state, policy, plan.gain, copy.deepcopy(dict(plan.record or {})))
+        self.bytes += _EPISODE_BYTES + policy.nbytes + sum(getattr(x, "nbytes", 0) for x in episode.record.values())
+        if self.keeps_stats:
+            stats = Stats(engine.stats, setup.mdp.reward_range, len(self.episodes)).kept()
+            has_sets = hasattr(plan.sets, "holds")
+            covered = covers(plan.sets, stats, setup.mdp, setup.solution.reachable) if has_sets else None
+            episode = episode._replace(stats=stats, covered=covered)
+            self.bytes += _PAIR_BYTES * stats.visits.size + _ENTRY_BYTES * np.count_nonzero(engine.stats.counts)
+        self.episodes.append(episode)
+        if self.bytes > 2 * self.checked_bytes:
+            self.checked_bytes = self.bytes
+            memory.require(self.bytes, "the trace of this run")  # for as much again
 
-    def follow(self, booked: bool) -> None:
-        """Call after each stretch of work. Noise is drawn as counts, so once `booked` spread those over the steps."""
-        engine, fresh = self.engine, slice(self.mapped, self.engine.t)
-        if engine.origin is not None:
-            engine.path[fresh] = engine.origin[engine.path[fresh]]
-        self.mapped = engine.t
-        if booked and self.mdp.noise != "none":
-            pairs, paid = self._pairs(slice(self.paid, engine.t)), engine.paid[self.paid : engine.t]
-            due = engine.ledger.wins - self.wins - np.bincount(pairs[paid == 1], minlength=self.wins.size)
-            unpaid = self.rng.permutation(np.flatnonzero(np.isnan(paid)))
-            unpaid = unpaid[np.argsort(pairs[unpaid], kind="stable")]
-            paid[unpaid] = np.arange(unpaid.size) - np.searchsorted(pairs[unpaid], pairs[unpaid]) < due[pairs[unpaid]]
-            self.paid, self.wins = engine.t, engine.ledger.wins.copy()
-
-    def columns(self) -> dict[str, Array]:
-        mdp, pairs = self.mdp, self._pairs(slice(None))
-        low, high = mdp.reward_range
-        reward = mdp.rewards.ravel()[pairs] if mdp.noise == "none" else np.where(self.engine.paid == 1, high, low)
-        choices = {"state": pairs // mdp.n_actions % mdp.n_states, "action": pairs % mdp.n_actions}
-        following = mdp.matrix.indices[self.engine.path].astype(np.int64)
-        return {"step": np.arange(1, pairs.size + 1), **choices, "reward": reward, "next_state": following}
-
-
-def _play(game: Game, logger: _Logger | None) -> list[_Episode]:
-    engine, clock, episodes, status = game.engine, game.engine.clock, list[_Episode](), None
-    clock["pausing"], room = 1, 1
-    while status != FINISHED:  # every pass spends steps of the horizon or sweeps of a capped plan
-        t, state, checkpoint = engine.t, engine.state, int(clock["checkpoint"])
-        clock["pause_at"] = engine.ledger.times[checkpoint]
-        status = game.advance()
-        if clock["episodes"] > len(episodes):
-            actions = engine.policy.reshape(-1, engine.world.shape[1]).copy()
-            episodes.append(
-                _Episode(
-                    t, state, actions if engine.probabilities is None else engine.probabilities, game.actor.promise()
-                )
-            )
-            if len(episodes) == room:
-                room *= 2
-                memory.require(room * (episodes[-1].policy.nbytes + 400), "the trace of this run")
-        if logger:
-            logger.follow(status in (ENDED, FINISHED) or clock["checkpoint"] > checkpoint)
-    return episodes
+    def played(self) -> None:
+        if self.logger:
+            self.logger.follow()
 
 
 def _frequencies(visits: Array, allowed: Array) -> Array:
     """[N, S, A]: how often each action was chosen, and all allowed ones alike where none was."""
     weights = np.where(visits.any(axis=2, keepdims=True), visits, allowed)
     return weights / np.maximum(weights.sum(axis=2, keepdims=True), 1)
+
+
+def _true_gains(mdp: PeriodicMDP, episodes: list[_Episode]) -> Array:
+    earned, gains = np.empty(len(episodes)), np.empty(0)
+    for k, episode in enumerate(episodes):
+        if k == 0 or not np.array_equal(episodes[k - 1].policy, episode.policy):
+            gains = policy_gains(mdp, episode.policy)
+        earned[k] = gains[episode.t % len(gains), episode.state]
+    return earned
+
+
+def _column(values: list[Any]) -> Any:
+    """One array of numbers of one shape, with NaN for None; or else the list."""
+    try:
+        given = np.array([value for value in values if value is not None])
+    except ValueError:  # the shapes differ
+        return values
+    if given.dtype.kind not in "biuf":
+        return values
+    if len(given) == len(values):
+        return given
+    column = np.full((len(values), *given.shape[1:]), np.nan)
+    column[[value is not None for value in values]] = given
+    return column
 
 
 def trace(
@@ -149,6 +178,7 @@ def trace(
     engine: str = "auto",
     log: bool = False,
     history: Source | None = None,
+    stats: bool = False,
 ) -> Trace:
     """Look inside one run of `simulate`.
 
@@ -156,10 +186,12 @@ def trace(
     ----------
     mdp, learner, horizon, seed, checkpoints, engine, history
         As for `simulate`.
-    run : int
+    run : int, default 0
         Which run, counted from 0.
-    log : bool
+    log : bool, default False
         Also keep every step. The run is then that of engine="step".
+    stats : bool, default False
+        Also keep the statistics behind each episode, and whether the confidence sets held the true model.
 
     Returns
     -------
@@ -172,29 +204,41 @@ def trace(
     (True, 1000000000)
     """
     index, seed = checks.whole("run", run, 0, MAX_RUNS - 1), checks.whole("seed", seed, 0, MAX_SEED)
-    engine = "step" if checks.flag("log", log) and engine in ("auto", "leap") else engine
+    if checks.flag("log", log) and engine in ("auto", "leap"):
+        engine = "step"
     setup = prepare(mdp, learner, horizon, 1, checkpoints, engine, history)
-    memory.require(_STEP_BYTES * setup.horizon * log, f"a log of {setup.horizon:,} steps")
-    game, model = Game(Player(setup), seed, index, log), setup.mdp
-    logger = (
-        _Logger(game, model, np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(index, 0)))) if log else None
-    )
-    episodes = _play(game, logger)
-    outcome = game.outcome()
-    if setup.acting.stepwise():
-        episodes = [episodes[0]._replace(policy=_frequencies(outcome["visits"], model.allowed))]
+    model, stepwise = setup.mdp, setup.needs.stepwise
+    if log:
+        memory.require(STEP_BYTES * setup.horizon, f"a log of {setup.horizon:,} steps")
 
-    earned, last, gains = np.empty(len(episodes)), None, np.empty(0)
-    for k, episode in enumerate(episodes):
-        if last is None or not np.array_equal(last, episode.policy):
-            last, gains = episode.policy, policy_gains(model, episode.policy)
-        earned[k] = gains[episode.t % len(gains), episode.state]
-    steps, policies = np.array([episode.t for episode in episodes]), [episode.policy for episode in episodes]
-    periods = np.array([game.period if setup.acting.stepwise() else len(policy) for policy in policies])
-    promised = model.reward_range[0] + np.ptp(model.reward_range) * np.array([episode.promise for episode in episodes])
-    settings = describe(setup, learner if isinstance(learner, str) else setup.learner.spec, seed)
-    result = join(setup.times, [{name: value[None] for name, value in outcome.items()}], settings)
+    game = Game(Player(setup), seed, index, logged=log)
+    spreading = np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(index, 0)))
+    tracer = _Tracer(game, checks.flag("stats", stats), Logger(game.engine, model, spreading) if log else None)
+    if stepwise and stats:
+        raise InputError(f"{setup.learner.spec} learns at every step, and plans from no statistics; use log=True")
+    if stepwise:  # its run is one episode, which nothing orders
+        tracer.planned()
+    outcome = {name: np.asarray(value)[None] for name, value in game.play(tracer).items()}
+    episodes = tracer.episodes
+    if stepwise:
+        episodes = [episodes[0]._replace(policy=_frequencies(outcome["visits"][0], model.allowed))]
+
+    label = learner if isinstance(learner, str) else setup.learner.spec
+    result = join(setup.times, [outcome], describe(setup, label, seed))
     warn_of_caps(result)
-    stacked = np.array(policies) if len({policy.shape for policy in policies}) == 1 else policies
-    lengths = np.diff(steps, append=setup.horizon)
-    return Trace(steps + 1, lengths, periods, stacked, promised, earned, result, logger.columns() if logger else None)
+    low, high = model.reward_range
+    before = np.array([episode.t for episode in episodes])
+    names = dict.fromkeys(name for episode in episodes for name in episode.record)
+    return Trace(
+        starts=before + 1,
+        lengths=np.diff(before, append=setup.horizon),
+        periods=np.array([game.period if stepwise else len(episode.policy) for episode in episodes]),
+        policies=_column([episode.policy for episode in episodes]),
+        optimistic_gains=low + (high - low) * np.array([episode.promise for episode in episodes]),
+        policy_gains=_true_gains(model, episodes),
+        result=result,
+        log=tracer.logger.columns() if tracer.logger else None,
+        stats=[episode.stats for episode in episodes if episode.stats] if stats else None,
+        covered=None if episodes[0].covered is None else np.array([episode.covered for episode in episodes]),
+        records={name: _column([episode.record.get(name) for episode in episodes]) for name in names},
+    )

@@ -6,14 +6,24 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-from ..engines.chain import NEVER
-from ..engines.leap.leaping import leap
-from ..engines.leap.rough import LONG_ROW
+import numba
+import numpy as np
+
+from .. import models
+from ..engines.chain import NO_PATH, new_chain, new_clock
+from ..engines.layout import new_layout
+from ..engines.leap.costs import Tuning
+from ..engines.leap.leaping import PACE, leap, new_leap
+from ..engines.order import NEVER
+from ..engines.play import play
 from ..jit import cache
+from ..jit.kernels import record
+from ..jit.pulse import new_pulse
 from ..learners import Optimal
-from ..learners.base import Planning, learn
-from ..mdp.model import PeriodicMDP
-from .runs import Game, Player, Setup, checkpoint_times
+from ..learners.base import Planning
+from ..sampling.rng import streams
+from .runs import Player
+from .setup import Setup, checkpoint_times
 
 _TIMEOUT = 300  # seconds; what is not compiled by then is compiled when it is needed
 
@@ -22,7 +32,8 @@ _TIMEOUT = 300  # seconds; what is not compiled by then is compiled when it is n
 def beside(code: str) -> Iterator[None]:
     """Run `code`, with this very package as `fp`, in another process meanwhile. It only fills the cache."""
     start = "import sys; sys.path.insert(0, sys.argv[1]); import fastpmdp as fp; "
-    command, process = [sys.executable, "-P", "-c", start + code, str(Path(__file__).parents[2])], None
+    command = [sys.executable, "-P", "-c", start + code, str(Path(__file__).parents[2])]
+    process = None
     with contextlib.suppress(OSError):
         process = subprocess.Popen(
             command, stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
@@ -38,23 +49,16 @@ def beside(code: str) -> Iterator[None]:
             process.wait()
 
 
-def compile_leap(mdp: PeriodicMDP) -> None:
-    Game(Player(Setup(mdp, Optimal(), checkpoint_times(1, 1), "leap")), 0, 0).engine.leap()
+def compile_leap() -> None:
+    layout = new_layout(models.cosine(), 1)
+    chain = new_chain(layout, np.zeros(layout.states, np.int64), new_clock(0), streams(0, 0)[0], NO_PATH, new_pulse())
+    leap.compile((numba.typeof(new_leap(chain, record(PACE), Tuning())), numba.int64))  # type: ignore[attr-defined]
 
 
 def new_player(setup: Setup, jobs: int) -> Player:
     """On the first run ever that leaps, compile the learner here and, with `jobs` to spare, the leap beside it."""
-    if (
-        jobs == 1
-        or setup.leap_from == NEVER
-        or not (isinstance(setup.learner, Planning) and cache.is_cold(leap) and cache.is_cold(learn))
-    ):
-        return Player(setup)
-    states = 2 + LONG_ROW * (
-        setup.mdp.matrix.nnz >= LONG_ROW * setup.mdp.rewards.size
-    )  # long rows have their own kernel
-    with beside(f"from {__name__} import compile_leap; compile_leap(fp.models.garnet({states}, 1, 1))"):
-        game = Game(Player(setup), 0, 0)
-        game.engine.clock["work"] = float("inf")  # so that it returns at once
-        game.actor.advance()
-    return game.player
+    if jobs > 1 and setup.leap_from < NEVER and cache.is_cold(leap) and cache.is_cold(play):
+        learner = setup.learner if isinstance(setup.learner, Planning) else Optimal()
+        with beside(f"from {__name__} import compile_leap; compile_leap()"):
+            Player(Setup(setup.mdp, learner, checkpoint_times(1, 1), "step")).play(0, [0])
+    return Player(setup)

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from ..arrays import Array
 from ..inputs.checks import InputError, explain
-from ..simulation.runs import Setup
+from ..simulation.setup import Setup
 from ..version import BUILD
 from . import shipping, worker
 from .cells import Place, Series

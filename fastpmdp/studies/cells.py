@@ -11,7 +11,7 @@ from ..inputs.checks import InputError, whole
 from ..learners import Learner
 from ..mdp.model import PeriodicMDP
 from ..simulation.parallel import describe
-from ..simulation.runs import Setup, checkpoint_times
+from ..simulation.setup import Setup, checkpoint_times
 from . import identity
 from .entries import Options, blamed
 from .manifest import LEARNER, Cell, Manifest, place

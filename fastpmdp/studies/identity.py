@@ -8,7 +8,7 @@ from ..jit import sources
 from ..learners import Fixed, Learner
 from ..mdp.model import PeriodicMDP
 from ..mdp.policies import as_policy
-from ..simulation.runs import Setup
+from ..simulation.setup import Setup
 from ..version import __version__
 
 _DIGITS = 24

@@ -18,7 +18,7 @@ from typing import Any
 import cloudpickle
 
 from ..jit.origins import is_users
-from ..simulation.runs import Setup
+from ..simulation.setup import Setup
 from .entries import blamed
 
 _PROCESS = uuid.uuid4().hex

@@ -14,7 +14,7 @@ import msgspec
 
 from ..inputs import checks, specs
 from ..inputs.checks import InputError, PathLike, shown, unknown
-from ..simulation.runs import ENGINES, MAX_RUNS, checkpoint_times
+from ..simulation.setup import ENGINES, MAX_RUNS, checkpoint_times
 from . import entries
 from .entries import LearnerEntry, ModelEntry, Options, blamed, plain
 from .manifest import LEARNER

@@ -13,7 +13,8 @@ from ..arrays import Array
 from ..inputs import memory
 from ..inputs.checks import InputError, explain
 from ..jit import kernels
-from ..simulation.runs import Player, Setup
+from ..simulation.runs import Player
+from ..simulation.setup import Setup
 from ..version import BUILD
 from . import shipping
 from .progress import say, warnings_as_notes

@@ -1,8 +1,8 @@
 """Leaping by elimination, at a cost that does not depend on how slowly the chain mixes.
 
 Each symbol of the `grammar` has a stack of independent choices, and the walk is a function of those stacks.
-Expanding a symbol turns them in bulk, from the highest symbol down, and gives the counts of a stretch of the walk.
-If the stretch breaks a budget or the deadline, it is split in two, given its counts, until the first step that
+Expanding a symbol makes its choices in bulk, from the highest symbol down, and gives the counts of a stretch of the
+walk. If the stretch breaks a budget or the deadline, it is split in two, given its counts, until the first step that
 does so is found. What lies beyond is dropped, which is unbiased, since the walk up to there decides that step.
 """
 
@@ -11,18 +11,19 @@ from typing import NamedTuple
 import numpy as np
 
 from ...arrays import Array
-from ...jit.kernels import QUOTA, helper, kernel
+from ...jit.kernels import Record, fields, helper, inline, kernel, record
+from ...jit.pulse import beat
 from ...jit.structs import pin
 from ...sampling.counts import hypergeometric, poisson
 from ...sampling.rng import binomial, gamma, uniform
 from ..chain import Chain, can_play, spend
-from ..layout import Layout
+from . import costs
 from .grammar import LOOP, NONE, Grammar, build, new_grammar
 
 MAX_SYMBOLS = 2**20  # 136 bytes each
-DRAW_COST = 120.0  # rough nanoseconds for one symbol's choices
-_SYMBOL_PRICE = 10 * DRAW_COST  # for a whole stretch, in which a symbol is split some ten times
 _MAX_SPLITS = 200  # for one symbol; at least every third split halves its count
+_HALVING = 3
+_STATE = fields("until built")  # built: the grammar is whole, and is that of `rows`
 
 
 class Stretch(NamedTuple):
@@ -34,16 +35,21 @@ class Stretch(NamedTuple):
 
 class Search(NamedTuple):
     chain: Chain
-    layout: Layout
+    meter: Record
+    state: Record
     grammar: Grammar
+    rows: Array  # int64[L·S] the grammar is kept for as long as the policy is
     whole: Stretch  # holds the step that is looked for
     part: Stretch  # its beginning
     need: Array  # int64[M·S] scratch, all 0 between uses
 
 
-def least_price(entries: int, nodes: int) -> float:
-    """A low guess at the work of one stretch, before any grammar is built."""
-    return 10_000 + 3 * _SYMBOL_PRICE * (entries + nodes)
+def new_search(chain: Chain, meter: Record) -> Search:
+    nodes = chain.row.size
+    capacity = min(MAX_SYMBOLS, 2 * (chain.counts.size + nodes) + nodes * (nodes + 1) ** 2)
+    whole, part = (Stretch(*np.zeros((2, capacity), np.int64)) for _ in range(2))
+    grammar, rows = new_grammar(chain.layout, capacity), np.zeros_like(chain.row)
+    return pin(Search(chain, meter, record(_STATE), grammar, rows, whole, part, np.zeros_like(chain.left)))
 
 
 @helper
@@ -55,21 +61,20 @@ def _draw(search: Search, symbol: int, uses: int, splitting: bool) -> int:
     total, yeses = search.whole.uses[symbol], search.whole.yeses[symbol]
     if splitting and (uses == total or yeses == 0):
         return yeses
-    search.chain.clock.work += DRAW_COST
+    search.meter.work += costs.SYMBOL_DRAW
     if rule.last != LOOP:
         return hypergeometric(rng, total, yeses, uses) if splitting else binomial(rng, uses, rule.yes, rule.no)
-    share = gamma(rng, float(uses))  # a negative binomial, or given the whole a beta-binomial
-    return (
-        binomial(rng, yeses, share, gamma(rng, float(total - uses)))
-        if splitting
-        else poisson(rng, share * rule.yes / rule.no)
-    )
+    share = gamma(rng, float(uses))
+    if splitting:  # a beta-binomial
+        return binomial(rng, yeses, share, gamma(rng, float(total - uses)))
+    return poisson(rng, share * rule.yes / rule.no)  # a negative binomial
 
 
 @helper
 def _expand(search: Search, top: int, count: int, splitting: bool) -> None:
     """Set `part` to `count` expansions of the symbol `top`, which if `splitting` are the first ones of the whole."""
-    uses, yeses, leaves = search.part.uses, search.part.yeses, search.grammar.owner.size
+    uses, yeses = search.part.uses, search.part.yeses
+    leaves = search.grammar.owner.size
     for symbol in range(max(top + 1, leaves)):
         uses[symbol] = yeses[symbol] = 0
     uses[top] = count
@@ -78,24 +83,26 @@ def _expand(search: Search, top: int, count: int, splitting: bool) -> None:
             rule = search.grammar.rules[symbol]
             yeses[symbol] = yes = _draw(search, symbol, uses[symbol], splitting)
             uses[rule.first] += yes
-            if rule.direct >= 0:
+            if rule.direct != NONE:
                 uses[rule.direct] += uses[symbol] - yes
-            if rule.loop >= 0:
+            if rule.loop != NONE:
                 uses[rule.loop] += yes
-            if rule.last >= 0:
+            if rule.last not in (NONE, LOOP):
                 uses[rule.last] += yes
-    search.chain.clock.work += 3 * top + 4 * leaves
+    search.meter.work += costs.SYMBOL_PASS * (top + leaves)
+    beat(search.chain.pulse, top + leaves)
 
 
 @helper
 def _share_that_fits(search: Search, stretch: Stretch) -> float:
     """inf if a stretch keeps to the budgets and the deadline. Else the share of it that would, if it were even."""
-    chain, layout, need, steps = search.chain, search.layout, search.need, 0
+    chain, need = search.chain, search.need
+    layout, steps = chain.layout, 0
     for node in range(chain.row.size):
         for play in range(layout.region[node], layout.region[node + 1]):
             need[layout.budget[node]] += stretch.uses[play]
             steps += stretch.uses[play]
-    room = chain.clock.deadline - chain.clock.t
+    room = search.state.until - chain.clock.t
     share = room / steps if steps > room else np.inf
     for x in range(need.size):
         if need[x] > chain.left[x]:
@@ -104,23 +111,48 @@ def _share_that_fits(search: Search, stretch: Stretch) -> float:
     return share
 
 
+@inline
+def _play_part(search: Search) -> None:
+    chain, owner = search.chain, search.grammar.owner
+    for leaf in range(owner.size):
+        uses = search.part.uses[leaf]
+        if leaf < chain.counts.size:
+            chain.counts[leaf] += uses
+            spend(chain, owner[leaf], uses)
+            chain.clock.t += uses
+        elif uses:
+            chain.clock.node = owner[leaf]  # the walk was stopped here
+
+
 @helper
 def _take(search: Search, top: int, count: int, splitting: bool) -> bool:
     """Expand `count` times `top`. If that fits, play it, and take it out of the whole. If not, it becomes the whole."""
-    chain, whole, part, owner = search.chain, search.whole, search.part, search.grammar.owner
+    whole, part = search.whole, search.part
     _expand(search, top, count, splitting)
     fits = _share_that_fits(search, part) == np.inf
-    for symbol in range(max(top + 1, owner.size)):
+    for symbol in range(max(top + 1, search.grammar.owner.size)):
         whole.uses[symbol] = whole.uses[symbol] - part.uses[symbol] if fits else part.uses[symbol]
         whole.yeses[symbol] = whole.yeses[symbol] - part.yeses[symbol] if fits else part.yeses[symbol]
-    for leaf in range(owner.size if fits else 0):
-        if leaf < chain.counts.size:
-            chain.counts[leaf] += part.uses[leaf]
-            spend(chain, search.layout, owner[leaf], part.uses[leaf])
-            chain.clock.t += part.uses[leaf]
-        elif part.uses[leaf]:
-            chain.clock.node = owner[leaf]  # the walk was stopped here
+    if fits:
+        _play_part(search)
     return fits
+
+
+@inline
+def _narrow_to_one(search: Search, symbol: int, count: int) -> None:
+    """The whole is `count` expansions of a symbol. Play those that fit, and leave the first that does not."""
+    half = count
+    for split in range(_MAX_SPLITS):
+        if count == 1:
+            return
+        share = _share_that_fits(search, search.whole)
+        if split % _HALVING == _HALVING - 1:  # one long stay among many short ones defeats interpolation
+            if 2 * count > half:
+                share = 0.5
+            half = count // 2
+        first = max(1, min(count - 1, int(share * count)))
+        count = count - first if _take(search, symbol, first, True) else first
+    raise RuntimeError("the search for the end of an episode reached its cap")
 
 
 @helper
@@ -130,17 +162,8 @@ def _descend(search: Search, symbol: int) -> None:
     while symbol >= grammar.owner.size:  # symbols only fall
         rule, count = grammar.rules[symbol], search.whole.yeses[symbol]
         if rule.last == LOOP:
-            symbol, mark = rule.first, count
-            for split in range(_MAX_SPLITS):
-                if count == 1:
-                    break
-                share = _share_that_fits(search, search.whole)
-                if split % 3 == 2:  # one long stay among many short ones defeats interpolation
-                    share, mark = (0.5 if 2 * count > mark else share), count // 2
-                first = max(1, min(count - 1, int(share * count)))
-                count = count - first if _take(search, symbol, first, True) else first
-            if count > 1:
-                raise RuntimeError("the search for the end of an episode reached its cap")
+            symbol = rule.first
+            _narrow_to_one(search, symbol, count)
         elif count == 0:
             symbol = rule.direct
         elif rule.last == NONE or not _take(search, rule.first, 1, True):
@@ -155,21 +178,24 @@ def _descend(search: Search, symbol: int) -> None:
 @helper
 def _leave(grammar: Grammar, rng: Array, node: int) -> int:
     """One of the edges that a node had when it was eliminated, drawn by weight."""
-    edges, total, at = grammar.edges, 0.0, grammar.nodes[node].out
+    edges = grammar.edges
+    total, at = 0.0, grammar.nodes[node].out
     while at != NONE:
-        total, at = total + edges[at].weight, edges[at].next_out
+        total += edges[at].weight
+        at = edges[at].next_out
     mark, at = uniform(rng) * total, grammar.nodes[node].out
     while edges[at].next_out != NONE and mark >= edges[at].weight:
-        mark, at = mark - edges[at].weight, edges[at].next_out
+        mark -= edges[at].weight
+        at = edges[at].next_out
     return at
 
 
-@helper
-def walk(search: Search) -> None:
-    """Play to the deadline or the end of a budget. A walk is a node's loop, an edge to a later node, and so on."""
-    chain, grammar, clock = search.chain, search.grammar, search.chain.clock
-    quota = clock.work + 10 * QUOTA
-    while clock.t < clock.deadline and can_play(chain, search.layout) and clock.work < quota:
+@inline
+def _walk(search: Search) -> None:
+    """A walk is a node's loop, an edge to a node that was eliminated later, and so on."""
+    chain, grammar = search.chain, search.grammar
+    clock = chain.clock
+    while clock.t < search.state.until and can_play(chain):
         edge = grammar.edges[_leave(grammar, chain.rng, clock.node)]
         for symbol in (grammar.nodes[clock.node].loop, edge.symbol):
             if symbol != NONE and not _take(search, symbol, 1, False):
@@ -180,31 +206,18 @@ def walk(search: Search) -> None:
 
 
 @kernel
-def _eliminate(search: Search, fresh: bool) -> bool:
-    built = not fresh or build(search.grammar, search.chain, search.layout)
-    if built:
-        walk(search)
-    return built
-
-
-class Eliminator:
-    """Elimination for one run on one layout. The grammar is kept for as long as the policy is."""
-
-    def __init__(self, chain: Chain, layout: Layout) -> None:
-        nodes = chain.row.size
-        capacity = min(MAX_SYMBOLS, 2 * (chain.counts.size + nodes) + nodes * (nodes + 1) ** 2)
-        whole, part = (Stretch(*np.zeros((2, capacity), np.int64)) for _ in range(2))
-        self.search = Search(chain, layout, new_grammar(layout, capacity), whole, part, np.zeros_like(chain.left))
-        self.pinned = pin(self.search)
-        self.rows: Array | None = None
-
-    def play(self, affordable: float) -> float:
-        """Play a stretch, unless its price would pass `affordable`. Return that price: as counted, or at the least."""
-        chain, grammar = self.search.chain, self.search.grammar
-        grammar.state["limit"] = limit = int(min(len(grammar.rules), 2 * affordable / _SYMBOL_PRICE))
-        work, fresh = chain.clock["work"], self.rows is None or not np.array_equal(self.rows, chain.row)
-        if not _eliminate(self.pinned, fresh):
-            self.rows = None
-            return np.inf if limit == len(grammar.rules) else 2 * affordable
-        self.rows = chain.row.copy()
-        return chain.clock["work"] - work
+def eliminate(search: Search, until: int) -> int:
+    """Play to t = `until` or a spent budget. Return the grammar's symbols, or 0 if they would pass `meter.symbols`."""
+    chain, grammar = search.chain, search.grammar
+    for node in range(chain.row.size):
+        if search.rows[node] != chain.row[node]:
+            search.rows[node] = chain.row[node]
+            search.state.built = False
+    if not search.state.built:
+        search.state.built = build(grammar, chain, min(search.meter.symbols, grammar.rules.size))
+        search.meter.work += costs.SYMBOL_BUILD * grammar.state.symbols
+    if not search.state.built:
+        return 0
+    search.state.until = until
+    _walk(search)
+    return grammar.state.symbols

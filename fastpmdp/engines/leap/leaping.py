@@ -1,123 +1,153 @@
-"""The leap engine: choosing between loans, elimination and single steps.
+"""Choosing between a leap on the stacks, elimination and single steps.
 
-Work is counted, never timed, so a run is reproducible. Whenever leaps have cost more than the steps that they
-saved, a stretch of stepping follows, which bounds the waste on chains that defeat them.
+Whenever leaps have cost more than the steps that they saved, a stretch of stepping follows, which bounds the waste
+on chains that defeat them.
 """
+
+from typing import NamedTuple
 
 import numpy as np
 
-from ...jit.kernels import QUOTA, helper, inline, kernel, record
+from ...jit.kernels import Record, fields, inline, kernel, record
+from ...jit.links import KernelLink, Link, call
 from ...jit.structs import pin
-from ..chain import STEP_COST, Chain, can_play
-from ..layout import Layout
-from ..step.stepping import step_cost
-from . import elimination
-from .cards import drop_urns, hide_urns, new_cards, show_urns, step_through_urns
-from .forecast import find_rates, new_forecast
-from .loans import STATE, Leap, Tuning, attempt, loan_cost
-from .rough import new_rough
-from .tokens import new_tokens
+from ..chain import Chain
+from . import costs
+from .costs import METER, Tuning
+from .elimination import MAX_SYMBOLS, eliminate, new_search
+from .forecast import Forecast, cycles_to_first_budget, find_rates, new_forecast
+from .stacks import capacity, drop_all, new_stacks
+from .walking import Walker, new_walker, walk_on_stacks, worthwhile_steps
 
-RETURN_COST = 10_000.0  # of going through Python, in the units of `clock.work`
-_MAX_FORECAST = 5e7  # work for one forecast: more would resolve slower chains, and delay Ctrl-C
-_SWITCH_LOANS = 20  # loans that it takes to get past a rare change of region
-_STRETCHES = 30  # into which checkpoints usually cut a long episode
-_URN_STEPS = 500  # slow steps that cost as much as the return to Python for fast ones
-_TAIL = 60  # visits per node, times the dispersion, that loans leave to be stepped
+PACE = fields("leap_from opening shortest")
+"""When to leap: from this t on, but neither in an episode's opening steps nor with fewer steps to go."""
 
-# Fields of the state. slow: this episode's chain mixes so slowly that elimination is the cheapest way.
-# credit: work saved. price: work for one elimination, as last counted. wait: the work that loans would take instead.
+_LONGEST_FORECAST = 5e7  # work: more would resolve slower chains
+_SHORTEST_FORECAST = 2000.0
+_LEAPS_PER_SWITCH = 20  # that it takes to get past a rare change of region
+_SAVED_LEAPS = 100  # the credit is at most the cost of so many, and a share of the run's stepping cost
+_SAVED_SHARE, _MOST_SAVED = 0.2, 1e8
+_PAST_EXPECTED = 1.5  # times the expected end of a short episode: how long to step before looking again
+_ELIMINATION_PENALTY = 2.0  # at most: a stretch that a budget cut short says little of the next
+_LONGEST_PAUSE = 2.0**60
+
+# slow: this episode's chain mixes so slowly that elimination is the cheapest way. credit: the work saved.
+# price: the work for one elimination, as last counted. instead: the work that the other ways would take.
+_STATE = fields("episode slow", "credit price instead")
 
 
-def capacity(entries: int) -> int:
-    """Room for several loans, each of which may turn every kind of card once."""
-    return 2**21 + 16 * entries
+class Leap(NamedTuple):
+    chain: Chain
+    pace: Record
+    state: Record
+    meter: Record
+    tuning: Tuning
+    forecast: Forecast
+    walker: Walker
+    eliminate: Link
+
+
+def new_leap(chain: Chain, pace: Record, tuning: Tuning) -> Leap:
+    """The pinned leap engine for one run on one layout."""
+    meter, tuning = record(METER), pin(tuning)
+    forecast = new_forecast(chain, meter)
+    stacks = new_stacks(chain, meter, tuning.capacity or capacity(chain.counts.size, chain.row.size))
+    state = record(_STATE, price=costs.least_elimination_cost(chain))
+    link = KernelLink(eliminate, lambda: new_search(chain, meter))
+    return pin(Leap(chain, pace, state, meter, tuning, forecast, new_walker(stacks, forecast, tuning), link))
 
 
 @inline
-def _is_slow(leap: Leap, cycles: float) -> bool:
-    """Whether elimination would get through these cycles for less than loans and steps."""
-    chain, forecast = leap.chain, leap.forecast.state
-    wait = STEP_COST * cycles * chain.row.size / leap.layout.states
-    if forecast.reach > 0:
-        stretches = 1 + _SWITCH_LOANS * cycles / forecast.reach * (forecast.reach < cycles)
-        wait = min(wait, stretches * (5 * loan_cost(leap) + _TAIL * STEP_COST * forecast.dispersion * chain.row.size))
-    leap.state.wait = wait
-    price = leap.tuning.elimination * leap.state.price  # without a forecast, loans are only a last resort
-    return leap.cards.state.pooled == 0 and price < (wait if forecast.reach > 0 else np.inf)
+def _most_steps(chain: Chain, until: int) -> float:
+    budgets = 0.0
+    for x in range(chain.left.size):
+        budgets += chain.left[x]
+    return min(float(until - chain.clock.t), budgets)
 
 
-@helper
-def choose_and_leap(leap: Leap) -> bool:
-    """Leap on towards the deadline or the end of a budget. Return True to hand over to elimination."""
-    state, chain, layout, cards, forecast = leap.state, leap.chain, leap.layout, leap.cards, leap.forecast
-    clock, cost, length = chain.clock, step_cost(chain), chain.row.size // layout.states
-    if state.episode != clock.episodes:
-        state.episode, state.trust, state.slow, forecast.state.reach = clock.episodes, np.inf, 0, 0.0
-        drop_urns(cards)
-    show_urns(cards, chain, layout)
-    state.credit -= RETURN_COST
-    # Good leaps may pay for the bad ones that it takes to get past a rare event, but not for endless ones.
-    bank = 50 * (RETURN_COST + 4 * loan_cost(leap)) + min(0.2 * cost * clock.t, 1e8)
-    while clock.work < QUOTA and clock.leap_from <= clock.t < clock.deadline and can_play(chain, layout):
-        t, work, budgets = clock.t, clock.work, 0.0
-        for x in range(chain.left.size):
-            budgets += chain.left[x]
-        limit = min(float(clock.deadline - t), budgets) / length
-        # Urns would bar elimination, so judge by the long stretches that the episode may have before any are made.
-        ahead = max(limit, min(float(min(clock.episode_end, clock.horizon) - t), budgets) / (_STRETCHES * length))
-        stale = forecast.state.reach < min(limit, state.trust) or forecast.rate[clock.node] * limit < 1
-        if leap.tuning.forecasts and stale and not state.slow:
-            allowed = min(_MAX_FORECAST, min(2000 + ahead * length, leap.tuning.elimination * state.price))
-            find_rates(forecast, chain, layout, max(ahead, 1.0), allowed)
-        if state.slow or _is_slow(leap, ahead):
-            state.slow, clock.leaping = 1, 0
-            if STEP_COST * limit * length > leap.tuning.elimination * state.price:
-                return True
-            clock.leap_from = clock.deadline
-            break
-        pause = attempt(leap, limit)
-        state.credit = min(bank, state.credit + cost * (clock.t - t) - (clock.work - work))
-        penalty = leap.tuning.penalty * max(0.0, -state.credit) / cost
-        state.credit = max(0.0, state.credit)
-        clock.leap_from = clock.t + int(min(max(pause, penalty), 2.0**60))
-    until = min(clock.deadline, clock.leap_from)
-    step_through_urns(cards, chain, layout, min(until, clock.t + _URN_STEPS + chain.row.size))
-    clock.leaping = cards.state.pooled > 0  # while there are urns, nothing else may step
-    if clock.leaping and clock.t < until and can_play(chain, layout):
-        hide_urns(cards, chain, layout)
-    return False
+@inline
+def _is_slow(leap: Leap, steps: float, cycles: float) -> bool:
+    """Whether elimination would get through these steps for less than the other ways."""
+    forecast = leap.forecast.state
+    price = leap.tuning.elimination * leap.state.price
+    leap.state.instead = costs.step_cost(leap.chain) * steps
+    if not forecast.settled:  # the stacks are then only a last resort
+        return price < np.inf
+    leaps = 1 + (_LEAPS_PER_SWITCH * cycles / forecast.reach if forecast.reach < cycles else 0.0)
+    leap.state.instead = min(leap.state.instead, leaps * costs.long_leap_cost(leap.chain, forecast.dispersion))
+    return price < leap.state.instead
 
 
-leap = kernel(choose_and_leap)
+@inline
+def _leap_by_elimination(leap: Leap, until: int, steps: float) -> float:
+    """Return the steps to make before the next leap."""
+    state, clock = leap.state, leap.chain.clock
+    step = costs.step_cost(leap.chain)
+    if step * steps <= leap.tuning.elimination * state.price:
+        return steps
+    affordable = 2 * state.instead / leap.tuning.elimination
+    leap.meter.symbols = int(min(MAX_SYMBOLS, affordable / costs.SYMBOL))
+    start, work = clock.t, leap.meter.work
+    if call(leap.eliminate, until) == 0:  # the grammar would have more symbols
+        state.price = np.inf if leap.meter.symbols == MAX_SYMBOLS else affordable
+        state.slow = False
+    else:
+        state.price = (state.price + leap.meter.work - work) / 2
+    loss = leap.meter.work - work - step * (clock.t - start)
+    return min(_ELIMINATION_PENALTY, leap.tuning.penalty) * loss / step
 
 
-class Leaper:
-    """The leap engine for one run on one layout."""
+@inline
+def _leap_on_stacks(leap: Leap, until: int, length: int) -> float:
+    """Return the steps to make before the next leap."""
+    start = leap.chain.clock.t
+    until = start + int(min(float(until - start), max(1.0, leap.forecast.state.reach) * length))
+    expected = cycles_to_first_budget(leap.forecast, (until - start) / length) * length
+    worthwhile = worthwhile_steps(leap.walker)
+    if expected < worthwhile:
+        return length + _PAST_EXPECTED * expected + worthwhile / 4
+    drop_all(leap.walker.stacks)
+    walk_on_stacks(leap.walker, until)
+    return 0.0
 
-    def __init__(self, chain: Chain, layout: Layout, tuning: Tuning) -> None:
-        entries, budgets = chain.counts.size, chain.left.size
-        state = record(STATE, excursions=4, price=elimination.least_price(entries, chain.row.size))
-        cards = new_cards(layout, tuning.capacity or capacity(entries))
-        forecast = new_forecast(layout, budgets, tuning.margin)
-        self.parts = Leap(
-            state, tuning, chain, layout, new_tokens(layout, new_rough(layout, tuning.rough)), cards, forecast
-        )
-        self.pinned = pin(self.parts)
-        self.eliminator: elimination.Eliminator | None = None
 
-    def leap(self) -> None:
-        """Play on towards the deadline or the end of a budget, for a bounded amount of work."""
-        if leap(self.pinned):
-            self._eliminate()
+@inline
+def _pay(leap: Leap, steps: int, work: float) -> float:
+    """Set the work of a leap against its steps. Return the steps that are to make up for a loss."""
+    chain, state = leap.chain, leap.state
+    step = costs.step_cost(chain)
+    most = _SAVED_LEAPS * costs.long_leap_cost(chain, 1.0) + min(_SAVED_SHARE * step * chain.clock.t, _MOST_SAVED)
+    balance = min(most, state.credit + step * steps - work)
+    state.credit = max(0.0, balance)
+    return leap.tuning.penalty * max(0.0, -balance) / step
 
-    def _eliminate(self) -> None:
-        state, tuning, clock = self.parts.state, self.parts.tuning, self.parts.chain.clock
-        self.eliminator = self.eliminator or elimination.Eliminator(self.parts.chain, self.parts.layout)
-        t, work = int(clock["t"]), clock["work"]
-        price = self.eliminator.play(state["wait"] / tuning.elimination if tuning.elimination else np.inf)
-        state["price"] = (state["price"] + price) / 2 if clock["t"] > t else price
-        state["slow"] = clock["t"] > t
-        # A stretch that a budget cut short would have been cheaper by steps, and so may the next be.
-        loss = clock["work"] - work - STEP_COST * (clock["t"] - t)
-        clock["leap_from"] = clock["t"] + int(min(2.0, tuning.penalty) * max(0.0, loss) / STEP_COST)
+
+@kernel
+def leap(leap: Leap, until: int) -> int:
+    """Play on towards t = `until` or a spent budget, and say in `pace` when to leap again. Return the steps made."""
+    chain, state = leap.chain, leap.state
+    clock, forecast = chain.clock, leap.forecast
+    if state.episode != chain.state.episode:
+        state.episode = chain.state.episode
+        state.slow = False
+        forecast.state.reach = 0.0
+    start, work = clock.t, leap.meter.work
+    length = chain.row.size // chain.layout.states
+    steps = _most_steps(chain, until)
+    cycles = max(1.0, steps / length)
+
+    if not state.slow:
+        if forecast.state.reach < cycles or forecast.rate[clock.node] * cycles < 1:
+            allowed = min(_SHORTEST_FORECAST + steps, leap.tuning.elimination * state.price)
+            find_rates(forecast, cycles, min(allowed, _LONGEST_FORECAST))
+        state.slow = _is_slow(leap, steps, cycles)
+    if state.slow:
+        pause = _leap_by_elimination(leap, until, steps)
+    else:
+        pause = _leap_on_stacks(leap, until, length)
+        pause = max(pause, _pay(leap, clock.t - start, leap.meter.work - work))
+
+    if clock.t == start:
+        pause = max(pause, 1.0)
+    leap.pace.leap_from = clock.t + int(min(max(pause, 0.0), _LONGEST_PAUSE))
+    return clock.t - start

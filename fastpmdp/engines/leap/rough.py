@@ -1,58 +1,89 @@
-"""Turning a phase's cards roughly: each node turns a Poisson number, so that its kinds are independent Poisson counts.
+"""Moving cursors roughly: over a Poisson number of fresh draws, whose counts by entry are independent Poisson counts.
 
-Those are drawn for the whole phase at once, by vectors, at a quarter of the cost of a multinomial.
+Those are drawn for many nodes at once, by vectors, at a fifth of the cost of a multinomial. The mean falls a little
+short of what a node wants. The rest waits for the next sweep, and its successors are told to expect it.
 """
 
+import math
 from typing import NamedTuple
 
-import numpy as np
-
 from ...arrays import Array
+from ...jit.kernels import inline, kernel
+from ...jit.structs import pin
 from ...sampling.counts import Poissons, new_poissons, poissons
-from ..chain import Chain
-from ..layout import Layout
-from .cards import POISSON_COST, Cards
+from ..chain import entries_of
+from ..layout import is_full
+from . import costs
+from .stacks import USED, Stacks, new_batch, use_batch
 
-LONG_ROW = 8
-_LONG_CYCLE = 8  # phases per state
+_GROUP = 400  # entries that are drawn together, so that the sampler's arrays stay in the first cache
 
 
 class Rough(NamedTuple):
-    start: Array  # int64[S] where each state's batch begins in `counts`, or -1 if it has none
-    counts: Array
+    stacks: Stacks
+    nodes: Array  # int64[S] those that wait
+    wanted: Array  # [L·S] see `guessing.Guess`
+    due: Array  # [L·S] likewise
+    shortfall: float
     room: Poissons
 
-    def draw(self, cards: Cards, chain: Chain, layout: Layout, phase: int, wanted: Array, least: float) -> None:
-        """Draw the batches of the phase's nodes that have only fresh cards, and want at least `least` of them."""
+
+def new_rough(stacks: Stacks, nodes: Array, wanted: Array, due: Array, shortfall: float) -> Rough:
+    return pin(Rough(stacks, nodes, wanted, due, shortfall, new_poissons(_GROUP + stacks.tally.size)))
+
+
+@inline
+def _set_means(rough: Rough, node: int, start: int) -> int:
+    """Write a node's means from `start` on, and return where they end."""
+    first, length = entries_of(rough.stacks.chain, node)
+    chance, means = rough.stacks.chain.layout.chance[first:], rough.room.means[start:]
+    wanted = rough.wanted[node]
+    mean = max(wanted - rough.shortfall * math.sqrt(wanted), wanted / 2)
+    for j in range(length):
+        means[j] = mean * chance[j]
+    return start + length
+
+
+@inline
+def _use_counts(rough: Rough, node: int, start: int) -> int:
+    """Make a batch of a node's counts, which lie from `start` on, and return where they end."""
+    stacks, layout = rough.stacks, rough.stacks.chain.layout
+    first, length = entries_of(stacks.chain, node)
+    drawn, size = rough.room.counts[start:], 0
+    for j in range(length):
+        size += drawn[j]
+    if size > 0:
+        counts = stacks.words[new_batch(stacks, node, USED, size, length) :]
+        for j in range(length):
+            counts[j] = drawn[j]
+        use_batch(stacks, node, drawn, size, 1)
+
+    rough.wanted[node] -= size
+    rest, chance = rough.wanted[node], layout.chance[first:]
+    due = rough.due[stacks.onward[node] :]
+    if is_full(layout, length):
+        for j in range(length):
+            due[j] += rest * chance[j]
+    else:
+        for j in range(length):
+            due[layout.successor[first + j]] += rest * chance[j]
+    return start + length
+
+
+@kernel
+def draw_roughly(rough: Rough, waiting: int) -> int:
+    """Move the cursors of the first `waiting` of `rough.nodes`. Return the number of counts that were drawn."""
+    done = drawn = 0
+    while done < waiting:
+        end, size = done, 0
+        while end < waiting and size < _GROUP:
+            size = _set_means(rough, rough.nodes[end], size)
+            end += 1
+        poissons(rough.stacks.chain.rng, rough.room, size)
+        drawn += size
         size = 0
-        for s in range(layout.states):
-            self.start[s] = size if wanted[s] >= least and not cards.top[np.uint64(phase + s)] else -1
-            if self.start[s] >= 0:
-                row, mean = chain.row[np.uint64(phase + s)], float(wanted[s])
-                chance, means = layout.chance[layout.first[row] : layout.first[row + 1]], self.room.means[size:]
-                for j in range(chance.size):
-                    means[j] = mean * chance[j]
-                size += chance.size
-        if size:
-            poissons(chain.rng, self.room, size)
-            chain.clock.work += POISSON_COST * size + 200
-
-
-class Exact(NamedTuple):
-    """In place of `Rough` where that does not pay, so that it need not be compiled."""
-
-    start: Array
-    counts: Array
-
-    def draw(self, cards: Cards, chain: Chain, layout: Layout, phase: int, wanted: Array, least: float) -> None:
-        """No batch is drawn ahead."""
-
-
-def new_rough(layout: Layout, reluctance: float) -> Rough | Exact:
-    """Short rows gain little, and their nodes' rates are too uneven to pay the debts that rough turning leaves. On a
-    long cycle the number of tokens would wander far on the way round. A `reluctance` of 0 overrides both."""
-    nodes, start = layout.site.size, np.full(layout.states, -1)
-    if reluctance and (layout.region[-1] < reluctance * LONG_ROW * nodes or nodes > _LONG_CYCLE * layout.states**2):
-        return Exact(start, np.empty(0, np.int64))
-    room = new_poissons(int(np.diff(layout.region[:: layout.states]).max()))
-    return Rough(start, room.counts, room)
+        for i in range(done, end):
+            size = _use_counts(rough, rough.nodes[i], size)
+        done = end
+    rough.stacks.meter.work += costs.POISSON * drawn
+    return drawn

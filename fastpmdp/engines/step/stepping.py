@@ -1,11 +1,9 @@
 """The step engine: one transition after another, until a budget or a deadline runs out."""
 
-import numpy as np
-
-from ...jit.kernels import helper, inline, prefetch
+from ...jit.kernels import helper, prefetch
 from ...sampling.rng import bits62
-from ..chain import STEP_COST, Chain, can_play, spend
-from ..layout import Layout, entry_for, next_phase, phase_of
+from ..chain import Chain, can_play, spend
+from ..layout import entry_for, next_phase, phase_of
 from .packed import pack, step_packed
 from .small import step_by_bytes
 
@@ -14,49 +12,46 @@ _GUIDE_STEPS = 512  # per node: the steps that would have paid for a guide
 
 
 @helper
-def step_directly(chain: Chain, layout: Layout, until: int) -> None:
+def step_directly(chain: Chain, until: int) -> None:
     """Step on the shared tables until t = `until`, or to just before a play that has no budget left."""
-    clock = chain.clock
-    node, t, phase = clock.node, clock.t, phase_of(layout, clock.node)
-    while t < until and chain.left[np.uint64(layout.budget[np.uint64(node)])] > 0:
-        row = chain.row[np.uint64(node)]
-        prefetch(layout.successor, layout.first[np.uint64(row)])
+    layout, clock = chain.layout, chain.clock
+    node, t = clock.node, clock.t
+    phase = phase_of(layout, node)
+    while t < until and chain.left[layout.budget[node]] > 0:
+        row = chain.row[node]
+        first = layout.first[row]
+        prefetch(layout.successor, first)
         entry = entry_for(layout, node, row, bits62(chain.rng))
-        spend(chain, layout, node, 1)
-        chain.counts[np.uint64(layout.region[np.uint64(node)] + entry)] += 1
-        entry += layout.first[np.uint64(row)]
-        if chain.path.size:
-            chain.path[t] = entry
+        spend(chain, node, 1)
+        chain.counts[layout.region[node] + entry] += 1
+        if chain.path.entry.size:
+            chain.path.entry[t] = first + entry
         phase = next_phase(layout, phase)
-        node, t = phase + layout.successor[np.uint64(entry)], t + 1
-    clock.work += 3 * STEP_COST * (t - clock.t)
+        node = phase + layout.successor[first + entry]
+        t += 1
     clock.node, clock.t = node, t
 
 
 @helper
-def step_by_aliases(chain: Chain, layout: Layout, until: int) -> None:
-    """As `step_directly`, by the same draws, and on packed tables once `clock.direct` steps have been made."""
-    clock, start = chain.clock, chain.clock.t
-    if clock.direct >= 0:
-        step_directly(chain, layout, until if chain.path.size else min(until, start + clock.direct))
-        clock.direct = max(0, clock.direct - (clock.t - start))
-        if clock.t == until or not can_play(chain, layout):
+def step_by_aliases(chain: Chain, until: int) -> None:
+    """As `step_directly`, by the same draws, and on packed tables once `state.direct` steps have been made."""
+    clock, state = chain.clock, chain.state
+    if not state.packed:
+        start = clock.t
+        step_directly(chain, until if chain.path.entry.size else min(until, start + state.direct))
+        state.direct = max(0, state.direct - (clock.t - start))
+        if clock.t == until or not can_play(chain):
             return
-        pack(chain, layout)
-    step_packed(chain, layout, until)
+        pack(chain)
+    step_packed(chain, until)
 
 
 @helper
-def step(chain: Chain, layout: Layout, until: int) -> None:
+def step(chain: Chain, until: int) -> None:
     """Step until t = `until`, at most `CHUNK` ahead, or to just before a play that has no budget left."""
     trial = _GUIDE_STEPS * chain.row.size
     if chain.guide.size and until - chain.clock.t > 2 * trial:
-        step_by_aliases(chain, layout, chain.clock.t + trial)
-        if can_play(chain, layout):
-            step_by_bytes(chain, layout, until)
-    step_by_aliases(chain, layout, until)
-
-
-@inline
-def step_cost(chain: Chain) -> float:
-    return STEP_COST / 2 if chain.guide.size else STEP_COST
+        step_by_aliases(chain, chain.clock.t + trial)
+        if can_play(chain):
+            step_by_bytes(chain, until)
+    step_by_aliases(chain, until)

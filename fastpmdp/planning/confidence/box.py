@@ -8,30 +8,46 @@ values, and a pair costs only as much as its observed successors.
 from typing import NamedTuple
 
 import numpy as np
+from scipy import sparse
 
 from ...arrays import Array
 from ...jit.kernels import helper, inline
-from .rows import Ranking, Rows, new_ranking, rank_entries, rank_states
+from .rows import Counts, Ranking, Rows, by_entry, new_ranking, rank_entries, rank_states
 
 FREE_SWEEPS = 20  # after these a selected support only grows, since selection can make the iteration cycle
 # The support: every state, the one that UCRL3 selects, or the observed successors and the best unobserved state.
 EVERY, SELECTED, OBSERVED = range(3)
+# Rows of the scratch array. By rank, best first: f = u - min u and its running sum. Then, for one pair's
+# observed successors, best first: their rank and their interval.
+_VALUE, _SUM, _RANK, _LOWER, _UPPER = range(5)
 
 
 class Boxes(NamedTuple):
+    """For each pair, an interval for the chance of each next state. An unvisited pair may go anywhere.
+
+    Attributes
+    ----------
+    lower, upper : [entries]
+        The intervals of the observed next states, in the order of `stats.rows`.
+    cap : [M·S·A]
+        The upper end for a next state that was never observed.
+    reward : [M·S·A]
+        The upper end of the reward's interval. The backup cuts it to 1.
+    """
+
     rows: Rows
-    lower: Array  # [entries]
-    upper: Array  # [entries]
-    cap: Array  # [pairs] the upper end for an unobserved successor
-    reward: Array  # [pairs] optimistic rewards
+    lower: Array
+    upper: Array
+    cap: Array
+    reward: Array
     kappa: Array  # [1] κ / (span(u) · observed successors)
-    select: int  # EVERY, SELECTED or OBSERVED
+    support: int  # EVERY, SELECTED or OBSERVED
     added: Array  # int64[pairs] unobserved states in each support
     ranking: Ranking
-    scratch: Array  # [5, S + 1], see the row names below
+    scratch: Array  # [5, S + 1]
 
     def backup(self, phase: int, u: Array, q: Array, sweep: int) -> None:
-        rows, scratch, work = self.rows, self.scratch, self.ranking.work
+        scratch = self.scratch
         rank_states(self.ranking, phase, u)
         order, last = self.ranking.order[phase], u.size - 1
         worst = u[order[0]]
@@ -40,37 +56,42 @@ class Boxes(NamedTuple):
             scratch[_SUM, i + 1] = scratch[_SUM, i] + scratch[_VALUE, i]
         for j in range(q.size):
             pair = phase * q.size + j
-            q[j] = self.reward[pair]
-            observed = rows.length[pair]
-            if observed == 0:
-                continue
-            rank_entries(work, rows.state, rows.first[pair], observed)
-            for i in range(observed):
-                k = work[1, observed - 1 - i]
-                scratch[_RANK, i] = last - work[0, rows.state[k]]
-                scratch[_LOWER, i], scratch[_UPPER, i] = self.lower[k], self.upper[k]
-            added = u.size - observed
-            if self.select == OBSERVED:
-                added = min(added, 1)
-            elif self.select == SELECTED and added > 0:
-                least = max(self.added[pair] if sweep >= FREE_SWEEPS else 0, int(scratch[_RANK, 0] > 0))
-                kappa = self.kappa[0] * -worst * observed
-                added = self.added[pair] = _select(scratch, observed, self.cap[pair], least, kappa)
-            q[j] += worst + _fill(scratch, observed, self.cap[pair], added)
+            q[j] = min(1.0, self.reward[pair])
+            observed = self.rows.length[pair]
+            if observed > 0:
+                _list_intervals(self, pair)
+                added = _unobserved_in_support(self, pair, -worst, sweep)
+                q[j] += worst + _fill(scratch, observed, self.cap[pair], added)
+
+    def holds(self, pairs: Array, p: sparse.csr_array) -> Array:
+        """Whether each of these pairs' boxes holds its row of p."""
+        states = p.shape[1]
+        below = by_entry(self.rows, self.lower, states)[pairs] > p
+        entries = p.tocoo()
+        at = (pairs[entries.row], entries.col)
+        observed = by_entry(self.rows, self.rows.weight, states)[at] > 0
+        upper = np.where(observed, by_entry(self.rows, self.upper, states)[at], self.cap[at[0]])
+        above = np.bincount(entries.row, entries.data > upper, pairs.size)
+        return (below.sum(axis=1) == 0) & (above == 0)
 
 
-# Rows of the scratch array. By rank, best first: f = u - min u and its running sum. Then, for one pair's
-# observed successors, best first: their rank and their interval.
-_VALUE, _SUM, _RANK, _LOWER, _UPPER = range(5)
+def new_boxes(stats: Counts, support: int = EVERY) -> Boxes:
+    """Boxes, for a compiled learner whose `prepare` fills in `lower`, `upper`, `cap` and `reward`.
 
-
-def new_boxes(rows: Rows, shape: tuple[int, int, int], select: int) -> Boxes:
-    period, states, _ = shape
+    Parameters
+    ----------
+    stats
+        What `build` is given. The boxes follow it as it grows.
+    support : int, default 0
+        0 for every next state. The other two values are UCRL3's.
+    """
+    period, states, _ = stats.shape
+    rows = stats.rows
     lower, upper = np.zeros((2, rows.weight.size))
     cap, reward = np.ones((2, rows.total.size))
-    kappa, added = np.zeros(1), np.zeros(rows.total.size, np.int64)
-    scratch = np.zeros((5, states + 1))
-    return Boxes(rows, lower, upper, cap, reward, kappa, int(select), added, new_ranking(period, states), scratch)
+    added = np.zeros(rows.total.size, np.int64)
+    ranking, scratch = new_ranking(period, states), np.zeros((5, states + 1))
+    return Boxes(rows, lower, upper, cap, reward, np.zeros(1), int(support), added, ranking, scratch)
 
 
 @helper
@@ -80,6 +101,36 @@ def count_informed(boxes: Boxes) -> int:
     for pair in range(boxes.cap.size):
         count += boxes.cap[pair] < 1
     return count
+
+
+@inline
+def _list_intervals(boxes: Boxes, pair: int) -> None:
+    """Put a pair's observed successors in the scratch array, best first."""
+    rank_entries(boxes.ranking, boxes.rows, pair)
+    worst_first = boxes.ranking.entries[: boxes.rows.length[pair]]
+    place = boxes.ranking.place
+    for i in range(worst_first.size):
+        k = worst_first[worst_first.size - 1 - i]
+        boxes.scratch[_RANK, i] = place.size - 1 - place[boxes.rows.state[k]]
+        boxes.scratch[_LOWER, i] = boxes.lower[k]
+        boxes.scratch[_UPPER, i] = boxes.upper[k]
+
+
+@inline
+def _unobserved_in_support(boxes: Boxes, pair: int, span: float, sweep: int) -> int:
+    """How many of the best unobserved states may get mass."""
+    observed = boxes.rows.length[pair]
+    unobserved = boxes.ranking.place.size - observed
+    if boxes.support == EVERY or unobserved == 0:
+        return unobserved
+    if boxes.support == OBSERVED:
+        return 1
+    least = 1 if boxes.scratch[_RANK, 0] > 0 else 0  # the best state is always in it
+    if sweep >= FREE_SWEEPS:
+        least = max(least, boxes.added[pair])
+    kappa = boxes.kappa[0] * span * observed
+    boxes.added[pair] = _select(boxes.scratch, observed, boxes.cap[pair], least, kappa)
+    return boxes.added[pair]
 
 
 @inline
@@ -104,12 +155,13 @@ def _best_unobserved(scratch: Array, observed: int, count: float) -> float:
 @helper
 def _fill(scratch: Array, observed: int, cap: float, added: int) -> float:
     """F(Z), the box step on f, for Z = the observed states and the best `added` others."""
-    mass, value, used = 1.0, 0.0, 0.0
+    mass = 1.0
+    value = used = 0.0
     for i in range(observed):
         mass -= scratch[_LOWER, i]
         value += scratch[_LOWER, i] * scratch[_VALUE, int(scratch[_RANK, i])]
     for i in range(observed + 1):
-        ahead = min(scratch[_RANK, i] - i, added) if i < observed else added
+        ahead = min(scratch[_RANK, i] - i, added) if i < observed else added  # unobserved states that are better
         if ahead > used and mass > 0:
             count = min(ahead - used, mass / cap)
             value += cap * (_best(scratch, used + i + count) - _best(scratch, used + i))
@@ -130,7 +182,8 @@ def _select(scratch: Array, observed: int, cap: float, least: int, kappa: float)
     Adding a state lowers the left side and raises the right, so bisection finds what adding one by one would.
     """
     unobserved = scratch.shape[1] - 1 - observed
-    low, high, added = least, unobserved, least
+    low, high = least, unobserved
+    added = least
     while low < high:
         further = _best_unobserved(scratch, observed, min(added + 1 / cap, unobserved))
         outside = cap * (further - _best_unobserved(scratch, observed, float(added)))

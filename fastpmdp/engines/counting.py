@@ -1,0 +1,107 @@
+"""The usual style: steps and leaps only count, and the counts are booked at checkpoints and when an episode ends."""
+
+from typing import NamedTuple
+
+from ..jit.kernels import helper, inline, prefetch
+from ..jit.vectors import lowest_bit
+from .booking import Sums, add_to_curves, book, draw_wins
+from .chain import BLOCK, entries_of
+from .layout import is_full
+from .run import Run, seen_as
+from .statistics import find_place, table_column
+from .step.stepping import step
+
+_MARKED = 32  # counts that one word of marks covers
+_CACHED = 2**13  # nodes whose tables stay in the processor's cache
+_DENSE = 4  # from one visit in so many entries on, a whole row is quicker to add than its taken entries
+
+
+class Counting(NamedTuple):
+    def step(self, run: Run, until: int) -> None:
+        step(run.chain, until)
+
+    def settle(self, run: Run) -> None:
+        chain, ledger = run.chain, run.ledger
+        sums = Sums(0.0, 0.0, 0.0)
+        for start in range(0, chain.row.size, BLOCK):
+            visited = _list_visited(run, start)
+            if chain.row.size > _CACHED:
+                _fetch_for_booking(run, visited)
+            for i in range(visited):
+                node = chain.buffer[0, i]
+                row, pair = chain.row[node], seen_as(run, node)
+                if ledger.scores.by_entry:
+                    sums = _book_by_entry(run, sums, node, pair)
+                else:
+                    count = chain.visits[node]
+                    sums = book(ledger, run.stats, sums, row, row, pair, count, draw_wins(ledger, row, count))
+                _learn_transitions(run, node, pair)
+                chain.visits[node] = 0
+        add_to_curves(ledger, chain.clock.checkpoint, sums)
+
+
+@inline
+def _list_visited(run: Run, start: int) -> int:
+    """List the visited nodes among a block of them in `chain.buffer`. Return how many there are."""
+    chain, visited = run.chain, 0
+    for node in range(start, min(start + BLOCK, chain.row.size)):
+        chain.buffer[0, visited] = node
+        visited += chain.visits[node] > 0
+    return visited
+
+
+@inline
+def _fetch_for_booking(run: Run, visited: int) -> None:
+    """On a large model the visited nodes lie far apart, and each would wait for memory a dozen times."""
+    chain, stats = run.chain, run.stats
+    scores, rows = run.ledger.scores, stats.rows
+    for i in range(visited):
+        node = chain.buffer[0, i]
+        row, pair = chain.row[node], seen_as(run, node)
+        for by_row in (scores.reward, scores.unit, scores.regret, scores.gap):
+            prefetch(by_row, row)
+        for by_pair in (stats.reward_sums, stats.reward_scatter, rows.total):
+            prefetch(by_pair, pair)
+        prefetch(run.ledger.visits, row)
+        prefetch(rows.length, pair)
+        prefetch(run.slot, chain.layout.first[row])
+        prefetch(run.found, rows.first[pair])
+        prefetch(rows.state, rows.first[pair])
+        prefetch(rows.weight, rows.first[pair])
+
+
+@helper
+def _book_by_entry(run: Run, sums: Sums, node: int, pair: int) -> Sums:
+    """Book a node's plays where each entry pays its own reward."""
+    chain = run.chain
+    first, length = entries_of(chain, node)
+    for j in range(length):
+        count = chain.counts[chain.layout.region[node] + j]
+        if count > 0:
+            wins = draw_wins(run.ledger, first + j, count)
+            sums = book(run.ledger, run.stats, sums, chain.row[node], first + j, pair, count, wins)
+    return sums
+
+
+@inline
+def _learn_transitions(run: Run, node: int, pair: int) -> None:
+    """Move a node's transition counts into the statistics."""
+    layout, stats = run.chain.layout, run.stats
+    first, length = entries_of(run.chain, node)
+    counts, successor = run.chain.counts[layout.region[node] :], layout.successor[first:]
+    if stats.table.size and _DENSE * run.chain.visits[node] > length:
+        column, width = stats.counts[table_column(stats, pair) :], stats.table.shape[2]
+        for j in range(length):
+            state = j if is_full(layout, length) else successor[j]
+            column[state * width] += counts[j]
+            counts[j] = 0
+        return
+    for start in range(0, length, _MARKED):
+        marks = 0  # few entries were taken, and marking them spares a branch for each
+        for i in range(min(_MARKED, length - start)):
+            marks |= (counts[start + i] > 0) << i
+        while marks:
+            j = start + lowest_bit(marks)
+            marks &= marks - 1
+            stats.counts[find_place(stats, run.found, pair, run.slot[first + j], successor[j])] += counts[j]
+            counts[j] = 0

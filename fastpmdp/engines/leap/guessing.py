@@ -1,0 +1,193 @@
+"""Guessing where the cursors will stand when the first budget is spent. A bad guess only costs time.
+
+A sweep goes once round the phases. The nodes of the gate use the draws of so many cycles, as forecast, and every
+later node as many as have arrived there. Then the number of cycles is corrected, up or down, and it sweeps again.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from ...arrays import Array
+from ...jit.kernels import helper, inline
+from ...jit.links import KernelLink, Link, call
+from ...jit.pulse import beat
+from ...jit.structs import pin
+from ..chain import entries_of
+from ..layout import next_phase, phase_of
+from . import costs
+from .costs import Tuning
+from .forecast import Forecast, for_budgets, spread_surplus, sum_by_budget
+from .fresh import OVERDRAWN, draw_batch, draw_singly
+from .rough import draw_roughly, new_rough
+from .stacks import HEADER, Stacks, free_words, move
+
+_MAX_SWEEPS = 80  # halving gets from 1e15 cycles to one in 50
+_LONG_CYCLE = 32  # phases from which on the gate is too small a part of the chain to need a margin
+_WORDS_PER_ENTRY = int(costs.BINOMIAL / costs.DRAW / 2) + 7  # that a sweep can fill: fresh draws, and a split
+_WORDS_PER_NODE = 2 * (HEADER + OVERDRAWN)
+_NO_HOLES_YET = 2**62
+
+
+class Guess(NamedTuple):
+    stacks: Stacks
+    forecast: Forecast
+    tuning: Tuning
+    wanted: Array  # [L·S] the visits that each node is expected to have beyond its cursor
+    budget_wanted: Array  # [M·S] the same by budget
+    due: Array  # [L·S] the arrivals that are expected from what the nodes before it still want
+    waiting: Array  # int64[S] the nodes of a phase that are to move roughly
+    rough: Link  # to `draw_roughly`
+
+
+def new_guess(stacks: Stacks, forecast: Forecast, tuning: Tuning) -> Guess:
+    chain = stacks.chain
+    wanted, due = np.zeros((2, chain.row.size))
+    waiting = np.empty(chain.layout.states, np.int64)
+    rough = KernelLink(draw_roughly, lambda: new_rough(stacks, waiting, wanted, due, tuning.shortfall))
+    return pin(Guess(stacks, forecast, tuning, wanted, for_budgets(chain, wanted), due, waiting, rough))
+
+
+@inline
+def _predict(guess: Guess, gate: int) -> tuple[float, int]:
+    """After a sweep, allow in `wanted` for what has come round to the gate. Return the cycles, and the holes there."""
+    stacks, forecast = guess.stacks, guess.forecast
+    surplus = forecast.now
+    cycles = total = 0.0
+    holes = 0
+    for s in range(surplus.size):
+        node = gate + s
+        cycles += stacks.used[node] + guess.wanted[node]
+        holes += max(0, -stacks.held[node])
+        surplus[s] = stacks.held[node] + guess.due[node] - guess.wanted[node]
+        total += surplus[s]
+        guess.due[node] = 0.0
+    for s in range(surplus.size):
+        surplus[s] -= total * forecast.rate[gate + s]  # the walk's own token, which needs no further cycle
+    spread_surplus(forecast, gate, guess.wanted)
+    return np.rint(cycles), holes
+
+
+@inline
+def _short_of(guess: Guess, visits: float, dispersion: float) -> float:
+    return max(visits - guess.tuning.margin * math.sqrt(visits * dispersion), visits / 2)
+
+
+@inline
+def _aim(guess: Guess, most: float) -> tuple[float, bool]:
+    """The cycles to add, `most` at most, and whether a budget is overspent, so that they are to be taken away.
+
+    It aims a little short, since going back splits batches, and that costs more than drawing them.
+    """
+    chain, forecast = guess.stacks.chain, guess.forecast
+    states, dispersion = chain.layout.states, forecast.state.dispersion
+    near = guess.tuning.near * states
+    if most > near and chain.row.size < _LONG_CYCLE * states:
+        most = _short_of(guess, most, dispersion * states)
+    dispersion *= chain.row.size / chain.left.size
+    sum_by_budget(chain, guess.wanted, guess.budget_wanted)
+    over = False
+    for x in range(chain.left.size):
+        spare, rate = chain.left[x] + 0.5 - guess.budget_wanted[x], forecast.budget_rate[x]
+        if spare < 0 or spare < 2 * most * rate:
+            over |= spare < 0
+            if spare > near * rate:
+                spare = _short_of(guess, spare, dispersion)
+            most = min(most, spare / max(rate, 1e-300))
+    return most, over
+
+
+@inline
+def _open_gate(guess: Guess, gate: int, cycles: float) -> None:
+    """Set what the gate's nodes want to whole numbers, with which their cursors sum to `cycles`."""
+    stacks, wanted = guess.stacks, guess.wanted
+    rate, states = guess.forecast.rate, stacks.chain.layout.states
+    for node in range(gate, gate + states):
+        cycles -= stacks.used[node] + wanted[node]
+    rounded = 0.0  # off so far
+    for node in range(gate, gate + states):
+        if rate[node] > 0 or wanted[node] != 0:  # a node that cannot be reached may have no row
+            exact = wanted[node] + cycles * rate[node] + rounded
+            wanted[node] = max(np.floor(exact + 0.5), -stacks.used[node])
+            rounded = exact - wanted[node]
+
+
+@inline
+def _sweep_phase(guess: Guess, phase: int, is_gate: bool, may_be_rough: bool) -> int:
+    """Move the cursors of one phase. Return how many nodes are left waiting to move roughly."""
+    stacks, bulk = guess.stacks, guess.tuning.bulk
+    waiting = 0
+    for node in range(phase, phase + stacks.chain.layout.states):
+        if is_gate:
+            count = int(guess.wanted[node])
+        else:
+            count = max(stacks.held[node] + int(np.rint(guess.due[node])), -stacks.used[node])
+            guess.due[node] = 0.0
+        guess.wanted[node] = 0.0
+        fresh = move(stacks, node, count) if count != 0 else 0
+        if fresh == 0:
+            continue
+        _, length = entries_of(stacks.chain, node)
+        if may_be_rough and fresh * costs.DRAW > bulk * (costs.POISSON * length + costs.NODE):
+            guess.wanted[node] = fresh
+            guess.waiting[waiting] = node
+            waiting += 1
+        elif fresh * costs.DRAW > min(bulk, 1.0) * costs.BINOMIAL * (length - 1):
+            draw_batch(stacks, node, fresh)
+        else:
+            draw_singly(stacks, node, fresh)
+    return waiting
+
+
+@helper
+def _sweep(guess: Guess, gate: int) -> tuple[bool, bool]:
+    """Go once round. Return whether the piles had room for that, and whether every cursor has moved exactly."""
+    stacks, chain = guess.stacks, guess.stacks.chain
+    layout, states = chain.layout, chain.layout.states
+    phase, exact = gate, True
+    for _ in range(0, chain.row.size, states):
+        entries = layout.region[phase + states] - layout.region[phase]
+        if free_words(stacks) < _WORDS_PER_ENTRY * entries + _WORDS_PER_NODE * states:
+            return False, False
+        waiting = _sweep_phase(guess, phase, phase == gate, entries >= guess.tuning.rough_entries)
+        if waiting > 0:
+            beat(chain.pulse, call(guess.rough, waiting))
+            exact = False
+        phase = next_phase(layout, phase)
+    stacks.meter.work += costs.sweep_cost(chain)
+    beat(chain.pulse, chain.counts.size)
+    return True, exact
+
+
+@helper
+def guess_cursors(guess: Guess, most: float) -> float:
+    """Move the cursors from 0 to about where a budget is spent, or by `most` cycles. Return the cycles."""
+    chain = guess.stacks.chain
+    states, gate = chain.layout.states, phase_of(chain.layout, chain.clock.node)
+    for node in range(chain.row.size):
+        guess.wanted[node] = guess.due[node] = 0.0
+    visits = guess.tuning.tolerance * (1 + costs.SWEEP / (costs.NODE * chain.row.size))
+    tolerance = max(1.0, visits * states * guess.forecast.state.dispersion)
+
+    low, high = 0.0, np.inf  # cycles that are known to be too few, and too many
+    exact, earlier_holes = True, _NO_HOLES_YET
+    cycles = 0.0
+    for _ in range(_MAX_SWEEPS):
+        cycles, holes = _predict(guess, gate)
+        more, over = _aim(guess, most - cycles)
+        if over:  # a rare node's budget says little of when it was spent, so go at most half way
+            low, high = (low if low < cycles else 0.0), cycles
+            more = max(more, (low - high) / 2)
+        else:
+            low, high = cycles, (high if high > cycles else np.inf)
+            more = min(more, (high - low) / 2)
+        if abs(more) < tolerance:  # then sweep only for as long as tokens and holes cancel
+            if exact and (holes == 0 or holes >= earlier_holes):
+                break
+            more, earlier_holes = 0.0, holes if exact else _NO_HOLES_YET
+        _open_gate(guess, gate, np.floor(cycles + more))
+        had_room, exact = _sweep(guess, gate)
+        if not had_room:
+            break
+    return cycles

@@ -1,0 +1,55 @@
+"""A learner's options. Each is declared once, with its default, its meaning and its check."""
+
+import dataclasses
+import functools
+import inspect
+import textwrap
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from ..inputs import checks
+
+_HELP_WIDTH = 100
+
+
+class Option(NamedTuple):
+    meaning: str
+    check: Callable[..., Any]
+    limits: tuple[Any, ...]
+    optional: bool
+
+    def checked(self, name: str, value: object) -> object:
+        return None if value is None and self.optional else self.check(name, value, *self.limits)
+
+
+def option(default: Any, meaning: str, check: Callable[..., Any], *limits: Any) -> Any:
+    """A dataclass field whose value must pass `check(name, value, *limits)`. None may stand if it is the default."""
+    return dataclasses.field(default=default, metadata={"option": Option(meaning, check, limits, default is None)})
+
+
+@functools.lru_cache(maxsize=256)
+def declared(cls: type) -> dict[str, Option]:
+    """The options of a class, and then of its bases: a subclass that gives one another default keeps its check."""
+    found: dict[str, Option] = {}
+    for base in cls.__mro__:
+        for name in inspect.get_annotations(base):
+            field = vars(base).get("__dataclass_fields__", {}).get(name)
+            if field and "option" in field.metadata:
+                found.setdefault(name, field.metadata["option"])
+    return found
+
+
+def document(cls: Any) -> None:
+    """Add every option to a learner's docstring, so that `help` shows the inherited ones too."""
+    lines = []
+    for name, option in declared(cls).items():
+        kind = cls.__dataclass_fields__[name].type
+        kind = " or ".join(map(repr, option.limits[0])) if option.check is checks.choice else _type_name(kind)
+        lines.append(f"{name} : {kind}, default {getattr(cls, name)!r}")
+        lines.append(textwrap.fill(option.meaning, _HELP_WIDTH, initial_indent="    ", subsequent_indent="    "))
+    if lines and cls.__doc__:
+        cls.__doc__ = "\n".join([inspect.cleandoc(cls.__doc__), "", "Parameters", "----------", *lines])
+
+
+def _type_name(kind: object) -> str:
+    return getattr(kind, "__name__", str(kind).replace(" | ", " or "))

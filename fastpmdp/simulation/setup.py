@@ -1,0 +1,122 @@
+"""A checked combination of model, learner, checkpoints and engine."""
+
+import itertools
+import math
+import threading
+import weakref
+from typing import Any
+
+import numpy as np
+
+from ..arrays import Array, frozen
+from ..data.history import Steps
+from ..engines.layout import measure
+from ..engines.leap import stacks
+from ..engines.order import NEVER
+from ..exact.optimum import Solution, solve
+from ..inputs import checks
+from ..inputs.checks import InputError
+from ..learners import Fixed, Learner, Optimal
+from ..learners.period import search_bytes
+from ..mdp.model import PeriodicMDP
+from ..mdp.policies import as_policy
+from . import tasks
+from .result import CURVES, PER_RUN
+
+ENGINES = ("auto", "step", "leap")
+MAX_CHECKPOINTS = 10**6
+MAX_RUNS = 10**7
+MAX_SEED = 2**128
+
+# The engine "auto" steps at first, for long enough that setting up the leap engine is a small loss at worst.
+_OPENING_STEPS, _OPENING_STEPS_PER_CELL = 200_000, 20
+# A run's memory in bytes, at most, for each of these.
+_CELL_BYTES, _NODE_BYTES = 40, 200
+_PAIR_BYTES, _ENTRY_BYTES = 100, 64
+_TAPED_STEP_BYTES = 64
+
+_solutions: "weakref.WeakKeyDictionary[PeriodicMDP, Solution]" = weakref.WeakKeyDictionary()
+_solving = threading.Lock()
+
+
+def solution_of(mdp: PeriodicMDP) -> Solution:
+    """`solve`, remembered for as long as the model lives."""
+    with _solving:
+        if mdp not in _solutions:
+            _solutions[mdp] = solve(mdp)
+        return _solutions[mdp]
+
+
+def checkpoint_times(checkpoints: Any, horizon: int) -> Array:
+    """int64[c], rising to the horizon: the given times, or so many, half spaced evenly and half geometrically."""
+    if np.iterable(checkpoints) and not isinstance(checkpoints, str):
+        given = list(itertools.islice(checkpoints, MAX_CHECKPOINTS + 1))
+        if len(given) > MAX_CHECKPOINTS:
+            raise InputError(f"the number of checkpoints must be at most {MAX_CHECKPOINTS:,}")
+        return frozen(sorted({checks.whole("a checkpoint", time, 1, horizon) for time in given} | {horizon}), np.int64)
+    count = min(checks.whole("checkpoints", checkpoints, 1, MAX_CHECKPOINTS), horizon)
+    parts, others = (count + 1) // 2, count // 2
+    k = np.arange(1, parts + 1)
+    even = horizon // parts * k + horizon % parts * k // parts
+    # The geometric times are numbered among those that the even ones leave free, and kept distinct.
+    wanted = np.rint(np.geomspace(1, horizon - parts + 1, others + 1)[:-1]).astype(np.int64)
+    free = np.minimum(np.maximum.accumulate(wanted - np.arange(others)), horizon - count + 1) + np.arange(others)
+    return frozen(np.sort(np.append(even, free + np.searchsorted(even - k, free))), np.int64)
+
+
+class Setup:
+    """All that decides the runs of a simulation, but the seed. `past` is a history to start from."""
+
+    def __init__(
+        self, mdp: PeriodicMDP, learner: Learner, times: Array, engine: str, past: Steps | None = None
+    ) -> None:
+        self.mdp, self.learner = mdp, learner
+        self.times, self.horizon = times, int(times[-1])
+        self.engine = checks.choice("engine", engine, ENGINES)
+        self.past = past
+
+        period = learner.modelled_period(mdp.period)
+        self.seeks = period is None
+        self.shape = (period or learner.search()[0], mdp.n_states, mdp.n_actions)  # the largest that it may use
+        self.needs = learner.needs(self.shape, self.horizon)
+        periods = [period] if period else range(1, self.shape[0] + 1)
+        longest = mdp.period if self.needs.stepwise else max(periods, key=lambda m: math.lcm(m, mdp.period))
+        self.nodes, self.cells = measure(mdp, longest)
+        self.leap_from = self._first_leap()
+
+        self.solution = solution_of(mdp)  # travels to a worker, whose own could differ in the last digit
+        self.periods = tasks.possible_periods(mdp, self.solution.reachable, periods, learner.spec)
+        if past is not None:
+            tasks.check_past(past, learner.spec, self.needs, periods)
+        # Only here does a learner get anything from the model: the policy that it is to follow.
+        self.acting = learner
+        if isinstance(learner, Optimal):
+            self.acting = Fixed(np.asarray(self.solution.policy))
+        elif isinstance(learner, Fixed):
+            self.acting = Fixed(as_policy(mdp, learner.policy))
+
+    def _first_leap(self) -> int:
+        if self.needs.stepwise or self.needs.window:
+            if self.engine == "leap":
+                why = "its sliding window needs the order of events" if self.needs.window else "it learns at every step"
+                raise InputError(f"{self.learner.spec} cannot leap: {why}; use engine step or auto")
+            return NEVER
+        first = {"step": NEVER, "leap": 0, "auto": _OPENING_STEPS + _OPENING_STEPS_PER_CELL * self.cells}[self.engine]
+        return first if first < self.horizon else NEVER
+
+    def run_bytes(self) -> int:
+        """The working memory of one run, at most."""
+        mdp, pairs = self.mdp, math.prod(self.shape)
+        entries = min(pairs * mdp.n_states, mdp.matrix.nnz * self.nodes // (mdp.period * mdp.n_states))
+        total = _CELL_BYTES * self.cells + _NODE_BYTES * self.nodes + _PAIR_BYTES * pairs + _ENTRY_BYTES * entries
+        total += _TAPED_STEP_BYTES * self.needs.window + self.needs.memory + self.result_bytes()
+        if self.leap_from < NEVER:
+            total += 2 * 8 * stacks.capacity(self.cells, self.nodes)
+        if self.seeks:
+            kinds = min(mdp.matrix.nnz, mdp.n_states**2 * mdp.n_actions, self.horizon)
+            total += search_bytes(*self.shape[1:], self.shape[0], kinds)
+        return total
+
+    def result_bytes(self) -> int:
+        """The size of one run's results."""
+        return 8 * (len(CURVES) * self.times.size + self.mdp.rewards.size + len(PER_RUN))
