@@ -22,10 +22,12 @@ UNKNOWN = -1
 """In place of a next state that the log does not show."""
 
 _ROLES = Wanted(
-    ("state", "action", "reward"), ("next_state", "cost", "step", "phase", "time", "date", "run", "done", "truncated")
+    required=("state", "action", "reward"),
+    optional=("next_state", "cost", "step", "phase", "time", "date", "run", "done", "truncated"),
+    takes_choice=True,
 )
 _TRACE = {"step", "state", "action", "reward", "next_state"}
-_NO_LABEL = {"nan", "n/a", "#n/a", "null", "<na>"}  # how tools write a missing label
+_NO_LABEL = {"nan", "n/a", "#n/a", "null", "<na>", "#div/0!", "#value!", "#ref!", "#name?", "#num!"}  # how tools write a missing label
 _NO_SUCCESSOR = _NO_LABEL | {"na", "none"}  # these two may be names of states
 _FLAGS = dict.fromkeys(("true", "t", "yes", "y", "1"), True) | dict.fromkeys(("false", "f", "no", "n", "0", ""), False)
 
@@ -122,7 +124,7 @@ def read(
     if given is source and (every, columns, timezone, dayfirst) != (None,) * 4:
         raise InputError("a LogFile has its own options, so give them there")
     wanted = _ROLES.choosing(given.columns)
-    rows = sheets.read(given.log, wanted, settle=True, numeric=("reward", "cost", "step", "time"))
+    rows = sheets.read(given.log, wanted, labelled=("state", "action", "next_state", "phase", "run"))
     if _is_model(rows):
         raise InputError("its probabilities sum to 1 for each pair, so it is a model, not a log: use load_model")
     reward = _rewards(rows)
@@ -131,6 +133,8 @@ def read(
     done = _flags(rows, "done")
     states, state, successor = _states(rows, paid & ~done, mdp)
     actions, action = _actions(rows, paid, mdp)
+    if rows.lines is not None and not paid[0] and state[0] not in state[1:]:
+        raise rows.fault(0, "the reward is empty")  # as in a row of units, whose state no other row has
 
     run = _runs(rows, wanted, successor)
     options = timeline.Options(given.every, given.timezone, given.dayfirst, mdp.names("phase") if mdp else phases)

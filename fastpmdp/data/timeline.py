@@ -222,7 +222,7 @@ def _refuse_clash(table: Table, role: str, rows: Array, run: Array, clash: Array
     advice = (
         f"If the time goes on in another column, name both, as in {roles.argument('time', [table.name(role), '…'])}"
     )
-    units = clocks.dividers(table, table.roles[role], run)
+    units = table.names(clocks.dividers(table, table.roles[role], run))
     if units and "state" in table:
         advice = f"If {roles.listed(units, 3)} tells units or episodes apart, give {roles.argument('run', units[:1])}"
     raise table.fault(second, f"{problem}, but the rows differ. {advice}")

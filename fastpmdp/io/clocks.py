@@ -9,15 +9,17 @@ from ..inputs.checks import InputError
 from . import roles, stamps
 from .table import Table
 
+_STRAYS = 0.1  # the share of repeated times that may stay repeated within the units
+_MOSTLY = 1 / 3  # of the rows: if so many repeat a date, it does not tell the steps apart
 _COUNTERS = ("minute", "hour", "day", "weekday", "dayofweek", "week", "month", "quarter", "year", "period", "slot")
 
 
-def dividers(table: Table, clock: Sequence[int], run: Array | None = None) -> list[str]:
+def dividers(table: Table, clock: Sequence[int], run: Array | None = None) -> list[int]:
     """The columns that may name a unit: they have few values, and within each the `clock` hardly repeats."""
     times = table.groups(clock, run)
-    repeated = len(table) - 1 - times.max()
-    few = [i for i in table.others() if len(table.distinct(i)[0]) <= (len(table) + 1) // 2]
-    return table.names([i for i in few if table.repeats([i], times) <= repeated // 10 < repeated])
+    repeated = table.repeats(clock, run)
+    few = [i for i in table.others() if table.variety(i) <= (len(table) + 1) // 2]
+    return [i for i in few if table.repeats([i], times) <= repeated * _STRAYS < repeated]
 
 
 def named(table: Table, role: str) -> list[int]:
@@ -34,7 +36,7 @@ def choose(table: Table, run: Array | None = None, search: bool = True) -> None:
     if date and time and _is_hour_beside(table, time[0], run):
         table.roles["time"] = date + time
         return
-    columns = time or date or (_found(table) if search else [])
+    columns = time or date or _dated(table, table.of_index) or (_found(table) if search else [])
     if not columns:
         return
     table.roles["time"] = columns
@@ -47,7 +49,7 @@ def choose(table: Table, run: Array | None = None, search: bool = True) -> None:
 
 
 def _mostly_repeats(table: Table, columns: Sequence[int], run: Array | None) -> bool:
-    return table.repeats(columns, run) >= len(table) / 3
+    return table.repeats(columns, run) >= _MOSTLY * len(table)
 
 
 def _is_hour_beside(table: Table, time: int, run: Array | None) -> bool:
@@ -57,16 +59,21 @@ def _is_hour_beside(table: Table, time: int, run: Array | None) -> bool:
     return not stamps.is_dated(table, time) and _mostly_repeats(table, [time], run)
 
 
-def _found(table: Table) -> list[int]:
-    """The one column of dates under a name that we do not know, or else a year, a month and a day."""
-    dated = [i for i in table.others() if stamps.is_dated(table, i) and len(table.distinct(i)[0]) > 1]
+def _dated(table: Table, among: Sequence[int]) -> list[int]:
+    """The one column of dates `among` those without a role, or none. A date that never changes is no clock."""
+    dated = [i for i in among if i in table.others() and stamps.is_dated(table, i) and table.variety(i) > 1]
     if len(dated) > 1:
         names = table.names(dated)
-        raise InputError(
-            f"the time may be in any of {roles.listed(names)}; say which with {roles.argument('time', names[:1])}"
-        )
+        choice = roles.argument("time", names[:1])
+        raise InputError(f"the time may be in any of {roles.listed(names)}; say which with {choice}")
+    return dated
+
+
+def _found(table: Table) -> list[int]:
+    """Dates under a name that we do not know, or else a year, a month and perhaps a day."""
+    dated = _dated(table, table.others())
     year, month = named(table, "year"), named(table, "month")
-    if not dated and year and month and np.all(table.values(year[0]) > 1000):
+    if not dated and year and month and stamps.are_years(table.values(year[0])):
         return year + month + named(table, "day")
     return dated
 
@@ -78,17 +85,18 @@ def is_counter(table: Table, column: int) -> bool:
 
 def refuse_unread_counter(table: Table) -> None:
     """Without a clock the rows are taken for consecutive steps. Refuse that if a column like `hour` says otherwise."""
-    counters = [i for i in table.others() if is_counter(table, i) and len(table.distinct(i)[0]) > 1]
-    if counters and not any(_is_steady(table, i) for i in counters):
+    counters = [i for i in table.others() if is_counter(table, i) and table.variety(i) > 1]
+    if counters and not any(is_steady(table, i) for i in counters):
         names = table.names(counters)
+        as_phase = f", {roles.argument('phase', names[:1])} if it goes round" if "state" in table else ""
         raise InputError(
             f"{roles.listed(names)} may be a clock, by which the rows are not evenly spaced. Give "
-            f"{roles.argument('time', names[:1])} if it counts steps, {roles.argument('phase', names[:1])} if it goes "
-            f"round, or {roles.argument('time')} to take the rows as they come"
+            f"{roles.argument('time', names[:1])} if it counts steps{as_phase}, "
+            f"or {roles.argument('time')} to take the rows as they come"
         )
 
 
-def _is_steady(table: Table, column: int) -> bool:
+def is_steady(table: Table, column: int) -> bool:
     """Whether a column counts up evenly or goes round and round, staying equally long on each value."""
     codes = table.distinct(column)[1]
     starts = np.flatnonzero(np.diff(codes, prepend=-1))

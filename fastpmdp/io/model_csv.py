@@ -16,6 +16,7 @@ from ..mdp import arrays, payments, ranges
 from ..mdp.model import PeriodicMDP
 from . import labels, model_slips, sheets
 from .files import check_version
+from .headers import HeaderError
 from .roles import Wanted, listed
 from .table import Table
 
@@ -90,7 +91,7 @@ def read(path: Path) -> dict[str, Any]:
 def _table(path: Path) -> Table:
     try:
         rows = sheets.read(path, _ROLES)
-    except sheets.HeaderError as error:
+    except HeaderError as error:
         lacking = set(_ROLES.lacking(error.header))
         if "probability" in lacking and lacking <= {"probability", "next_state"}:
             advice = "if it is a log of steps, use fp.estimate_model or `fastpmdp estimate`"

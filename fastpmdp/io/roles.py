@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from ..inputs import checks
 from ..inputs.checks import InputError, shown
@@ -64,10 +64,11 @@ def _called(header: Sequence[str], name: str) -> list[int]:
 
 @dataclass(frozen=True)
 class Wanted:
-    """The roles that a kind of table has, and the columns that the user `chose` for some of them."""
+    """The roles that a kind of table has and, if its reader `takes_choice`, the columns that the user `chose`."""
 
     required: Sequence[str]
     optional: Sequence[str] = ()
+    takes_choice: bool = False
     chose: Mapping[str, Sequence[str]] = field(default_factory=dict)
 
     def choosing(self, columns: Columns | None) -> "Wanted":
@@ -84,7 +85,7 @@ class Wanted:
             if len(chose[role]) > 1 and role not in _SEVERAL:
                 raise InputError(f"columns gives {role} several columns, but it takes one")
         silenced = [rival for role in chose if chose[role] or role == "time" for rival in _RIVALS.get(role, ())]
-        return Wanted(self.required, self.optional, dict.fromkeys(silenced, ()) | chose)
+        return replace(self, chose={**dict.fromkeys(silenced, ()), **chose})
 
     def _candidates(self, header: Sequence[str]) -> dict[str, list[int]]:
         chosen = {role: [i for name in names for i in _called(header, name)] for role, names in self.chose.items()}
@@ -101,15 +102,15 @@ class Wanted:
         absent = [shown(name) for names in self.chose.values() for name in names if not _called(header, name)]
         return [role for role in self.required if role not in found and not self.chose.get(role)] + absent
 
-    def find(self, header: Sequence[str], settle: bool = False) -> dict[str, list[int]]:
-        """The columns of each role that is present. With `settle`, a refusal points to `columns=`."""
+    def find(self, header: Sequence[str]) -> dict[str, list[int]]:
+        """The columns of each role that is present."""
         found = self._candidates(header)
         if "reward" in found:
             found.pop("cost", None)
         for role, columns in found.items():
             if role != "run" and len(columns) > len(self.chose.get(role, [role])):
                 names = [header[i] for i in columns]
-                advice = f"; say which with {argument(role, names[:1])}" if settle else ""
+                advice = f"; say which with {argument(role, names[:1])}" if self.takes_choice else ""
                 raise InputError(f"the column {role!r} appears twice, as {listed(names)}{advice}")
         return found
 

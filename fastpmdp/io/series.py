@@ -12,7 +12,7 @@ from ..arrays import Array
 from ..inputs.checks import InputError, PathLike, shown
 from . import clocks, labels, numerals, roles, sheets, stamps, table
 from .roles import Columns, Wanted, listed
-from .sheets import Head, Header, Record
+from .headers import Head, Header, HeaderError, Record
 from .table import Table
 
 _ROLES = Wanted((), ("value", "time", "date", "step"))
@@ -20,7 +20,9 @@ _TIME = re.compile(
     r"(phase|step|time|date|hour|minute|day|weekday|week|month|quarter|year|period|index)s?(?![a-z])|timestamp|datetime|t$"
 )
 _NO_NUMBER = re.compile(r"nan|#?n/?a|null|none|[-+]?inf|-|#.*[!?]|[-+$€£]? ?\d.*", re.IGNORECASE)  # missing or mistyped
+_SURELY_COUNTS = 7  # rows that count up, which values under a name of their own would hardly do
 _SAMPLE = 200  # the first rows, which show whether a column holds numbers
+_STACKED = 0.25  # of the rows: if so many repeat a time, the file may hold several series
 _UNEVEN = 0.2  # of the usual spacing; months differ by a tenth
 
 
@@ -50,10 +52,10 @@ def find(source: Any, wanted: str | None, columns: Columns | None = None, advice
     `advice` says how to choose among several columns of numbers.
     """
     chosen = _ROLES.choosing(columns)
-    rows = _one_column(sheets.load(_as_table(source), _header))
+    rows = _one_column(sheets.load(_as_table(source), _header, as_text=lambda _: ()))
     if missing := chosen.lacking(rows.header):
         raise InputError(f"it has no column {', '.join(missing)}, only {listed(rows.names(range(len(rows.header))))}")
-    rows.roles = Wanted((), (), chosen.chose).find(rows.header)
+    rows.roles = Wanted((), chose=chosen.chose).find(rows.header)
     if rows.lines is not None:
         _refuse_other_rows(rows)
     if "value" not in rows:
@@ -86,20 +88,36 @@ def _header(head: Head) -> Header:
     """A series needs no names, so its table starts at the first line that is as wide as the rest and has a value."""
     filled = {delimiter: [row for row in rows if any(row.cells)] for delimiter, rows in head.items()}
     if not all(filled.values()):
-        raise sheets.HeaderError("the file is empty")
+        raise HeaderError("the file is empty")
     widths = {delimiter: len(rows[len(rows) * 2 // 3].cells) for delimiter, rows in filled.items()}
     delimiter = next((mark for mark in reversed(widths) if widths[mark] > 1), next(iter(widths)))
     rows, width = filled[delimiter], widths[delimiter]
     first = next((k for k, row in enumerate(rows) if len(row.cells) >= width and _is_data(row.cells)), None)
     if first is None:
-        raise sheets.HeaderError(f"there is no number up to line {rows[-1].line}")
+        raise HeaderError(f"there is no number up to line {rows[-1].last}")
     if rows[first].cells == ["", "0"] and first + 1 < len(rows):  # the header that pandas gives a Series
         first += 1
+    if width == 1:
+        first = _first_of_a_bare_column(rows, first)
     above = rows[first - 1].cells if first else []
     names = above if len(above) == width else [""] * width
     if delimiter == "," and width <= 2 and not any(names[1:]) and _has_decimal_commas(rows[first:], bool(above)):
-        return Header([",".join(above)], rows[first].line - 1, ";")
-    return Header(names, rows[first].line - 1, delimiter)
+        return Header([",".join(above)], rows[first].first - 1, ";")
+    return Header(names, rows[first].first - 1, delimiter)
+
+
+def _first_of_a_bare_column(rows: Sequence[Record], first: int) -> int:
+    """Under a name like `price` the values start at once, so that an empty or mistyped one is not taken for a title."""
+    cells = [row.cells[0] for row in rows]
+    if first == 0 and cells[0] == "0" and len(cells) > 2 and all("." in cell for cell in cells[1:]):
+        warnings.warn(f"line {rows[0].first}: 0 was read as phase 0; if it is pandas' header, remove it", stacklevel=2)
+    named = [k for k in range(first) if roles.bare(cells[k]).removesuffix("s") in ("price", "demand", "value")]
+    if not named:
+        return first
+    name, value = rows[named[-1] :][:2]
+    if value.first > name.last + 1:
+        raise InputError(f"line {name.last + 1}: the value of phase 0 is empty")
+    return named[-1] + 1
 
 
 def _has_decimal_commas(rows: Sequence[Record], has_header: bool) -> bool:
@@ -109,7 +127,7 @@ def _has_decimal_commas(rows: Sequence[Record], has_header: bool) -> bool:
         return False
     if not has_header:
         cell = shown(",".join(split[0].cells))
-        raise InputError(f"line {split[0].line}: {cell} may be one number or two columns; add a header line")
+        raise InputError(f"line {split[0].first}: {cell} may be one number or two columns; add a header line")
     return True
 
 
@@ -131,25 +149,28 @@ def _refuse_other_rows(rows: Table) -> None:
     """A series may have no labels to show that a total is no value, or that an empty line is a missing one."""
     assert rows.lines is not None
     rows.refuse_remarks(np.ones(len(rows), bool))
-    cells = rows.distinct(0)[0]
     skipped = np.diff(rows.lines) > 1
     if len(rows.header) == 1 and skipped.any():
         row = int(skipped.argmax())
         raise InputError(f"line {rows.lines[row] + 1}: the value of phase {row + 1} is empty")
-    if rows.header == [""] and cells[0] == "0" and len(cells) > 2 and all("." in cell for cell in cells[1:]):
-        warnings.warn(f"{rows.where(0)}: 0 was read as phase 0; if it is pandas' header, remove it", stacklevel=4)
 
 
 def _is_numeric(rows: Table, column: int) -> bool:
-    filled = [cell for row in range(min(len(rows), _SAMPLE)) if (cell := rows.cell(column, row))]
+    cells, codes = rows.only(slice(_SAMPLE)).distinct(column)
+    filled = [cells[k] for k in codes if cells[k].strip()]
     return bool(filled) and np.isnan(numerals.parse(filled)).mean() <= 0.5
 
 
 def _is_clock(rows: Table, column: int) -> bool:
+    """Whether a column is called `hour` or the like, or runs as a clock does. `day_ahead` may well be a price."""
     name = rows.header[column].lower()
-    if name and not name.startswith("unnamed"):
-        return bool(_TIME.match(name)) or roles.bare(name) in roles.OTHER_NAMES["hour"].split()
-    return _counts_up(rows.values(column)) or stamps.is_dated(rows, column)
+    if _TIME.fullmatch(roles.bare(name)) or roles.bare(name) in roles.OTHER_NAMES["hour"].split():
+        return True
+    sample = rows.only(slice(_SAMPLE))
+    if stamps.is_dated(sample, column) or (_TIME.match(name) and clocks.is_steady(sample, column)):
+        return True
+    unnamed = not name or name.startswith("unnamed")
+    return (unnamed or len(rows) >= _SURELY_COUNTS) and _counts_up(sample.values(column))
 
 
 def _value_column(rows: Table, wanted: str | None, advice: str) -> int:
@@ -159,11 +180,13 @@ def _value_column(rows: Table, wanted: str | None, advice: str) -> int:
         raise InputError("it has no column for the values")
     numeric = [i for i in free if _is_numeric(rows, i)]
     if len(free) == 1:
+        if _TIME.fullmatch(roles.bare(rows.header[free[0]])) and clocks.is_steady(rows, free[0]):
+            raise InputError(f"it has no column for the values, only {shown(rows.name(free[0]))}")
         return free[0]
     candidates = [i for i in numeric if not _is_clock(rows, i)]
-    if not candidates:  # the values are unreadable, which is said later, or their name is like a clock's
-        unnamed = [i for i in numeric if not _TIME.fullmatch(roles.bare(rows.header[i]))]
-        return (unnamed or [i for i in free if not _is_clock(rows, i)] or free)[-1]
+    if not candidates:  # the values are unreadable, which is said later, or they happen to count up
+        unlike_a_clock = [i for i in free if not _TIME.fullmatch(roles.bare(rows.header[i]))]
+        return ([i for i in unlike_a_clock if i in numeric] or unlike_a_clock or free)[-1]
     for word in [wanted.removesuffix("s"), "value"] if wanted else ["value"]:
         called = [i for i in candidates if word in rows.header[i].lower()]
         if called:
@@ -182,9 +205,9 @@ def _choose_time(rows: Table) -> None:
     clocks.choose(rows)
     if "time" in rows or "step" in rows:
         return
-    named = [i for i in rows.others() if rows.header[i] and _is_clock(rows, i)]
+    named = [i for i in rows.others() if _TIME.match(rows.header[i].lower()) and _is_clock(rows, i)]
     texts = [i for i in rows.others() if labels.calendar(rows.cell(i, 0))]
-    columns = sorted({*named, *texts}, key=lambda i: (len(rows.distinct(i)[0]), i))[-1:]
+    columns = sorted({*named, *texts}, key=lambda i: (rows.variety(i), i))[-1:]
     if columns:
         rows.roles["step" if columns == clocks.named(rows, "step") else "time"] = columns
 
@@ -197,8 +220,7 @@ def _order(rows: Table) -> Array:
     if "time" not in rows:
         return as_written
     first, *rest = rows.roles["time"]
-    if rows.repeats(rows.roles["time"]) > 0:
-        refuse_stacked(rows)
+    refuse_stacked(rows)
     if not rest and not stamps.is_dated(rows, first) and not re.fullmatch(r"\w{3}-\d\d", rows.cell(first, 0)):
         when = rows.values(first)
         if rows.repeats([first]) > 0:  # the hours of several days
@@ -224,9 +246,11 @@ def _order(rows: Table) -> Array:
 
 def refuse_stacked(rows: Table) -> None:
     """Refuse times that repeat because a column, such as a market's name, tells several series apart."""
-    names = [name for name in clocks.dividers(rows, rows.roles["time"]) if not _TIME.match(name.lower())]
-    if names and rows.repeats(rows.roles["time"]) >= len(rows) / 4:
-        raise InputError(f"its times repeat, as it holds a series for each {shown(names[0])}; keep the rows of one")
+    if rows.repeats(rows.roles["time"]) < _STACKED * len(rows):
+        return
+    for i in clocks.dividers(rows, rows.roles["time"]):
+        if not _TIME.match(rows.header[i].lower()) and not labels.calendar(rows.cell(i, 0)):
+            raise InputError(f"its times repeat, as it has a series for each {shown(rows.name(i))}; keep one's rows")
 
 
 def _order_of_names(rows: Table) -> Array:

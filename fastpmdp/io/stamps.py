@@ -48,6 +48,7 @@ _ZONED = rf"^(?P<time>.*?)(?P<zone>{'|'.join(_ZONES)})?(?:(?P<hours>[-+](?:0\d|1
 _YEARS = (1800, 2200)  # a number is taken for a year, or for a date like 20250131, only between these
 _SERIALS = (20_000, 80_000)  # Excel's numbers for the days from 1954 to 2119
 _EXCEL_1970 = 25_569
+_LONGEST = 60  # characters of a date
 _SAMPLE = 20  # the first rows, which show what a column holds
 
 
@@ -81,7 +82,7 @@ def read(table: Table, dayfirst: bool | None = None, unix: bool = False) -> Stam
     if dayfirst is not None:
         checks.flag("dayfirst", dayfirst)
     first, *rest = table.roles["time"]
-    if rest and _within(table.values(first), _YEARS):
+    if rest and not is_dated(table, first) and are_years(table.values(first)):
         found, rest = _from_parts(table, [first, *rest[:2]]), rest[2:]
     else:
         found = _from_column(table, first, dayfirst, unix)
@@ -105,9 +106,13 @@ def is_dated(table: Table, column: int) -> bool:
     numbers = head.values(column)
     if not np.isnan(numbers).any():
         return _compact(numbers, (8, 10, 12, 14)) is not None
-    dates = [_TIME_STARTS.split(cell.strip(), maxsplit=1)[0] for cell in head.distinct(column)[0]]
-    text = _respelled([date for date in dates if re.search(r"\d{4}\D|\D\d{4}|\d{8}|\w+\W\w+\W\d\d", date[:40])])
+    dates = [cell[: _end_of_date(cell)] for cell in head.distinct(column)[0]]
+    text = _respelled([date for date in dates if re.search(r"\d{4}\D|\D\d{4}|\d{8}|\w+\W\w+\W\d\d", date[:_LONGEST])])
     return 2 * int(_by_formats(text, _CLEAR + _DAY_FIRST + _MONTH_FIRST).notna().sum()) > len(dates)
+
+
+def are_years(numbers: Array) -> bool:
+    return _within(numbers, _YEARS)
 
 
 def is_time_of_day(table: Table, column: int) -> bool:
@@ -208,15 +213,37 @@ def _from_parts(table: Table, columns: Sequence[int]) -> Stamps:
 def _from_text(table: Table, column: int, dayfirst: bool | None) -> Stamps:
     import pandas as pd
 
-    cells, rows = table.distinct(column)
-    dates, times = np.empty((2, len(cells)), object)
-    for k, cell in enumerate(cells):
-        dates[k], times[k], *_ = *_TIME_STARTS.split(cell.strip(), maxsplit=1), ""
-    date_codes, dates = pd.factorize(dates)
-    time_codes, times = pd.factorize(times)
-    days = _dates(table, list(dates), date_codes[rows], dayfirst)
-    clock = _times_of_day(table, column, list(times), time_codes[rows])
-    return Stamps(days + clock.local, clock.offset)
+    text = table[column].astype(str).where(table[column].notna(), "")
+    # To call Python for each row would take ten times as long as reading the file. So rows are cut two characters
+    # before their first colon, which leaves few distinct heads and tails, and only the heads are cut exactly.
+    colon = text.str.find(":").to_numpy(np.int64)
+    cuts = np.where((colon > 2) & (colon < _LONGEST), colon - 2, _LONGEST)
+    dates: list[str] = []
+    times: list[str] = []
+    date_codes, time_codes = np.empty((2, len(text)), np.int64)
+    for cut in pd.unique(cuts).tolist():
+        rows = cuts == cut
+        cells = text[rows]
+        head_codes, heads = pd.factorize(cells.str[:cut])
+        tail_codes, tails = pd.factorize(cells.str[cut:])
+        examples = np.empty(len(heads), np.int64)
+        examples[head_codes] = np.arange(len(cells))
+        ends = [_end_of_date(cell) for cell in cells.iloc[examples].tolist()]
+        split = [(head[:end], head[end:]) for head, end in zip(heads.tolist(), ends, strict=True)]
+        rest_codes, rests = pd.factorize(np.array([rest for _, rest in split], object))
+        pair_codes, pairs = pd.factorize(rest_codes[head_codes] * len(tails) + tail_codes)
+        date_codes[rows] = len(dates) + head_codes
+        time_codes[rows] = len(times) + pair_codes
+        dates += [date for date, _ in split]
+        tails = tails.tolist()
+        times += [rests[pair // len(tails)] + tails[pair % len(tails)] for pair in pairs.tolist()]
+    clock = _times_of_day(table, column, times, time_codes)
+    return Stamps(_dates(table, dates, date_codes, dayfirst) + clock.local, clock.offset)
+
+
+def _end_of_date(cell: str) -> int:
+    found = _TIME_STARTS.search(cell, 0, _LONGEST)
+    return found.start() if found else len(cell)
 
 
 def _respelled(cells: Sequence[str]) -> "pd.Series":
@@ -284,7 +311,7 @@ def _times_of_day(table: Table, column: int, cells: Sequence[str], codes: Array)
     """Each row's time since midnight and its offset, from the distinct `cells`. A range counts by its start."""
     import pandas as pd
 
-    text = pd.Series(cells, dtype=object).str.upper().str.replace(r"\s[-–]\s.*|^0 DAYS", "", regex=True)
+    text = pd.Series(cells, dtype=object).str.upper().str.replace(r"\s[-–]\s.*|^0 DAYS|^T", "", regex=True)
     parts = text.str.replace(r"\s|(?<=[APM])\.", "", regex=True).str.extract(_ZONED)
     text = parts["time"].str.replace(",", ".").str.replace("H", ":").replace("", "0")
     text = text.str.replace(r"^(\d\d)(\d\d)(\d\d)?$", r"\1:\2:\3", regex=True).str.removesuffix(":")

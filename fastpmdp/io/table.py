@@ -18,8 +18,8 @@ from .roles import listed
 if TYPE_CHECKING:
     import pandas as pd
 
-_TOTAL = re.compile(r"(grand |sub)?totals?\b|(sum|summe|gesamt|average|mean)\b", re.IGNORECASE)
-_COMMENT = ("# ", "//", "```")
+_TOTAL = r"((grand |sub)?totals?|sum|summe|gesamt|average|mean)\b"
+_COMMENT = "# |//|```"
 _NUMERIC_ROLES = ("probability", "reward", "cost", "value", "reward_min", "reward_max")
 _EXACT = 2**53  # beyond it a float does not tell neighbouring whole numbers apart
 
@@ -52,20 +52,21 @@ def report(source: object, otherwise: str, table: "Table", extent: str) -> str:
 class Table:
     """Columns under a header, and the role of each.
 
-    `columns` are pandas Series: raw text from a CSV file or a worksheet, and of any type otherwise.
-    `lines` are the rows' lines in a file. `roles` gives the positions of each role's columns.
+    `columns` are pandas Series of any type. `lines` are the rows' lines in a file, and `delimiter` is a CSV file's.
+    `roles` gives the positions of each role's columns, and `of_index` those that were a DataFrame's index.
     """
 
     def __init__(
-        self, header: Sequence[str], columns: Sequence["pd.Series"], lines: Array | None = None, delimiter: str = ","
+        self, header: Sequence[str], columns: Sequence["pd.Series"], lines: Array | None = None, delimiter: str = ""
     ) -> None:
         self.header = list(header)
         self.columns = list(columns)
         self.lines = lines
         self.delimiter = delimiter
         self.roles: dict[str, list[int]] = {}
+        self.of_index: Sequence[int] = ()
         self._rows = np.arange(len(self))
-        self._distinct: dict[int, tuple[list[str], Array]] = {}
+        self._known: dict[int, tuple[Array, pd.Index]] = {}
 
     def __len__(self) -> int:
         return len(self.columns[0])
@@ -104,6 +105,7 @@ class Table:
         lines = None if self.lines is None else self.lines[kept]
         part = Table(self.header, [cells.iloc[kept] for cells in self.columns], lines, self.delimiter)
         part.roles = dict(self.roles)
+        part.of_index = self.of_index
         part._rows = self._rows[kept]
         return part
 
@@ -123,18 +125,17 @@ class Table:
 
     def refuse_remarks(self, among: Array) -> None:
         """Refuse a total or a comment `among` rows that would otherwise pass for data."""
-        if self.lines is not None and among.any():
-            cells, codes = self.distinct(0)
-            remarks = np.array([bool(_TOTAL.match(cell)) or cell.startswith(_COMMENT) for cell in cells])
-            self.refuse(among & remarks[codes], lambda _: "it is no data")
+        if self.lines is not None and among.any() and self[0].dtype.kind == "O":
+            remarks = self[0].astype(str).str.match(f"({_TOTAL}|{_COMMENT})", case=False, na=False)
+            self.refuse(among & remarks.to_numpy(bool), lambda _: "it is no data")
 
     def _not_data(self, row: int, message: str) -> str | None:
         filled = [cell for i in range(len(self.columns)) if (cell := self.cell(i, row))]
         if self.lines is None or not filled:
             return None
-        if _TOTAL.match(filled[0]):
+        if re.match(_TOTAL, filled[0], re.IGNORECASE):
             return f"{shown(filled[0], 30)} looks like a total row; remove it"
-        if filled[0].startswith(_COMMENT):
+        if re.match(_COMMENT, filled[0]):
             return f"{shown(filled[0], 30)} looks like a comment, not a full row; remove it"
         unlabelled = "state" in self and not self.cell("state", row) and not self.cell("action", row)
         if unlabelled and not np.isnan(numerals.parse(filled)).any():
@@ -145,20 +146,24 @@ class Table:
 
     def distinct(self, key: Key) -> tuple[list[str], Array]:
         """A column's distinct cells as raw text, in order of appearance, and each row's index among them."""
-        position = self._position(key)
-        if position not in self._distinct:
-            self._distinct[position] = self._factorised(position)
-        return self._distinct[position]
+        codes, cells = self._factorised(self._position(key))
+        missing = cells.isna().tolist()
+        return ["" if gap else str(cell) for cell, gap in zip(cells.tolist(), missing, strict=True)], codes
 
-    def _factorised(self, key: int) -> tuple[list[str], Array]:
+    def _factorised(self, column: int) -> tuple[Array, "pd.Index"]:
         import pandas as pd
 
-        try:
-            codes, cells = pd.factorize(self[key], use_na_sentinel=False)
-        except TypeError:  # cells that are lists or arrays
-            codes, cells = pd.factorize(self[key].map(str))
-        missing = cells.to_flat_index().isna().tolist()
-        return ["" if gap else str(cell) for cell, gap in zip(cells.tolist(), missing, strict=True)], codes
+        if column not in self._known:
+            try:
+                codes, cells = pd.factorize(self[column], use_na_sentinel=False)
+            except TypeError:  # cells that are lists or arrays
+                codes, cells = pd.factorize(self[column].map(str))
+            self._known[column] = codes, cells.to_flat_index()
+        return self._known[column]
+
+    def variety(self, column: int) -> int:
+        """The number of distinct cells in a column."""
+        return len(self._factorised(column)[1])
 
     def groups(self, columns: Iterable[int], within: Array | None = None) -> Array:
         """For each row a number from 0, which is the same where all `columns` are, and `within` too."""
@@ -166,7 +171,7 @@ class Table:
 
         group = np.zeros(len(self), np.int64) if within is None else within
         for column in columns:
-            cells, codes = self.distinct(column)
+            codes, cells = self._factorised(column)
             group = pd.factorize(group * len(cells) + codes)[0]
         return group
 
@@ -207,8 +212,8 @@ class Table:
         values = self.values(role)
         wrong = ~np.isfinite(values) & (values != infinity)
         if may_be_missing and wrong.any():
-            cells, codes = self.distinct(role)
-            wrong &= np.array([not numerals.MISSING.fullmatch(cell.strip()) for cell in cells])[codes]
+            cells, codes = self.only(wrong).distinct(role)
+            wrong[wrong.copy()] = np.array([not numerals.MISSING.fullmatch(cell.strip()) for cell in cells])[codes]
         self.refuse_cells(role, role, wrong, "a finite number without units")
         return values
 
