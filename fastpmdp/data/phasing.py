@@ -9,11 +9,12 @@ from ..arrays import Array
 from ..inputs.checks import InputError, shown
 from ..io import labels
 from ..io.roles import listed
-from ..io.stamps import DAY, SECOND
+from ..io.dates import DAY, SECOND
 from ..io.table import Table
 from . import spacing
 from .spacing import Step
 
+_RESTARTS_SEEN = 0.75  # the share of restarts that must fall in a phase in which some episode starts
 _DAYS_FOR_HABIT = 3  # before hours without rows are taken for closing hours
 
 
@@ -92,4 +93,15 @@ def require_fit(clock: Array, step: Step, period: int) -> None:
         raise InputError(
             f"a day is {step.per_day} steps of {step}, of which only {open_steps} have rows, so period {period} does "
             "not go round with the day. To count only those, give columns={'time': None} or a column phase"
+        )
+
+
+def require_restarts(clock: Array, done: Array, period: int) -> None:
+    """In a periodic MDP the phase goes on at a restart. Refuse a log whose episodes start only in other phases."""
+    restarts = (clock[done] + 1) % period
+    starts = np.roll(clock, -1)[done] % period
+    if done.any() and np.isin(restarts, starts).mean() < _RESTARTS_SEEN:
+        raise InputError(
+            f"its clock starts again with each episode, but with period {period} the phase would go on. "
+            "Give period=1, and put the step in the state if it matters"
         )

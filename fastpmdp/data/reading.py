@@ -16,7 +16,7 @@ from ..io.roles import Columns, Wanted
 from ..io.table import Table
 from ..mdp import arrays
 from ..mdp.model import PeriodicMDP
-from . import spacing, timeline
+from . import ordering, spacing, timeline
 
 UNKNOWN = -1
 """In place of a next state that the log does not show."""
@@ -27,7 +27,18 @@ _ROLES = Wanted(
     takes_choice=True,
 )
 _TRACE = {"step", "state", "action", "reward", "next_state"}
-_NO_LABEL = {"nan", "n/a", "#n/a", "null", "<na>", "#div/0!", "#value!", "#ref!", "#name?", "#num!"}  # how tools write a missing label
+_NO_LABEL = {
+    "nan",
+    "n/a",
+    "#n/a",
+    "null",
+    "<na>",
+    "#div/0!",
+    "#value!",
+    "#ref!",
+    "#name?",
+    "#num!",
+}  # how tools write a missing label
 _NO_SUCCESSOR = _NO_LABEL | {"na", "none"}  # these two may be names of states
 _FLAGS = dict.fromkeys(("true", "t", "yes", "y", "1"), True) | dict.fromkeys(("false", "f", "no", "n", "0", ""), False)
 
@@ -138,12 +149,13 @@ def read(
 
     run = _runs(rows, wanted, successor)
     options = timeline.Options(given.every, given.timezone, given.dayfirst, mdp.names("phase") if mdp else phases)
-    time = timeline.read(rows, (state, action, np.nan_to_num(reward, nan=np.inf), successor), options, run)
+    time = ordering.timeline(rows, (state, action, np.nan_to_num(reward, nan=np.inf), successor), options, run)
     if done.any() and not {"time", "step", "phase"} & set(rows.roles):
         time.clock = np.arange(time.rows.size)  # play goes on from one episode to the next
+    time.done = done[time.rows]
     time.follows &= ~_flags(rows, "truncated")[time.rows[:-1]]
     next_state = np.empty_like(state)
-    next_state[time.rows] = _next_states(rows, time, state[time.rows], successor[time.rows], done[time.rows])
+    next_state[time.rows] = _next_states(rows, time, state[time.rows], successor[time.rows], time.done)
 
     unpaid = ~paid[time.rows]
     if unpaid.any():

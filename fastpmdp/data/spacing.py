@@ -10,7 +10,7 @@ import numpy as np
 from ..arrays import Array
 from ..inputs.checks import InputError, shown
 from ..io import labels
-from ..io.stamps import DAY, HOUR, MINUTE, SECOND
+from ..io.dates import DAY, HOUR, MINUTE, SECOND
 
 WEEK = 7 * DAY
 MONDAY = 4 * DAY  # 5 January 1970, from which steps are counted
@@ -95,7 +95,7 @@ class Step:
 
     def counts(self, local: Array) -> Array:
         """Whether each time lies on one of `days`."""
-        return np.isin(weekday(local), self.days)
+        return np.ones(local.size, bool) if self.days == ALL_DAYS else np.isin(weekday(local), self.days)
 
     def phase_names(self, period: int) -> list[str] | None:
         """Clock times, weekdays or months, if the period is a day, a week or a year of steps."""
@@ -196,11 +196,3 @@ def _days_that_count(local: Array) -> tuple[int, ...]:
         days = WORKDAYS if over_a_weekend and set(days) <= set(WORKDAYS) else ALL_DAYS
     due = np.ptp(Step(DAY, days).numbers(dates)) + 1
     return days if len(days) > 1 and dates.size >= _ATTENDANCE * due else ALL_DAYS
-
-
-def spelled(step: Step) -> str:
-    return str(step)
-
-
-def phase_names(step: Step | None, period: int) -> list[str] | None:
-    return step.phase_names(period) if step else None

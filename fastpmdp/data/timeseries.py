@@ -11,7 +11,7 @@ from ..inputs.checks import InputError
 from ..io import clocks, labels, series, stamps, table
 from ..io.roles import Columns
 from ..io.table import Table
-from . import spacing, timeline
+from . import ordering, spacing, timeline
 
 
 @dataclass(frozen=True)
@@ -66,7 +66,7 @@ def read(
         first_empty = rows.where(int(empty.argmax()))
         if "time" in rows:  # before the times are read, since an empty row may be an hour that the clocks skipped
             rows, values = rows.only(~empty), values[~empty]
-        time = timeline.read(rows, [np.nan_to_num(values)], timeline.Options(every, timezone, dayfirst))
+        time = ordering.timeline(rows, [np.nan_to_num(values)], timeline.Options(every, timezone, dayfirst))
         time = time.only(~np.isnan(values[time.rows]))
         if empty.any():
             time.notes.append(f"Rows without a value were left out: {empty.sum():,}, the first being {first_empty}.")
@@ -76,12 +76,6 @@ def read(
 def _goes_round(rows: Table) -> bool:
     """Whether the times are names or hours without a date, such as Mon … Sun or 0 … 23, again and again."""
     first, *rest = rows.roles["time"]
-    if rest or rows["time"].dtype.kind == "M":
+    if rest or stamps.is_dated(rows, first):
         return False
-    if labels.calendar(rows.cell(first, 0)):
-        return True
-    return (
-        labels.whole(rows.cell(first, 0)) is not None
-        and rows.repeats([first]) >= len(rows) / 2
-        and not stamps.is_dated(rows, first)
-    )
+    return labels.calendar(rows.cell(first, 0)) is not None or 2 * rows.repeats([first]) >= len(rows)

@@ -73,7 +73,7 @@ def _found(table: Table) -> list[int]:
     """Dates under a name that we do not know, or else a year, a month and perhaps a day."""
     dated = _dated(table, table.others())
     year, month = named(table, "year"), named(table, "month")
-    if not dated and year and month and stamps.are_years(table.values(year[0])):
+    if not dated and year and month and stamps.has_years(table, year[0]):
         return year + month + named(table, "day")
     return dated
 

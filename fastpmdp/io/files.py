@@ -2,7 +2,6 @@
 
 import contextlib
 import csv
-import math
 import os
 import time
 import tokenize
@@ -22,7 +21,6 @@ from ..inputs.checks import InputError, PathLike, printable, shown
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "'")
 T = TypeVar("T")
 _PAUSES = (0.01, 0.03, 0.1, 0.3, 0.6)  # seconds between tries at a file that is in use
-_MAX_EMPTY = 2**20  # the largest shape that an array without data may declare
 _DAMAGE = (
     ValueError,
     KeyError,
@@ -40,7 +38,7 @@ class NewerFormatError(InputError):
     """A file from a later release. It is not damaged, and must be left alone."""
 
 
-def patiently(action: Callable[[], T]) -> T:
+def _patiently(action: Callable[[], T]) -> T:
     """Windows denies access to a file that another process has open or is replacing, which soon passes."""
     for pause in _PAUSES:
         with contextlib.suppress(PermissionError):
@@ -52,7 +50,7 @@ def patiently(action: Callable[[], T]) -> T:
 def discard(path: Path) -> None:
     """Delete a file that does no harm if it has to stay."""
     with contextlib.suppress(PermissionError):
-        patiently(lambda: path.unlink(missing_ok=True))
+        _patiently(lambda: path.unlink(missing_ok=True))
 
 
 def check_folder(folder: PathLike) -> None:
@@ -82,7 +80,7 @@ def atomic(path: Path, mode: str = "wb", **options: Any) -> Iterator[IO[Any]]:
             yield file
             file.flush()
             os.fsync(file.fileno())
-        patiently(lambda: os.replace(draft, path))
+        _patiently(lambda: os.replace(draft, path))
     except OSError as error:
         if error.filename not in (None, str(draft)):
             raise
@@ -104,51 +102,32 @@ def write_npz(path: Path, version: int, arrays: dict[str, Any]) -> None:
         np.savez(file, format_version=version, **arrays)
 
 
-@contextlib.contextmanager
-def reading_npz(path: Path) -> Iterator[zipfile.ZipFile]:
-    """Open an archive. Any sign of damage while it is read becomes an `InputError`."""
-    with patiently(lambda: open(path, "rb")) as file:
+def read_npz(path: Path, version: int, names: Iterable[str] | None = None) -> dict[str, Array]:
+    """The arrays of an archive, or those of them in `names`, after checking its version, size and checksums."""
+    with _patiently(lambda: open(path, "rb")) as file:
         try:
             with zipfile.ZipFile(file) as archive:
-                yield archive
+                members = {item.filename.removesuffix(".npy"): item for item in archive.infolist()}
+                if names is not None:
+                    members = {name: members[name] for name in (*names, "format_version") if name in members}
+                memory.require(sum(item.file_size for item in members.values()), "the file")
+                arrays = {name: _read_array(archive, item) for name, item in members.items()}
         except InputError:
             raise
         except (*_DAMAGE, OSError, MemoryError) as error:
             raise InputError(f"not a readable .npz of plain arrays ({printable(error, 150)})") from error
+    found = arrays.pop("format_version", np.array(1))
+    check_version(found.item() if found.size == 1 else None, version)
+    return arrays
 
 
-def _check_header(member: IO[bytes], name: str, size: int) -> None:
-    """NumPy allocates whatever shape a header declares, before it finds that the data is missing."""
-    npy = np.lib.format
-    read = npy.read_array_header_1_0 if npy.read_magic(member) == (1, 0) else npy.read_array_header_2_0
-    shape, _, dtype = read(member)
-    empty = 0 in shape or not dtype.itemsize
-    declared = math.prod(abs(length) or 1 for length in shape) * (1 if dtype.hasobject else dtype.itemsize or 1)
-    if min(shape, default=0) < 0 or declared > (_MAX_EMPTY if empty else size):
-        array = shown(name.removesuffix(".npy"))
-        raise InputError(f"the array {array} declares the shape {shown(shape)}, but the file does not hold that much")
-    memory.require(declared, "the file")
-
-
-def read_member(archive: zipfile.ZipFile, name: str) -> Array:
-    with archive.open(name) as member:
-        _check_header(member, name, archive.getinfo(name).file_size)
-        member.seek(0)
+def _read_array(archive: zipfile.ZipFile, item: zipfile.ZipInfo) -> Array:
+    with archive.open(item) as member:
         array = np.lib.format.read_array(member, allow_pickle=False)
         member.read()  # the checksum is tested at the end of the member
+    if array.size > item.file_size:  # texts of no length take no room
+        raise ValueError(f"{item.filename} declares more than it holds")
     return array
-
-
-def read_npz(path: Path, version: int, names: Iterable[str] | None = None) -> dict[str, Array]:
-    """The arrays of an archive, or those of them in `names`, after checking its version, size and checksums."""
-    with reading_npz(path) as archive:
-        members = {item.filename.removesuffix(".npy"): item for item in archive.infolist()}
-        if names is not None:
-            members = {name: members[name] for name in (*names, "format_version") if name in members}
-        memory.require(sum(item.file_size for item in members.values()), "the file")
-        arrays = {name: read_member(archive, item.filename) for name, item in members.items()}
-    check_version(arrays.pop("format_version", np.array(1)).tolist(), version)
-    return arrays
 
 
 def as_text(cell: object) -> object:

@@ -1,25 +1,20 @@
 """A series in a table: one price or demand a row, bare, under a header, or beside a column of times."""
 
 import os
-import re
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
 from ..arrays import Array
 from ..inputs.checks import InputError, PathLike, shown
-from . import clocks, labels, numerals, roles, sheets, stamps, table
+from . import clocks, dates, labels, numerals, roles, series_header, sheets, stamps, table
 from .roles import Columns, Wanted, listed
-from .headers import Head, Header, HeaderError, Record
+from .series_header import CLOCK_NAME
 from .table import Table
 
 _ROLES = Wanted((), ("value", "time", "date", "step"))
-_TIME = re.compile(
-    r"(phase|step|time|date|hour|minute|day|weekday|week|month|quarter|year|period|index)s?(?![a-z])|timestamp|datetime|t$"
-)
-_NO_NUMBER = re.compile(r"nan|#?n/?a|null|none|[-+]?inf|-|#.*[!?]|[-+$€£]? ?\d.*", re.IGNORECASE)  # missing or mistyped
 _SURELY_COUNTS = 7  # rows that count up, which values under a name of their own would hardly do
 _SAMPLE = 200  # the first rows, which show whether a column holds numbers
 _STACKED = 0.25  # of the rows: if so many repeat a time, the file may hold several series
@@ -52,7 +47,7 @@ def find(source: Any, wanted: str | None, columns: Columns | None = None, advice
     `advice` says how to choose among several columns of numbers.
     """
     chosen = _ROLES.choosing(columns)
-    rows = _one_column(sheets.load(_as_table(source), _header, as_text=lambda _: ()))
+    rows = _one_column(sheets.load(_as_table(source), series_header.find, as_text=lambda _: ()))
     if missing := chosen.lacking(rows.header):
         raise InputError(f"it has no column {', '.join(missing)}, only {listed(rows.names(range(len(rows.header))))}")
     rows.roles = Wanted((), chose=chosen.chose).find(rows.header)
@@ -73,66 +68,6 @@ def _as_table(source: Any) -> Any:
     if isinstance(source, str | os.PathLike | Mapping) or hasattr(source, "columns"):
         return source
     return {"value": source}
-
-
-def _is_data(cells: Sequence[str]) -> bool:
-    """Whether a line has a value, if only a missing or a mistyped one, and so is no title or header."""
-    if _TIME.fullmatch(cells[0].lower()):  # as in "hour,2025"
-        return False
-    if labels.calendar(cells[0]) or any(_NO_NUMBER.fullmatch(cell) for cell in cells):
-        return True
-    return not np.isnan(numerals.parse(cells)).all()
-
-
-def _header(head: Head) -> Header:
-    """A series needs no names, so its table starts at the first line that is as wide as the rest and has a value."""
-    filled = {delimiter: [row for row in rows if any(row.cells)] for delimiter, rows in head.items()}
-    if not all(filled.values()):
-        raise HeaderError("the file is empty")
-    widths = {delimiter: len(rows[len(rows) * 2 // 3].cells) for delimiter, rows in filled.items()}
-    delimiter = next((mark for mark in reversed(widths) if widths[mark] > 1), next(iter(widths)))
-    rows, width = filled[delimiter], widths[delimiter]
-    first = next((k for k, row in enumerate(rows) if len(row.cells) >= width and _is_data(row.cells)), None)
-    if first is None:
-        raise HeaderError(f"there is no number up to line {rows[-1].last}")
-    if rows[first].cells == ["", "0"] and first + 1 < len(rows):  # the header that pandas gives a Series
-        first += 1
-    if width == 1:
-        first = _first_of_a_bare_column(rows, first)
-    above = rows[first - 1].cells if first else []
-    names = above if len(above) == width else [""] * width
-    if delimiter == "," and width <= 2 and not any(names[1:]) and _has_decimal_commas(rows[first:], bool(above)):
-        return Header([",".join(above)], rows[first].first - 1, ";")
-    return Header(names, rows[first].first - 1, delimiter)
-
-
-def _first_of_a_bare_column(rows: Sequence[Record], first: int) -> int:
-    """Under a name like `price` the values start at once, so that an empty or mistyped one is not taken for a title."""
-    cells = [row.cells[0] for row in rows]
-    if first == 0 and cells[0] == "0" and len(cells) > 2 and all("." in cell for cell in cells[1:]):
-        warnings.warn(f"line {rows[0].first}: 0 was read as phase 0; if it is pandas' header, remove it", stacklevel=2)
-    named = [k for k in range(first) if roles.bare(cells[k]).removesuffix("s") in ("price", "demand", "value")]
-    if not named:
-        return first
-    name, value = rows[named[-1] :][:2]
-    if value.first > name.last + 1:
-        raise InputError(f"line {name.last + 1}: the value of phase 0 is empty")
-    return named[-1] + 1
-
-
-def _has_decimal_commas(rows: Sequence[Record], has_header: bool) -> bool:
-    """Whether lines like 20,5 are one number each. Only a header of one name shows that."""
-    split = [row for row in rows if len(row.cells) == 2 and re.fullmatch(r"-?[\d.]+,\d+", ",".join(row.cells))]
-    if not split or _counts_up(numerals.parse([row.cells[0] for row in rows])):
-        return False
-    if not has_header:
-        cell = shown(",".join(split[0].cells))
-        raise InputError(f"line {split[0].first}: {cell} may be one number or two columns; add a header line")
-    return True
-
-
-def _counts_up(numbers: Array) -> bool:
-    return numbers.size > 2 and numbers[0] in (0, 1) and bool((np.diff(numbers) == 1).all())
 
 
 def _one_column(rows: Table) -> Table:
@@ -164,13 +99,13 @@ def _is_numeric(rows: Table, column: int) -> bool:
 def _is_clock(rows: Table, column: int) -> bool:
     """Whether a column is called `hour` or the like, or runs as a clock does. `day_ahead` may well be a price."""
     name = rows.header[column].lower()
-    if _TIME.fullmatch(roles.bare(name)) or roles.bare(name) in roles.OTHER_NAMES["hour"].split():
+    if CLOCK_NAME.fullmatch(roles.bare(name)):
         return True
     sample = rows.only(slice(_SAMPLE))
-    if stamps.is_dated(sample, column) or (_TIME.match(name) and clocks.is_steady(sample, column)):
+    if stamps.is_dated(sample, column) or (CLOCK_NAME.match(name) and clocks.is_steady(sample, column)):
         return True
     unnamed = not name or name.startswith("unnamed")
-    return (unnamed or len(rows) >= _SURELY_COUNTS) and _counts_up(sample.values(column))
+    return (unnamed or len(rows) >= _SURELY_COUNTS) and series_header.counts_up(sample.values(column))
 
 
 def _value_column(rows: Table, wanted: str | None, advice: str) -> int:
@@ -180,12 +115,12 @@ def _value_column(rows: Table, wanted: str | None, advice: str) -> int:
         raise InputError("it has no column for the values")
     numeric = [i for i in free if _is_numeric(rows, i)]
     if len(free) == 1:
-        if _TIME.fullmatch(roles.bare(rows.header[free[0]])) and clocks.is_steady(rows, free[0]):
+        if CLOCK_NAME.fullmatch(roles.bare(rows.header[free[0]])) and clocks.is_steady(rows, free[0]):
             raise InputError(f"it has no column for the values, only {shown(rows.name(free[0]))}")
         return free[0]
     candidates = [i for i in numeric if not _is_clock(rows, i)]
     if not candidates:  # the values are unreadable, which is said later, or they happen to count up
-        unlike_a_clock = [i for i in free if not _TIME.fullmatch(roles.bare(rows.header[i]))]
+        unlike_a_clock = [i for i in free if not CLOCK_NAME.fullmatch(roles.bare(rows.header[i]))]
         return ([i for i in unlike_a_clock if i in numeric] or unlike_a_clock or free)[-1]
     for word in [wanted.removesuffix("s"), "value"] if wanted else ["value"]:
         called = [i for i in candidates if word in rows.header[i].lower()]
@@ -205,7 +140,7 @@ def _choose_time(rows: Table) -> None:
     clocks.choose(rows)
     if "time" in rows or "step" in rows:
         return
-    named = [i for i in rows.others() if _TIME.match(rows.header[i].lower()) and _is_clock(rows, i)]
+    named = [i for i in rows.others() if CLOCK_NAME.match(rows.header[i].lower()) and _is_clock(rows, i)]
     texts = [i for i in rows.others() if labels.calendar(rows.cell(i, 0))]
     columns = sorted({*named, *texts}, key=lambda i: (rows.variety(i), i))[-1:]
     if columns:
@@ -216,31 +151,29 @@ def _order(rows: Table) -> Array:
     """The rows in the order of their times. Times that are only names leave the order as it is."""
     if "step" in rows:
         rows.roles["time"] = rows.roles.pop("step")
-    as_written = np.arange(len(rows))
     if "time" not in rows:
-        return as_written
-    first, *rest = rows.roles["time"]
+        return np.arange(len(rows))
     refuse_stacked(rows)
-    if not rest and not stamps.is_dated(rows, first) and not re.fullmatch(r"\w{3}-\d\d", rows.cell(first, 0)):
-        when = rows.values(first)
-        if rows.repeats([first]) > 0:  # the hours of several days
-            return as_written
-        if not np.isfinite(when).all():
-            return _order_of_names(rows)
-    else:
-        when = _instants(rows)
+    first, *rest = rows.roles["time"]
+    if rest or stamps.is_dated(rows, first):
+        return _by_time(rows, _instants(rows))
+    if rows.repeats([first]) > 0:  # the hours of several days
+        return np.arange(len(rows))
+    numbers = rows.values(first)
+    return _by_time(rows, numbers) if np.isfinite(numbers).all() else _by_name(rows)
+
+
+def _by_time(rows: Table, when: Array) -> Array:
     order = np.argsort(when, kind="stable")
     gaps = np.diff(when[order])
     usual = np.median(gaps) if gaps.size else 0
-    if usual == 0 and not np.array_equal(order, as_written):
+    if usual == 0 and (np.diff(when) < 0).any():
         raise InputError("several rows have each date, and the dates are not in order; add a column of hours")
     uneven = np.abs(gaps - usual) > _UNEVEN * usual
     if usual > 0 and uneven.any():
         phase = int(uneven.argmax()) + 1
-        place = (
-            f"{rows.where(order[phase])}: the times are not evenly spaced at {shown(rows.cell('time', order[phase]))}"
-        )
-        warnings.warn(f"{place}, phase {phase}; each row is still one phase", stacklevel=4)
+        place = f"{rows.where(order[phase])}: the times are not evenly spaced at phase {phase}"
+        warnings.warn(f"{place}; each row is still one phase", stacklevel=2)
     return order
 
 
@@ -249,21 +182,20 @@ def refuse_stacked(rows: Table) -> None:
     if rows.repeats(rows.roles["time"]) < _STACKED * len(rows):
         return
     for i in clocks.dividers(rows, rows.roles["time"]):
-        if not _TIME.match(rows.header[i].lower()) and not labels.calendar(rows.cell(i, 0)):
+        if not CLOCK_NAME.match(rows.header[i].lower()) and not labels.calendar(rows.cell(i, 0)):
             raise InputError(f"its times repeat, as it has a series for each {shown(rows.name(i))}; keep one's rows")
 
 
-def _order_of_names(rows: Table) -> Array:
-    cells = [labels.clean(cell) for cell in rows.distinct("time")[0]]
+def _by_name(rows: Table) -> Array:
+    cells = rows.distinct("time")[0]
     ordered = labels.phase_order(cells)
     if ordered != cells:
-        warnings.warn(f"the rows were put in calendar order: {listed(ordered, 4)}", stacklevel=5)
-    index = {cell: row for row, cell in enumerate(cells)}
-    return np.arange(len(rows)) if ordered == cells else np.array([index[cell] for cell in ordered])
+        warnings.warn(f"the rows were put in the order of their names: {listed(ordered, 4)}", stacklevel=2)
+    return np.array(labels.positions(ordered, cells))
 
 
 def _instants(rows: Table) -> Array:
-    """When each row was. Only their order matters, so dates like 03/04/2025 are read the way that the rows run."""
+    """When each row was. Only the order matters, so 03/04/2025 may stay in doubt if both readings give one order."""
 
     def read_with(dayfirst: bool | None) -> Array:
         found = stamps.read(rows, dayfirst)
@@ -273,10 +205,8 @@ def _instants(rows: Table) -> Array:
 
     try:
         return read_with(None)
-    except stamps.DayOrMonthError as error:
-        readings = [read_with(True), read_with(False)]
-        running = [when for when in readings if (np.diff(when) >= 0).all() or (np.diff(when) <= 0).all()]
-        orders = [np.argsort(when, kind="stable") for when in running or readings]
-        if not np.array_equal(orders[0], orders[-1]):
+    except dates.DayOrMonthError as error:
+        by_day, by_month = read_with(True), read_with(False)
+        if not np.array_equal(np.argsort(by_day, kind="stable"), np.argsort(by_month, kind="stable")):
             raise InputError(f"{str(error).partition(';')[0]}; write the dates year first") from error
-        return min(running or readings, key=lambda when: float(np.ptp(np.diff(np.sort(when)))) if when.size > 1 else 0)
+        return min(by_day, by_month, key=lambda when: np.diff(np.sort(when)).max(initial=0) / (np.ptp(when) + 1))

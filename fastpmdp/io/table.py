@@ -126,7 +126,7 @@ class Table:
     def refuse_remarks(self, among: Array) -> None:
         """Refuse a total or a comment `among` rows that would otherwise pass for data."""
         if self.lines is not None and among.any() and self[0].dtype.kind == "O":
-            remarks = self[0].astype(str).str.match(f"({_TOTAL}|{_COMMENT})", case=False, na=False)
+            remarks = self.text(0).str.match(f"({_TOTAL}|{_COMMENT})", case=False)
             self.refuse(among & remarks.to_numpy(bool), lambda _: "it is no data")
 
     def _not_data(self, row: int, message: str) -> str | None:
@@ -143,6 +143,11 @@ class Table:
         if row == 0 and not re.search(r"\d", "".join(filled)) and message.endswith(("empty", "units")):
             return f"{message}; if this row holds units or a comment, remove it"
         return None
+
+    def text(self, key: Key) -> "pd.Series":
+        """A column as text, which is empty for a missing cell."""
+        cells = self[key].reset_index(drop=True)
+        return cells.astype(str).mask(cells.isna(), "")
 
     def distinct(self, key: Key) -> tuple[list[str], Array]:
         """A column's distinct cells as raw text, in order of appearance, and each row's index among them."""

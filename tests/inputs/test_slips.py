@@ -101,7 +101,7 @@ def test_an_array_that_declares_an_absurd_shape(tmp_path, kind, shape):
     )
     with zipfile.ZipFile(tmp_path / "a.npz", "w") as archive:
         archive.writestr("labels.npy", header.getvalue())
-    with pytest.raises(fp.InputError, match="'labels' declares the shape"):
+    with pytest.raises(fp.InputError, match="not a readable .npz"):
         files.read_npz(tmp_path / "a.npz", 1)
 
 

@@ -149,8 +149,8 @@ def test_a_result_round_trip(tmp_path, mdp):
     assert (again.model_hash, again.version, again.settings["options"]["delta"]) == (mdp.hash, fp.__version__, 0.1)
 
     with np.load(path) as arrays:
-        np.savez(tmp_path / "new.npz", **dict(arrays) | {"format_version": 2})
-    with pytest.raises(ValueError, match="format version 2"):
+        np.savez(tmp_path / "new.npz", **dict(arrays) | {"format_version": 99})
+    with pytest.raises(ValueError, match="format version 99"):
         fp.load(tmp_path / "new.npz")
     path.write_bytes(path.read_bytes()[:-100])
     with pytest.raises(ValueError, match="not a readable"):

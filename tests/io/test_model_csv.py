@@ -88,9 +88,33 @@ def test_calendar_phases_are_put_in_order_from_the_first(tmp_path, phases, order
         assert load(tmp_path, cycle(phases.split(","))).rewards.ravel().tolist() == order
 
 
-@pytest.mark.parametrize("phases", ["Sat,Sun,Mon", "18:00,0:00,6:00", "0,6,12,18", "night,day,Mon", "May,Mon,Mar"])
+@pytest.mark.parametrize("phases", ["Sat,Sun,Mon", "18:00,0:00,6:00", "0,6,12,18", "night,day,Mon", "May,Mon,Mar", "h22,h23,h0,h1", "3 left,2 left,1 left"])
 def test_phases_in_an_order_of_their_own_stay(tmp_path, phases):
     assert load(tmp_path, cycle(phases.split(","))).names("phase") == tuple(phases.split(","))
+
+
+@pytest.mark.parametrize("pattern, step", [("h{}", 1), ("{:.1f}", 0.5), ("week {} of 12", 1), ("d{0} h{0}", 1)])
+def test_phases_with_numbers_that_were_sorted_as_text(tmp_path, pattern, step):
+    phases = [pattern.format(k * step) for k in range(24)]
+    with pytest.warns(UserWarning, match="the order of their numbers"):
+        mdp = load(tmp_path, cycle(sorted(phases)))
+    assert mdp.names("phase") == tuple(phases)
+    assert mdp.rewards.ravel().tolist() == [sorted(phases).index(phase) for phase in phases]
+
+
+def test_phases_with_numbers_in_no_order_are_pointed_out(tmp_path):
+    with pytest.warns(UserWarning, match="played as they first appear"):
+        assert load(tmp_path, cycle(["h2", "h0", "h3", "h1"])).names("phase") == ("h2", "h0", "h3", "h1")
+
+
+def test_each_row_pays_its_own_reward_and_is_saved(tmp_path):
+    rows = "a,x,a,0.3,-10\na,x,b,0.3,11\na,x,b,0.1,-4\na,x,b,0.3,11\nb,x,a,1,0.5\n"
+    mdp = load(tmp_path, f"state,action,next_state,probability,reward\n{rows}")
+    outcomes = mdp.outcomes()
+    assert (outcomes.successor.tolist(), outcomes.reward.tolist()) == ([0, 1, 1, 0], [-10, -4, 11, 0.5])
+    assert outcomes.probability == pytest.approx([0.3, 0.1, 0.6, 1]) and mdp.reward_range == (-10, 11)
+    mdp.save(tmp_path / "again.csv")
+    assert fp.load_model(tmp_path / "again.csv").hash == mdp.hash
 
 
 def test_a_missing_phase():
@@ -108,6 +132,8 @@ def test_underscores_and_accents(tmp_path):
     assert mdp.names("state") == ("1_0", "10") and gain(mdp) == 2
     mdp = load(tmp_path, "state,action,next_state,probability,reward\ncaf\xe9,a,cafe\u0301,1,1\n")
     assert mdp.names("state") == ("caf\xe9",)
+    mdp = load(tmp_path, "state,action,next_state,probability,reward\n007,a,7,1,1\n7,a,007,1,3\n")
+    assert mdp.names("state") == ("007", "7") and gain(mdp) == 2
 
 
 AWKWARD = [
