@@ -13,12 +13,26 @@ from threadpoolctl import threadpool_limits
 
 import fastpmdp as fp
 
-from . import backtests, horizon, leaping, logs, own, peers, planning, processes, scaling, stepping, studies
+from . import (
+    backtests,
+    coverage,
+    horizon,
+    leaping,
+    logs,
+    own,
+    peers,
+    planning,
+    processes,
+    reports,
+    scaling,
+    stepping,
+    studies,
+)
 from .measure import draw
 
 TABLES = {
     module.__name__.rpartition(".")[2]: module
-    for module in (stepping, planning, leaping, own, logs, backtests, processes, studies, peers)
+    for module in (stepping, planning, leaping, own, logs, backtests, processes, studies, reports, coverage, peers)
 }
 PARTS = [*TABLES, "scaling", "horizon"]
 

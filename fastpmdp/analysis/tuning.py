@@ -73,24 +73,25 @@ def tuned(problems: Sequence[Problem], way: str) -> list[Problem]:
     for learner, grid in grids(problems).items():
         labels = list(grid)
         edges = [_edges(entry.options, list(grid.values())) for entry in grid.values()]
+        rare_runs = [_has_rare_runs(problems, label) for label in labels]
         losses = _losses(problems, labels, trial)
         shares = _shares(problems, losses, trial)
         for i, problem in enumerate(problems):
             if len(labels) == 1:
                 best: int | None = 0
             elif way == EACH:
-                best = _best(losses[[i]], edges)
+                best = _best(losses[[i]], edges, rare_runs)
             elif way == SHARED:
-                best = _best(shares, edges)
+                best = _best(shares, edges, rare_runs)
             else:  # the same model at another horizon has the same runs, so it is left out too
-                best = _best(shares[models != problem.model], edges)
+                best = _best(shares[models != problem.model], edges, rare_runs)
             if best is not None and labels[best] in problem.entries:
                 found[i].entries[learner] = _reported(problem.entries[labels[best]], reported, edges[best])
     return found
 
 
-def _mean(losses: Array) -> float:
-    return float(mean_and_error(losses)[0])
+def _has_rare_runs(problems: Sequence[Problem], label: str) -> bool:
+    return any(problem.entries[label].rare_runs for problem in problems if label in problem.entries)
 
 
 def _losses(problems: Sequence[Problem], labels: Sequence[str], units: slice) -> Array:
@@ -99,7 +100,7 @@ def _losses(problems: Sequence[Problem], labels: Sequence[str], units: slice) ->
     for i, problem in enumerate(problems):
         for j, label in enumerate(labels):
             if label in problem.entries:
-                losses[i, j] = _mean(problem.entries[label].losses[units])
+                losses[i, j] = mean_and_error(problem.entries[label].losses[units])[0]
     return losses
 
 
@@ -118,9 +119,10 @@ def _shares(problems: Sequence[Problem], losses: Array, units: slice) -> Array:
     return losses / np.where(yardsticks > 0, yardsticks, np.inf)[:, None]
 
 
-def _best(losses: Array, edges: Sequence[tuple[str, ...]]) -> int | None:
+def _best(losses: Array, edges: Sequence[tuple[str, ...]], rare_runs: Sequence[bool]) -> int | None:
     """The choice with the least sum of losses [problem, choice], and of equal ones that with the fewest `edges`.
 
+    A choice whose true mean hides in `rare_runs` would look better than it is, so it is the last resort.
     In an unfinished study only choices that have run on the same problems can be compared: those that have all
     the problems that any has. If there is no such choice, there is no best one.
     """
@@ -129,7 +131,7 @@ def _best(losses: Array, edges: Sequence[tuple[str, ...]]) -> int | None:
     complete = np.flatnonzero(~np.isnan(totals)).tolist()
     if len(losses) == 0 or not complete:
         return None
-    return min(complete, key=lambda choice: (totals[choice], len(edges[choice])))
+    return min(complete, key=lambda choice: (rare_runs[choice], totals[choice], len(edges[choice])))
 
 
 def _edges(options: Mapping[str, object], grid: Sequence[Entry]) -> tuple[str, ...]:

@@ -1,4 +1,7 @@
-"""The three kinds of panel that show a study's cells: curves, their regimes, and scaling laws."""
+"""The three kinds of panel that show a study's cells: curves, their regimes, and scaling laws.
+
+Their labels are plain text: typeset mathematics needs two more fonts in each PDF, which is slow to write.
+"""
 
 import math
 from collections.abc import Iterable, Mapping
@@ -38,7 +41,7 @@ def _bound(ax: Axes, x: Array, values: Array) -> None:
 
 def draw_curves(ax: Axes, lines: Mapping[str, Summary], looks: Mapping[str, Style], measure: str, bound: bool) -> None:
     positive = any((each.curve[measure] > 0).any() for each in lines.values())
-    frame(ax, "step $t$", _words(measure), "xy" if positive else "x")
+    frame(ax, "step t", _words(measure), "xy" if positive else "x")
     for label, each in lines.items():
         shown = label + CARRIED if each.carried[measure] else label
         if positive and each.curve[measure][-1] <= 0:
@@ -51,7 +54,7 @@ def draw_curves(ax: Axes, lines: Mapping[str, Summary], looks: Mapping[str, Styl
 
 def draw_regimes(ax: Axes, lines: Iterable[tuple[str, Array, Array, Style]]) -> None:
     """Each line is a label, times, the mean gap regret and a look."""
-    frame(ax, "step $t$", "local exponent of gap regret", "x").grid(False)
+    frame(ax, "step t", "local exponent of gap regret", "x").grid(False)
     peaks = False
     for label, times, mean, look in lines:
         slopes = local_exponent(times, mean)
@@ -76,7 +79,7 @@ def _mark_regimes(ax: Axes) -> None:
     ax.axhline(0.5, **GUIDE)
     ax.set_ylim(bottom, top)
     beside = {"transform": ax.get_yaxis_transform(), "rotation": 90, "va": "center"}
-    for exponent, words in ((1, "linear"), (0.5, r"$\sqrt{t}$"), (LOGARITHMIC / 2, "logarithmic")):
+    for exponent, words in ((1, "linear"), (0.5, "√t"), (LOGARITHMIC / 2, "logarithmic")):
         ax.text(1.01, exponent, words, beside, fontsize=canvas.points(ax) - 1, color=_KEY_COLOUR)
 
 
@@ -84,7 +87,7 @@ def draw_laws(ax: Axes, lines: Mapping[str, Law], looks: Mapping[str, Style], me
     first = next(iter(lines.values()))
     cells = [each for law in lines.values() for each in law.cells]
     sizes = sorted({each.cell.point[first.key] for each in cells})
-    words = r"peak of gap regret / $\sqrt{t\,\ln t}$" if measure == "peak" else f"{_words(measure)} at the horizon"
+    words = "peak of gap regret / √(t ln t)" if measure == "peak" else f"{_words(measure)} at the horizon"
     frame(ax, escape(first.key), words)
     if sizes[0] > 0:
         ax.set_xscale("log")
@@ -99,7 +102,7 @@ def draw_laws(ax: Axes, lines: Mapping[str, Law], looks: Mapping[str, Style], me
     if flagged:
         why = ", ".join(flag for flag in _MISLEADING if flag in flagged)
         hollow = {"markersize": _marker_size(ax), "color": _KEY_COLOUR, "markerfacecolor": "white"}
-        ax.plot([], [], "o", label=f"flagged: {why}", **hollow)
+        ax.plot([], [], "o", label=f"can mislead: {why}", **hollow)
     _tick(ax, sizes)
     low, high = ax.get_ylim()
     if ax.get_yscale() == "log" and 5 < high / low < 300 and low > 1e-3 and high < 1e5:  # 20 reads better than 2×10¹

@@ -1,7 +1,8 @@
 """A page of a report's panels.
 
-Most of the time that Matplotlib takes over a figure goes into measuring text for the layout, and into the minor ticks
-and typeset powers of log axes. A report has about a hundred panels, so its pages have fixed margins and plain ticks.
+Most of the time that Matplotlib takes over a figure goes into measuring text for the layout, and into the many objects
+of its ticks. A report has about a hundred panels, so its pages have fixed margins, and their own plain ticks. That is
+four times as fast (see benchmarks/reports.py).
 """
 
 import math
@@ -11,7 +12,8 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.figure import Figure
-from matplotlib.ticker import FixedFormatter, FixedLocator, LogLocator, MaxNLocator, NullLocator
+from matplotlib.lines import Line2D
+from matplotlib.ticker import FixedLocator, LogLocator, MaxNLocator
 
 from . import canvas
 
@@ -24,6 +26,8 @@ _LEFT, _RIGHT = 0.85, 0.25
 _UNDER = 0.6
 _TITLE_LINE = 0.18
 _GAP = 0.12
+_TICK_GAP = 0.07  # from the axes to their ticks' labels, and next to their own labels
+_X_LABEL_GAP, _Y_LABEL_GAP = 0.28, 0.6
 _TITLE_POINTS = 10
 _MOST_TICKS = 7
 
@@ -35,13 +39,10 @@ def page(panels: Sequence[Panel], heading: str | None = None) -> Figure:
     figure = canvas.PaperFigure(figsize=(columns * (_LEFT + _WIDTH + _RIGHT), 1))
     figure.set_layout_engine("none")  # whatever the user has made the default
     axes = [figure.add_subplot(rows, columns, place + 1) for place in range(len(panels))]
-    for ax, (title, draw) in zip(axes, panels, strict=True):
+    for place, (ax, (title, draw)) in enumerate(zip(axes, panels, strict=True)):
         draw(ax)
-        _plain_ticks(ax.xaxis)
-        _plain_ticks(ax.yaxis)
-        ax.xaxis.set_label_coords(0.5, -0.3 / _HEIGHT)
-        ax.yaxis.set_label_coords(-0.58 / _WIDTH, 0.5)
-        title = canvas.wrapped(canvas.escape(title), canvas.letters(ax, _TITLE_POINTS) - 6)
+        _plain_axes(ax, first_in_row=place % columns == 0)
+        title = canvas.wrapped(canvas.escape(title), canvas.letters(ax, _TITLE_POINTS) * _WIDTH / (_LEFT + _WIDTH))
         ax.set_title(title, fontsize=_TITLE_POINTS, y=1)
 
     in_rows = [axes[start : start + columns] for start in range(0, len(axes), columns)]
@@ -68,11 +69,36 @@ def _arrange(figure: Figure, rows: list[list[Axes]], legends: list[float]) -> No
         top = bottom - _UNDER - legend
 
 
-def _plain_ticks(axis: Axis) -> None:
-    """Fix a few round ticks with labels in plain text, unless the panel has chosen its own."""
-    axis.set_minor_locator(NullLocator())
-    if isinstance(axis.get_major_locator(), FixedLocator):
-        return
+def _plain_axes(ax: Axes, first_in_row: bool) -> None:
+    """Replace Matplotlib's ticks and labels by bare text, and its grid by one line."""
+    to_axes = ax.transScale + ax.transLimits
+    x_ticks, y_ticks = _ticks(ax.xaxis), _ticks(ax.yaxis)
+    grid: list[tuple[float, float]] = []
+    pen_up = (math.nan, math.nan)
+    for tick, label in x_ticks:
+        x = to_axes.transform((tick, ax.get_ylim()[0]))[0]
+        ax.text(x, -_TICK_GAP / _HEIGHT, label, transform=ax.transAxes, ha="center", va="top")
+        grid += [(x, 0), (x, 1), pen_up]
+    for tick, label in y_ticks:
+        y = to_axes.transform((ax.get_xlim()[0], tick))[1]
+        ax.text(-_TICK_GAP / _WIDTH, y, label, transform=ax.transAxes, ha="right", va="center")
+        grid += [(0, y), (1, y), pen_up]
+    xs, ys = np.reshape(grid, (-1, 2)).T
+    ax.add_artist(Line2D(xs, ys, transform=ax.transAxes, color="0.88", linewidth=0.5, zorder=0.5))
+
+    ax.text(0.5, -_X_LABEL_GAP / _HEIGHT, ax.get_xlabel(), transform=ax.transAxes, ha="center", va="top")
+    if first_in_row:
+        left = -_Y_LABEL_GAP / _WIDTH
+        ax.text(left, 0.5, ax.get_ylabel(), transform=ax.transAxes, ha="right", va="center", rotation=90)
+    ax.xaxis.set_visible(False)
+    ax.yaxis.set_visible(False)
+
+
+def _ticks(axis: Axis) -> list[tuple[float, str]]:
+    """A few round values with their labels, unless the panel has chosen its own."""
+    own = axis.get_major_locator()
+    if isinstance(own, FixedLocator):
+        return [(tick, f"{tick:g}") for tick in own()]
     low, high = axis.get_view_interval()
     locators = [MaxNLocator(_MOST_TICKS - 1, steps=[1, 2, 5, 10])]
     if axis.get_scale() == "log":
@@ -81,8 +107,7 @@ def _plain_ticks(axis: Axis) -> None:
         ticks = [tick for tick in np.asarray(locator.tick_values(low, high)).tolist() if low <= tick <= high]
         if len(ticks) >= 3:
             break
-    axis.set_major_locator(FixedLocator(ticks))
-    axis.set_major_formatter(FixedFormatter(_labels(ticks)))
+    return list(zip(ticks, _labels(ticks), strict=True))
 
 
 def _labels(ticks: list[float]) -> list[str]:

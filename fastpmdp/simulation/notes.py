@@ -32,7 +32,7 @@ def notes_on(results: Iterable["Result"]) -> list[str]:
         if any(has_rare_runs(result.settings) for result in results):
             notes[-1] += f" {RARE_RUNS}"
     if names := _names(results, lambda result: result.missed_period):
-        remedy = "Raise max_period" if any(result.misfit.any() for result in results) else "Try a longer horizon"
+        remedy = "Raise max_period" if any(map(_is_limited, results)) else "Try a longer horizon"
         notes.append(f"The period was not found by {names}, which ended on a wrong one. {remedy}.")
     if names := _names(results, lambda result: result.vacuous):
         notes.append(
@@ -68,6 +68,12 @@ def who_does_not_chase(transient: bool) -> str:
     if transient:
         return "Posterior sampling (ppsrl) does not; ptucrl too chases one that it has left."
     return "TUCRL (ptucrl) and posterior sampling (ppsrl) do not."
+
+
+def _is_limited(result: "Result") -> bool:
+    """Whether the learner missed a period that its `max_period` kept it from trying."""
+    limit = result.settings["options"].get("max_period")
+    return isinstance(limit, int) and limit < result.settings["period"] and bool(result.missed_period.any())
 
 
 def _stranded(result: "Result") -> list[str]:

@@ -25,7 +25,7 @@ from ..plot.pages import Panel, page
 PAGES = 2  # the most for a figure
 PANELS = 9  # the most on a page
 LINES = 16  # the most in a panel
-_DPI = 150
+_DPI = 110
 _PREFIXES = {"regret": "", "gap_regret": "gap-", "peak": "peak-"}
 _OWN = re.compile(r"(?:gap-|peak-)?(?:curves|regimes|scaling-(?P<key>[\w.]+)(?:~\d+)?)(?:-page\d+)?\.(?:png|pdf)")
 

@@ -1,5 +1,7 @@
 """`report`: a study's tables and figures, and what a reader must know about them."""
 
+import contextlib
+import gc
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
@@ -71,7 +73,7 @@ def report(
     study.damaged.clear()  # a sweep may have replaced those files since
     comparison = compare(study, tune=tune)  # first, so that nothing is written if it refuses
 
-    out = study.store.folder
+    out = study.folder
     naming = study.cell_columns()
     theory = Theory(study)
     summaries = [Summary(study, cell, theory) for cell in study.cells]
@@ -84,7 +86,7 @@ def report(
 
     for path in stale:
         path.unlink()
-    with canvas.glyph_notes() as boxes:
+    with canvas.glyph_notes() as boxes, _old_objects_spared():
         pages = figures.pages(study, summaries, laws, bound)
         written += [page.write(out) for page in _counted(pages, "figures", progress)]
 
@@ -95,8 +97,18 @@ def report(
     return "\n\n".join(part for part in parts if part)
 
 
+@contextlib.contextmanager
+def _old_objects_spared() -> Iterator[None]:
+    """Figures leave much garbage. Searching Numba's objects too at each collection would take a tenth of the time."""
+    gc.freeze()
+    try:
+        yield
+    finally:
+        gc.unfreeze()
+
+
 def _counted(items: Sequence[Item], unit: str, shown: bool) -> Iterator[Item]:
-    progress = Progress(len(items), shown)
+    progress = Progress(len(items), shown, unit)
     try:
         for item in items:
             yield item

@@ -5,42 +5,13 @@ import pytest
 from scipy import stats
 
 import fastpmdp as fp
-from fastpmdp.studies import scheduler
-
-X = np.array([2.0, 4, 8, 16, 32])
+from fastpmdp.studies import blocks
 
 
-@pytest.mark.parametrize("exponent", [-0.5, 0.5, 1, 2])
-def test_the_fit_recovers_an_exact_law(exponent):
-    fit = fp.fit_exponent(X, np.array([[1], [2], [6]]) * X**exponent)
-    assert (fit.exponent, fit.factor, fit.start, fit.stop) == pytest.approx((exponent, 3, 2, 32))
-    assert fit.high - fit.low < 1e-12  # runs are resampled jointly, so a factor that they share cancels
-
-
-@pytest.mark.parametrize("instances, runs", [(1, 8), (1, 450), (10, 4)])
-def test_intervals_cover_the_true_exponent_and_not_a_wrong_one(instances, runs):
-    rng, fits = np.random.default_rng(0), []
-    for _ in range(150):
-        models = rng.gamma(25, 1, (instances, 1, 5)) if instances > 1 else 1
-        fits.append(fp.fit_exponent(X, X**1.5 * models * rng.gamma(25, 1, (instances, runs, 5))))
-    assert np.mean([fit.low <= 1.5 <= fit.high for fit in fits]) >= 0.9
-    assert np.mean([fit.low <= 1.65 <= fit.high for fit in fits]) <= 0.1
-
-
-@pytest.mark.parametrize("instances, runs", [(1, 2), (1, 3), (2, 4)])
-def test_intervals_cover_with_very_few_samples(instances, runs):
-    rng = np.random.default_rng(0)
-    samples = X * rng.gamma(25, 1, (200, instances, 1 if instances > 1 else runs, 5)) * np.ones((runs, 1))
-    assert np.mean([(fit := fp.fit_exponent(X, sample)).low <= 1 <= fit.high for sample in samples]) >= 0.9
-
-
-def test_regret_that_is_not_positive_is_handled_openly():
-    fit = fp.fit_exponent(X, [[-1, 0, 8, 16, 32]] * 2)
-    assert (fit.exponent, fit.start, fit.points) == pytest.approx((1, 8, 3)) and "mean regret <= 0: 2, 4" in fit.note
-    assert np.isnan(fp.fit_exponent(X, np.zeros((3, 5))).exponent)
-    shaky = fp.fit_exponent(X[:2], [[-5, 4], [6, 4], [1, 4]])
-    assert np.isnan([shaky.low, shaky.high]).all() and "no interval" in shaky.note and "[" not in str(shaky)
-    assert np.isnan(fp.fit_exponent(X, [X]).low)
+@pytest.fixture
+def undrawn(monkeypatch):
+    """Rendering is most of a report's time."""
+    monkeypatch.setattr("fastpmdp.studies.figures.Page.write", lambda page, folder: page.name)
 
 
 def tables(folder):
@@ -55,7 +26,7 @@ def one(rows, **wanted):
 
 
 def test_the_report_agrees_with_the_runs(tmp_path, monkeypatch):
-    monkeypatch.setattr(scheduler, "BLOCK_BYTES", 20_000)
+    monkeypatch.setattr(blocks, "BLOCK_BYTES", 20_000)
     study = {"learners": ["pucrl2", "uniform", "optimal"], "horizon": 1e4, "runs": 9, "model": {"name": "cosine"}}
     study = fp.sweep(study | {"grid": {"period": [3, 6, 40]}}, tmp_path, n_jobs=1)
     text = fp.report(tmp_path)
@@ -115,9 +86,9 @@ def test_a_report_drops_its_stale_figures_and_flags_sparse_checkpoints(tmp_path)
     assert [path.name for path in tmp_path.glob("scaling-*")] == ["scaling-mine.png"]
 
 
-def test_unreachable_states_are_flagged(tmp_path):
+def test_unreachable_states_are_flagged(tmp_path, undrawn):
     fp.sweep({"learners": ["uniform"], "horizon": 9, "model": {"name": "chains:lost_start"}}, tmp_path, n_jobs=1)
-    assert "unreachable" in fp.report(tmp_path)
+    assert "unreachable" in (text := fp.report(tmp_path)) and "ppsrl" in text
     assert list(tables(tmp_path))[1][0]["diameter"] == "inf"
 
 
@@ -132,3 +103,44 @@ def test_labels_are_never_formulas_markup_or_paths(tmp_path):
 
     fp.report(fp.sweep(study | {"grid": {"tag": tags[:1], "power": [1]}}, out, n_jobs=1))
     assert not list(out.glob("*power*"))
+
+
+def test_a_period_that_was_not_found_and_a_carried_mean_are_flagged(tmp_path, undrawn):
+    learners = ["pucrl2:period=unknown,max_period=4", "ppsrl:rule=doubling"]
+    plan = {"learners": learners, "horizon": 2e5, "runs": 3, "model": {"name": "cosine"}, "grid": {"period": [3, 7]}}
+    text = fp.report(fp.sweep(plan, tmp_path, n_jobs=1))
+    assert "wrong_period, 1 of 4 cells" in text and "carried, 2 of 4 cells" in text
+    _, summary, scaling = tables(tmp_path)
+    assert [one(summary, learner=learners[0], period=n)["wrong_period_runs"] for n in "37"] == ["0", "3"]
+    assert "wrong_period" in one(scaling, learner=learners[0], key="period", measure="peak")["flags"]
+    law = one(scaling, learner=learners[1], key="period", measure="gap_regret")
+    assert law["exponent"] and not law["low"] and "carried" in law["flags"]
+
+
+def test_a_tuning_study_leads_with_the_wide_table(tmp_path, undrawn, capsys):
+    plan = {"learners": ["pucrl2", "uniform"], "horizon": 500, "runs": 4, "models": ["cosine", "riverswim"]}
+    study = fp.sweep(plan | {"grid": {"learner.scale": [0.01, 0.1, 1]}}, tmp_path, n_jobs=1, progress=False)
+    with pytest.raises(fp.InputError):
+        fp.report(study, tune="all")
+    assert not (tmp_path / "runs.csv").exists()
+    capsys.readouterr()
+
+    text = fp.report(study, tune="leave-one-out")
+    table = fp.compare(study, tune="leave-one-out")
+    assert text.startswith(table.to_text("wide")) and "exponent" not in text
+    assert (tmp_path / "compare-wide.tex").read_text() == table.to_latex("wide")
+    assert "8 of 8 cells" in capsys.readouterr().err
+    assert "exponent [95%]" in fp.report(study, fit="learner.scale", progress=False) and not capsys.readouterr().err
+
+
+def test_pooled_runs_have_their_interval_over_the_instances(tmp_path):
+    model = {"name": "garnet", "states": 4, "actions": 2, "period": 3}
+    study = fp.sweep({"learners": ["uniform"], "horizon": 500, "runs": 3, "instances": 5, "model": model}, tmp_path, 1)
+    means = [study.result(instance=i).gap_regret[:, -1].mean() for i in range(5)]
+    expected = stats.ttest_1samp(means, 0).confidence_interval()
+    for given in (study, [study.result()]):
+        (row,) = fp.compare(given).rows
+        assert (row["low"], row["high"]) == pytest.approx(expected)
+    ax = fp.plot.regret(study.result(), fp.plot.panels(1)[1][0], gap=True)
+    x, y = ax.collections[0].get_paths()[0].vertices.T
+    assert np.unique(y[x == 500]) == pytest.approx(expected)

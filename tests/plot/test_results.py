@@ -165,3 +165,10 @@ def test_a_studys_figures_on_ones_own_axes(tmp_path):
     assert axes[2].lines[0].get_ydata()[-1] == pytest.approx(1, abs=0.1)
     with pytest.raises(fp.InputError, match="did you mean 'period'"):
         fp.plot.scaling(study, "perod")
+
+
+def test_the_same_figure_gives_the_same_files(mdp, tmp_path):
+    result = fp.simulate(mdp, "uniform", 50, runs=2)
+    for name in ("one", "other"):
+        fp.plot.save(fp.plot.regret(result), tmp_path / f"{name}.pdf")
+    assert (tmp_path / "one.pdf").read_bytes() == (tmp_path / "other.pdf").read_bytes()

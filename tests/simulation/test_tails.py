@@ -1,0 +1,60 @@
+"""Means that rare runs carry."""
+
+import numpy as np
+import pytest
+
+import fastpmdp as fp
+from fastpmdp.simulation.tails import carried_by_one, has_rare_runs
+
+
+@pytest.mark.parametrize(
+    "values, carried",
+    [
+        ([10, 11, 9, 10, 12, 9, 10, 11, 10, 90], True),
+        ([10, 11, 9, np.nan, 10, 12, 9, 1e300], True),
+        ([0, 0, 0, 0, 7], True),
+        ([10, 10.01, 9.99, 10, 10, 10, 10, 10, 10, 12], False),  # an outlier, but it hardly moves the mean
+        ([1, 30, 90, 2, 50], False),  # the mean is uncertain, and its interval says so
+        ([1, 1000], False),
+        ([0, 0, 0], False),
+    ],
+)
+def test_one_run_carries_a_mean(values, carried):
+    assert carried_by_one(np.array(values, float)) is carried
+
+
+@pytest.mark.parametrize("runs", [3, 8, 30])
+def test_ordinary_samples_are_left_alone_and_heavy_tails_are_not(runs):
+    rng = np.random.default_rng(0)
+
+    def share(samples):
+        return np.mean([carried_by_one(sample) for sample in samples])
+
+    assert share(rng.normal(size=(1000, runs))) < 0.005 and share(rng.gamma(4, size=(1000, runs))) < 0.02
+    if runs == 30:
+        assert share(rng.pareto(0.7, size=(1000, runs))) > 0.6
+
+
+@pytest.mark.parametrize(
+    "learner, options, horizon, rare",
+    [
+        ("ppsrl:rule=doubling", {"rule": "doubling", "prior": 1}, 10**9, True),
+        ("Mine", {"rule": "doubling", "prior": 1}, 10**9, True),
+        ("psrl:rule=doubling,precision=coarse", {}, 10**6, True),
+        ("ppsrl:rule=doubling", {"rule": "doubling", "prior": 1}, 10**5, False),
+        ("ppsrl", {"rule": "geometric", "prior": 1}, 10**9, False),
+        ("pucrl2", {"rule": "doubling"}, 10**9, False),
+    ],
+)
+def test_who_has_rare_runs(learner, options, horizon, rare):
+    assert has_rare_runs({"learner": learner, "options": options, "horizon": horizon}) is rare
+
+
+def test_psrl_beats_pucrl3_only_under_the_geometric_rule():
+    """Under doubling its true mean at 1e12 is hundreds of times PUCRL3's, though most samples show a tenth."""
+    specs = ("pucrl3", "ppsrl:rule=doubling", "ppsrl:rule=geometric")
+    rival, doubling, geometric = (fp.simulate("cosine", spec, 1e12, runs=8, checkpoints=2) for spec in specs)
+    assert np.median(doubling.gap_regret[:, -1]) < rival.gap_regret[:, -1].min()
+    assert "rule=geometric" in doubling.notes()[0] and not geometric.notes()
+    pairs = fp.compare([rival, doubling, geometric]).differences
+    assert [(pair["better"], pair["worse"]) for pair in pairs if pair["significant"]] == [(specs[2], specs[0])]
