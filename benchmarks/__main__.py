@@ -25,6 +25,7 @@ from . import (
     processes,
     reports,
     scaling,
+    sharing,
     stepping,
     studies,
 )
@@ -32,7 +33,7 @@ from .measure import draw
 
 TABLES = {
     module.__name__.rpartition(".")[2]: module
-    for module in (stepping, planning, leaping, own, logs, backtests, processes, studies, reports, coverage, peers)
+    for module in (stepping, planning, leaping, sharing, own, logs, backtests, processes, studies, reports, coverage, peers)
 }
 PARTS = [*TABLES, "scaling", "horizon"]
 

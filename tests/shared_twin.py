@@ -20,23 +20,33 @@ def carry(counts, phases, limit):
     return carried
 
 
-def ring(counts, limit):
-    """Each phase on its own: the ring is laid out as a line with the phase's half in the middle."""
+def ring(counts, limit, breaks=()):
+    """Each phase on its own, from the nearest break on either side, or else from opposite its half of the ring."""
     size, borrowed = len(counts), np.zeros(counts.shape)
     if limit == 0:
         return borrowed
     for m in range(size):
-        half = range(size // 2) if m < size // 2 else range(size // 2, size)
-        start = half[0] - (size - len(half)) // 2
-        borrowed[m] = carry(counts, range(start, m), limit) + carry(counts, range(start + size - 1, m, -1), limit)
+        if breaks:
+            start = max(b for b in range(m - size, m + 1) if b % size in breaks)
+            stop = min(b for b in range(m + 1, m + size + 1) if b % size in breaks)
+        else:
+            half = range(size // 2) if m < size // 2 else range(size // 2, size)
+            start = half[0] - (size - len(half)) // 2
+            stop = start + size
+        borrowed[m] = carry(counts, range(start, m), limit) + carry(counts, range(stop - 1, m, -1), limit)
     return borrowed
 
 
 def borrow(counts, day, across, within):
     calendar = counts.reshape(-1, day, counts.shape[1])
-    other_days = np.stack([ring(calendar[:, time], across) for time in range(day)], axis=1)
+    breaks = [d for d in range(len(calendar)) if support(calendar[d], calendar[d - 1]).sum() < -3]
+    other_days = np.stack([ring(calendar[:, time], across, breaks) for time in range(day)], axis=1)
     other_times = np.stack([ring(row, within) for row in calendar + other_days])
     return (other_days + other_times).reshape(counts.shape)
+
+
+def support(counts, borrowed):
+    return evidence(counts, borrowed) - evidence(counts, 0 * borrowed)
 
 
 def evidence(counts, borrowed):
@@ -66,7 +76,7 @@ def choose_limits(counts, judge):
     period = len(counts)
     within, plain_score = tune(lambda limit: score(period, 0, limit))
     days = [day for day in range(2, period) if period % day == 0]
-    if days:
+    if days and within < np.inf:
         day = max(days, key=lambda day: score(day, np.inf, within))
         across, daily_score = tune(lambda limit: score(day, limit, within))
         if daily_score >= plain_score + 3:
@@ -102,11 +112,12 @@ class SharedPSRL:
             self.chosen[pair] = visits.sum()
             self.limits[pair] = [choose_limits(c, lambda b, c=c: evidence(c, b).sum()) for c in both]
         old_steps, old_visits = self.renewed.get(pair, (0, 0))
-        if new_limits or steps >= 9 / 8 * old_steps or (visits >= np.maximum(1, 2 * old_visits)).any():
+        grown = steps >= 9 / 8 * old_steps or visits.sum() > 9 / 8 * np.sum(old_visits)
+        if new_limits or grown or (visits >= 2 * old_visits + 8).any():
             self.renewed[pair], self.loans[pair] = (steps, visits), []
             for counts, limits in zip(both, self.limits.get(pair, [(len(visits), 0, 0)] * 2), strict=True):
                 borrowed = borrow(counts, *limits)
-                passed = evidence(counts, borrowed) - evidence(counts, 0 * borrowed) >= bar
+                passed = support(counts, borrowed) >= bar
                 self.loans[pair].append(borrowed * passed[:, None])
 
     def dirichlet(self, weights):

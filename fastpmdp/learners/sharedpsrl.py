@@ -16,25 +16,11 @@ from .learner import Needs
 from .options import option
 from .protocols import Task
 from .psrl import EXACT, dirichlet
-from .sharing import Cycle, Limits, borrow, choose_limits, new_cycle
+from .sharing import Cycle, Limits, borrow, choose_limits, evidence, new_cycle, support
 
 _LIMITS = fields("day", "across within")
-RENEWAL = 9 / 8  # loans are renewed at the latest when the run has grown by this factor
-
-
-@helper
-def evidence(counts: Array, borrowed: Array, share: float) -> float:
-    """L(c | share·b): the log-probability of one phase's outcomes c [K], under the prior Dirichlet(1 + share·b)."""
-    value, visits, prior_total = 0.0, 0.0, 0.0
-    for k in range(counts.size):
-        prior = 1 + share * borrowed[k]
-        prior_total += prior
-        if counts[k] > 0:
-            value += math.lgamma(prior + counts[k]) - math.lgamma(prior)
-            visits += counts[k]
-    if visits == 0:
-        return 0.0
-    return value + math.lgamma(prior_total) - math.lgamma(prior_total + visits)
+RENEWAL = 9 / 8  # loans are renewed when the run, or the visits of their (state, action), have grown by this factor
+FEW_VISITS = 8  # or when one phase has doubled its visits and made so many more, for they may refute its loan
 
 
 class Outcomes(NamedTuple):
@@ -60,8 +46,8 @@ def _renew_loans(outcomes: Outcomes, j: int, choose_again: bool, bar: float) -> 
         limits.day, limits.across, limits.within = choose_limits(outcomes)
     borrow(cycle, Limits(limits.day, limits.across, limits.within))
     for m in range(len(cycle.counts)):
-        counts, borrowed = cycle.counts[m], cycle.borrowed[m]
-        passed = evidence(counts, borrowed, 1.0) - evidence(counts, borrowed, 0.0) >= bar
+        borrowed = cycle.borrowed[m]
+        passed = support(cycle.counts[m], borrowed) >= bar
         for k in range(borrowed.size):
             outcomes.loans[j, m, k] = borrowed[k] if passed else 0.0
 
@@ -96,7 +82,7 @@ def _read_counts(stats: Statistics, j: int, rewards: Array, moves: Array) -> Non
 class Schedule(NamedTuple):
     """What each (state, action) had seen when its loans were last renewed, and its limits last chosen.
 
-    Doing either in every episode gives no less regret, and takes most of a run's time.
+    Renewing in every episode would gain little, and nearly double the time of a long run.
     """
 
     renewed_steps: Array  # int64[S·A] the steps of the run
@@ -116,10 +102,11 @@ def _limits_due(schedule: Schedule, j: int, visits: Array) -> bool:
 
 @helper
 def _loans_due(schedule: Schedule, j: int, visits: Array, steps: int, new_limits: bool) -> bool:
-    """Whether the limits are new, the loans old, or the visits [M] of a phase doubled. If so, start counting again."""
+    """Whether the limits are new, or the steps or the visits [M] have grown enough. If so, start counting again."""
     due = new_limits or steps >= RENEWAL * schedule.renewed_steps[j]
+    due |= _sum(visits) > RENEWAL * _sum(schedule.renewed_visits[j])
     for m in range(visits.size):
-        due |= visits[m] >= max(1, 2 * schedule.renewed_visits[j, m])
+        due |= visits[m] >= 2 * schedule.renewed_visits[j, m] + FEW_VISITS
     if due:
         schedule.renewed_steps[j] = steps
         for m in range(visits.size):

@@ -19,7 +19,7 @@ LIMITS = (*(4.0**power for power in range(13)), math.inf)  # the values of α ab
 # Three differences between scores, which are log-likelihoods.
 AS_GOOD = 1.0  # of the limits that come this close to the best, the least is taken
 PAST_THE_PEAK = 10.0  # once a limit falls this far behind the best, no larger one is tried
-DAY_MARGIN = 3.0  # what a day must gain over plain neighbours, since it is the best of many divisors
+CLEARLY = 3.0  # what it takes to adopt a day, which is the best of many divisors, or a break between two days
 POOLED_WEIGHTS = (1.0, 0.001)  # in an estimate, the mean over all phases counts as one row, or hardly at all
 _ROUNDING = 1e-24  # a mean squared error that is as good as none
 
@@ -40,6 +40,7 @@ class Cycle(NamedTuple):
     gathered: Array  # [M, K] c, and what was borrowed from other days
     carried: Array  # [K] what one phase hands to the next
     days: Array  # int64: the divisors of M between 1 and M
+    breaks: Array  # int64[M] room for `_find_breaks`
 
 
 class Judge(Protocol):
@@ -55,7 +56,29 @@ class Judge(Protocol):
 def new_cycle(period: int, outcomes: int) -> Cycle:
     counts, borrowed, gathered = np.zeros((3, period, outcomes))
     lengths = np.arange(2, period // 2 + 1)
-    return Cycle(counts, borrowed, gathered, np.zeros(outcomes), lengths[period % lengths == 0])
+    days = lengths[period % lengths == 0]
+    return Cycle(counts, borrowed, gathered, np.zeros(outcomes), days, np.zeros(period, np.int64))
+
+
+@helper
+def evidence(counts: Array, borrowed: Array, share: float) -> float:
+    """L(c | share·b): the log-probability of one phase's outcomes c [K], under the prior Dirichlet(1 + share·b)."""
+    value, visits, prior_total = 0.0, 0.0, 0.0
+    for k in range(counts.size):
+        prior = 1 + share * borrowed[k]
+        prior_total += prior
+        if counts[k] > 0:
+            value += math.lgamma(prior + counts[k]) - math.lgamma(prior)
+            visits += counts[k]
+    if visits == 0:
+        return 0.0
+    return value + math.lgamma(prior_total) - math.lgamma(prior_total + visits)
+
+
+@inline
+def support(counts: Array, borrowed: Array) -> float:
+    """L(c | b) - L(c | 0): how much better the counts b predict the counts c than knowing nothing does."""
+    return evidence(counts, borrowed, 1.0) - evidence(counts, borrowed, 0.0)
 
 
 @inline
@@ -70,36 +93,66 @@ def _hand_on(carried: Array, counts: Array, limit: float) -> None:
         carried[k] *= kept
 
 
-@helper
-def _walk(counts: Array, limit: float, borrowed: Array, carried: Array, start: int, first: int, stop: int) -> None:
-    """Carry counts from phase `start` up to `stop`, and lend them to the phases from `first` on.
+class _Ring(NamedTuple):
+    """The phases of one row or one column of the calendar. The first follows the last."""
 
-    The start may be negative, for phases at the end of the ring.
-    """
+    counts: Array  # [n, K]
+    borrowed: Array  # [n, K]
+    carried: Array  # [K]
+    limit: float
+
+
+@helper
+def _walk(ring: _Ring, first: int, step: int, length: int, lead: int) -> None:
+    """Lend to `length` phases from `first` on, in the direction `step`, after a run-up of `lead` phases."""
+    counts, borrowed, carried = ring.counts, ring.borrowed, ring.carried
     for k in range(carried.size):
         carried[k] = 0.0
-    for m in range(start, first):
-        _hand_on(carried, counts[m % len(counts)], limit)
-    for m in range(first, stop):
-        for k in range(carried.size):
-            borrowed[m, k] += carried[k]
-        _hand_on(carried, counts[m], limit)
+    for i in range(-lead, length):
+        m = (first + i * step) % len(counts)
+        if i >= 0:
+            for k in range(carried.size):
+                borrowed[m, k] += carried[k]
+        _hand_on(carried, counts[m], ring.limit)
+
+
+@inline
+def _share_arc(ring: _Ring, first: int, length: int, before: int, after: int) -> None:
+    """Let the phases of an arc borrow from one another, and from so many phases before and after it."""
+    _walk(ring, first, 1, length, before)
+    _walk(ring, first + length - 1, -1, length, after)
 
 
 @helper
-def _share_ring(counts: Array, limit: float, borrowed: Array, carried: Array) -> None:
-    """Add to `borrowed` [n, K] what reaches each of a ring of n phases from both sides.
+def _share_ring(ring: _Ring, breaks: Array) -> None:
+    """Lend round the ring in both directions. Nothing passes between phase b - 1 and phase b, for b in `breaks`.
 
-    Each half of the ring is served with the ring cut open opposite it. So no count is lent twice to one phase, and
-    none comes back to its own.
+    Without a break, each half is served with the ring cut open opposite it. So no count is lent twice to one phase,
+    and none comes back to its own.
     """
-    size = len(counts)
-    for first, stop in ((0, size // 2), (size // 2, size)):
-        others = size - (stop - first)
-        before = others // 2
-        after = others - before
-        _walk(counts, limit, borrowed, carried, first - before, first, stop)
-        _walk(counts[::-1], limit, borrowed[::-1], carried, size - stop - after, size - stop, size - first)
+    size = len(ring.counts)
+    if breaks.size == 0:
+        for first, length in ((0, size // 2), (size // 2, size - size // 2)):
+            others = size - length
+            _share_arc(ring, first, length, others // 2, others - others // 2)
+    for i in range(breaks.size):
+        stop = breaks[i + 1] if i + 1 < breaks.size else breaks[0] + size
+        _share_arc(ring, breaks[i], stop - breaks[i], 0, 0)
+
+
+@helper
+def _find_breaks(cycle: Cycle, day: int) -> int:
+    """List in `cycle.breaks` the days that are clearly unlike the day before, as Saturday often is. Count them."""
+    counts, found = cycle.counts, 0
+    for dawn in range(0, len(counts), day):
+        yesterday = (dawn - day) % len(counts)
+        likeness = 0.0
+        for time in range(day):
+            likeness += support(counts[dawn + time], counts[yesterday + time])
+        if likeness < -CLEARLY:
+            cycle.breaks[found] = dawn // day
+            found += 1
+    return found
 
 
 @helper
@@ -112,14 +165,17 @@ def borrow(cycle: Cycle, limits: Limits) -> None:
         for k in range(outcomes):
             borrowed[m, k] = 0.0
     if limits.across > 0:
+        breaks = cycle.breaks[: _find_breaks(cycle, day)]
         for time in range(day):
-            _share_ring(counts[time::day], limits.across, borrowed[time::day], cycle.carried)
+            _share_ring(_Ring(counts[time::day], borrowed[time::day], cycle.carried, limits.across), breaks)
     if limits.within > 0:
         for m in range(period):
             for k in range(outcomes):
                 gathered[m, k] = counts[m, k] + borrowed[m, k]
+        no_breaks = cycle.breaks[:0]
         for dawn in range(0, period, day):
-            _share_ring(gathered[dawn : dawn + day], limits.within, borrowed[dawn : dawn + day], cycle.carried)
+            dusk = dawn + day
+            _share_ring(_Ring(gathered[dawn:dusk], borrowed[dawn:dusk], cycle.carried, limits.within), no_breaks)
 
 
 @helper
@@ -166,11 +222,11 @@ def choose_limits(judge: Judge) -> Limits:
     """Tune the sharing between neighbours, and then see whether a shorter day within the cycle predicts better."""
     period = len(judge.cycle.counts)
     plain, plain_score = _tune(judge, Limits(period, 0.0, 0.0), False)
-    if judge.cycle.days.size == 0:
+    if judge.cycle.days.size == 0 or plain.within == math.inf:  # there is no day, or all is shared already
         return plain
     day = _likeliest_day(judge, plain.within)
     daily, daily_score = _tune(judge, Limits(day, 0.0, plain.within), True)
-    if daily_score < plain_score + DAY_MARGIN:
+    if daily_score < plain_score + CLEARLY:
         return plain
     return _tune(judge, daily, False)[0]
 

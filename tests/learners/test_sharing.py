@@ -31,6 +31,18 @@ def test_no_count_is_lent_twice_or_to_its_own_phase(day):
     assert not limited.diagonal().any() and limited.max() < 1
 
 
+@pytest.mark.parametrize("across", [16, np.inf])
+def test_nothing_passes_between_weekdays_and_the_weekend(across):
+    """The week starts on a Wednesday, so that the weekdays wrap round."""
+    weekend = np.repeat([0, 0, 0, 1, 1, 0, 0], 4)
+    counts = 10 * np.eye(2)[weekend]
+    loans = borrowed(counts, 4, across, 0)
+    assert loans == pytest.approx(twin.borrow(counts, 4, across, 0))
+    assert ((loans > 0) == (counts > 0)).all()
+    if across == np.inf:
+        assert (loans.sum(axis=1) == np.where(weekend, 10, 40)).all()
+
+
 def test_a_phase_hands_on_less_than_the_limit_and_the_cycle_wraps_round():
     counts = np.zeros((12, 2))
     counts[0] = 3000, 1000
@@ -80,6 +92,7 @@ def test_estimates_match_leaving_out_each_row(day):
 CURVES = {
     "smooth": (np.cos(2 * np.pi * np.arange(168) / 168), 0.2),
     "a rough day within a week": (np.tile(np.random.default_rng(1).uniform(-1, 1, 24), 7), 0.25),
+    "with a weekend": (np.repeat(np.random.default_rng(1).uniform(-1, 1, (2, 24)), [5, 2], axis=0).ravel(), 0.45),
     "unrelated": (np.random.default_rng(1).uniform(-1, 1, 168), 1),
 }
 
