@@ -1,125 +1,92 @@
-"""Compiling the methods of an ordinary Python class, with bounds checks, and saying briefly why not.
+"""Letting kernels call the methods of an ordinary Python object, and saying briefly why they cannot.
 
-`self` is pinned: its arrays are shared with Python, and its numbers live in the block while compiled code runs.
+The object is pinned: its arrays are shared with Python, and its numbers live in the block while compiled code runs.
+`checking` compiles each method, and each function of the user's that they call.
 """
 
-import dis
 import functools
-import itertools
 import re
 from collections.abc import Iterator
 from pathlib import Path
-from types import CodeType, FunctionType, ModuleType
+from types import CellType, FunctionType, ModuleType
 from typing import Any, NoReturn
 
-import numba
 import numpy as np
 from numba import types
-from numba.core import errors, ir
-from numba.core.compiler import CompilerBase, DefaultPassBuilder
-from numba.core.compiler_machinery import AnalysisPass, register_pass
-from numba.core.typed_passes import NopythonTypeInference
 from numba.extending import overload_method
 
-from ..inputs.checks import InputError, shown, users_code
-from . import sources, structs
-from .mentions import codes
+from ..inputs.checks import InputError, shown
+from . import checking, failures, origins, refusals, structs
+from .mentions import mentions
 
-_UNCHECKED = ("flat", "ctypes", "as_strided", "nditer")  # ways round Numba's bounds checks
-_MAX_DEPTH = 20
-_wider: dict[tuple[str, str], type] = {}  # fields that start as an integer or a flag, and are then given more
-_with_kernels: set[str] = set()  # classes that call compiled functions, which in plain Python would check no bounds
-_compiled: dict[tuple[str, FunctionType], Any] = {}
+_MAX_DEPTH = 20  # of objects within objects
+_MAX_CAUSE = 200  # characters of Numba's message
+_dispatchers: dict[tuple[str, object], Any] = {}
 
 
-@register_pass(mutates_CFG=False, analysis_only=True)
-class _Assignments(AnalysisPass):
-    """Numba would round `self.total += 0.5` to the integer that the field started as."""
-
-    _name = "fastpmdp_assignments"
-
-    def __init__(self) -> None:
-        super().__init__()
-
-    def run_pass(self, state: Any) -> bool:
-        fault = None
-        for block in state.func_ir.blocks.values():
-            for statement in block.find_insts(ir.SetAttr):
-                owner, given = state.typemap[statement.target.name], state.typemap[statement.value.name]
-                if not isinstance(owner, structs.Struct):
-                    continue
-                field, given = owner.members[statement.attr], types.unliteral(given)
-                numbers = all(isinstance(kind, types.Number | types.Boolean) for kind in (field, given))
-                if numbers and _rank(given) > _rank(field):
-                    _wider[owner.token, statement.attr] = (bool, int, float)[_rank(given)]
-                elif (
-                    numbers or isinstance(field, types.Array) or (field == given and isinstance(field, types.BaseTuple))
-                ):
-                    continue
-                reason = f"self.{statement.attr} starts as {field} and is given {given}; start it as what it will hold"
-                fault = errors.TypingError(reason, loc=statement.loc)
-        if fault:
-            raise fault
-        return False
+def _names_in(function: FunctionType) -> frozenset[str]:
+    facts = mentions(function.__code__)
+    return facts.read | facts.written
 
 
-def _rank(kind: Any) -> int:
-    return 0 if isinstance(kind, types.Boolean) else 1 if isinstance(kind, types.Integer) else 2
-
-
-class _Checking(CompilerBase):
-    def define_pipelines(self) -> list[Any]:
-        passes = DefaultPassBuilder.define_nopython_pipeline(self.state)
-        passes.add_pass_after(_Assignments, NopythonTypeInference)
-        passes.finalize()
-        return [passes]
-
-
-def _names_in(function: FunctionType) -> set[str]:
-    return {name for code in codes(function.__code__) for name in code.co_names}
-
-
-def _plain(value: object, home: str) -> FunctionType | None:
-    """The Python function behind a value, if it is the user's own or lies in the module `home`."""
+def _is_own(value: object, home: str) -> bool:
+    """Whether a value is a function, plain or Numba's, that is the user's or lies in the module `home`."""
     function = getattr(value, "py_func", value)
-    if isinstance(function, FunctionType) and (sources.is_users(function.__module__) or function.__module__ == home):
-        return function
-    return None
+    if not isinstance(function, FunctionType):
+        return False
+    if origins.is_users(function.__module__) or function.__module__ == home:
+        return True
+    return not origins.is_foundation(home) and origins.package_of(function.__module__) == origins.package_of(home)
 
 
-def _used(function: FunctionType) -> Iterator[FunctionType]:
+def _is_users_module(value: object) -> bool:
+    return isinstance(value, ModuleType) and origins.is_users(value.__name__)
+
+
+def _callees(function: FunctionType) -> Iterator[FunctionType]:
     """The user's functions that one calls by name, or through a module of the user's."""
-    names, values = _names_in(function), [cell.cell_contents for cell in function.__closure__ or ()]
+    names = _names_in(function)
+    values = [cell.cell_contents for cell in function.__closure__ or ()]
     values += [function.__globals__[name] for name in names if name in function.__globals__]
-    for module in [value for value in values if isinstance(value, ModuleType) and sources.is_users(value.__name__)]:
-        values += [vars(module)[name] for name in names if name in vars(module)]
-    yield from filter(None, (_plain(value, function.__module__) for value in values))
+    modules = set()
+    for value in values:  # it grows, by each module's names once
+        if _is_users_module(value) and value not in modules:
+            modules.add(value)
+            values += [vars(value)[name] for name in names if name in vars(value)]
+        elif _is_own(value, function.__module__):
+            yield getattr(value, "py_func", value)
 
 
-def _dispatcher(token: str, function: FunctionType) -> Any:
-    """A function compiled with bounds checks, and so are the user's functions that it calls."""
-    if (token, function) not in _compiled:
-        names, scope = _names_in(function), dict(function.__globals__)
-        cells = tuple(type(cell)() for cell in function.__closure__ or ())
-        copy = FunctionType(function.__code__, scope, function.__name__, function.__defaults__, cells)
-        options = {"boundscheck": True, "forceinline": True, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
-        _compiled[token, function] = numba.njit(pipeline_class=_Checking, error_model="python", _nrt=True, **options)(
-            copy
-        )
+def _dispatcher(token: str, original: Any) -> Any:
+    """A checked copy of a function, in whose scope the user's other functions are checked copies too.
 
-        def checked(value: Any) -> Any:
-            if isinstance(value, ModuleType) and sources.is_users(value.__name__):
-                module = ModuleType(value.__name__)
-                vars(module).update({k: checked(v) for k, v in vars(value).items() if k in names and v is not value})
-                return module
-            if hasattr(value, "py_func"):
-                _with_kernels.add(token)
-            return _dispatcher(token, plain) if (plain := _plain(value, function.__module__)) else value
+    One that the user has given to Numba keeps Numba's arithmetic, which it has in the plain class as well.
+    """
+    if (token, original) in _dispatchers:
+        return _dispatchers[token, original]
+    function = getattr(original, "py_func", original)
+    scope = dict(function.__globals__)
+    cells = tuple(CellType() for _ in function.__closure__ or ())
+    copy = FunctionType(function.__code__, scope, function.__name__, function.__defaults__, cells)
+    like_python = function is original and origins.package_of(function.__module__) != origins.package_of(__name__)
+    error_model = getattr(original, "targetoptions", {}).get("error_model", "python")
+    dispatcher = _dispatchers[token, original] = checking.checked(copy, like_python, error_model)
 
-        scope.update({name: checked(scope[name]) for name in names if name in scope})
-        for cell, original in zip(cells, function.__closure__ or (), strict=True):
-            cell.cell_contents = checked(original.cell_contents)
-    return _compiled[token, function]
+    names = _names_in(function)
+    modules: dict[ModuleType, ModuleType] = {}
+
+    def stand_in(value: Any) -> Any:
+        if not _is_users_module(value):
+            return _dispatcher(token, value) if _is_own(value, function.__module__) else value
+        if value not in modules:
+            modules[value] = ModuleType(value.__name__)
+            vars(modules[value]).update({name: stand_in(vars(value)[name]) for name in names if name in vars(value)})
+        return modules[value]
+
+    scope.update({name: stand_in(scope[name]) for name in names if name in scope})
+    for cell, own in zip(cells, function.__closure__ or (), strict=True):
+        cell.cell_contents = stand_in(own.cell_contents)
+    return dispatcher
 
 
 def _method(cls: type, name: str) -> FunctionType | None:
@@ -133,145 +100,155 @@ def _offer(name: str) -> None:
 
     @overload_method(structs.Struct, name, strict=False, jit_options={"forceinline": True})
     def choose(self: Any, *arguments: Any) -> Any:
-        if function := _method(self.instance_class, name):
+        if self.changes and (function := _method(self.instance_class, name)):
             compiled = _dispatcher(self.token, function)
             return lambda self, *arguments: compiled(self, *arguments)
         return None
 
 
-def _reach(classes: frozenset[type], entries: tuple[str, ...]) -> dict[str, str]:
-    """Every attribute that these methods, and what they call, may use, with the first place where one does."""
-    names, done = dict.fromkeys(entries, ""), set()
-    todo = [method for cls in classes for name in entries if (method := _method(cls, name))]
+@functools.lru_cache(maxsize=256)
+def _reach(tokens: frozenset[tuple[type, str]], entries: tuple[str, ...]) -> list[str]:
+    """Every name that these methods may use, with what they call in these (class, token)."""
+    names = set(entries)
+    todo = [method for cls, _ in tokens for name in entries if (method := _method(cls, name))]
+    done = set()
     for function in todo:  # it grows, by each function once
         if function not in done:
             done.add(function)
-            for name, line in _attributes(function.__code__):
-                names.setdefault(name, _where(function.__code__.co_filename, line))
-                todo += filter(None, (_method(cls, name) for cls in classes))
-            todo += _used(function)
-    for name in names.keys() & _UNCHECKED:
-        raise InputError(f"compiled code cannot use .{name}, which has no bounds check ({names[name]})")
-    return dict(sorted(names.items()))
-
-
-@functools.cache
-def _attributes(code: CodeType) -> list[tuple[str, object]]:
-    steps = (step for inner in codes(code) for step in dis.get_instructions(inner))
-    return [
-        (step.argval, step.positions and step.positions.lineno)
-        for step in steps
-        if step.opname.endswith(("_ATTR", "_METHOD"))
-    ]
-
-
-def _where(file: str, line: object) -> str:
-    return f"at {Path(file).name}:{line}"
+            names |= _names_in(function)
+            todo += [method for cls, _ in tokens for name in _names_in(function) if (method := _method(cls, name))]
+            todo += _callees(function)
+    return sorted(name for name in names if not name.startswith("__"))
 
 
 def _is_usable(value: object) -> bool:
     """Whether compiled code can hold a value: a plain one, or an object with fields of its own."""
+    parts = value if type(value) is tuple else (value,)
+    if any(type(part) is int and not types.int64.minval <= part <= types.int64.maxval for part in parts):
+        return False
+    if isinstance(value, np.ndarray) and value.dtype in (np.float16, np.longdouble):
+        return False
     if structs.is_plain(value) or hasattr(value, "_fields"):
         return True
     return hasattr(value, "__dict__") and not (callable(value) or np.iterable(value) or isinstance(value, ModuleType))
 
 
 class Compiled:
-    """An object whose methods `entries` kernels can call. `pinned` is what to hand them."""
+    """An object whose methods `entries` kernels can call. `pinned` is what to hand them.
+
+    Call such a kernel within `failures.users_lines()`. If it does not compile, try again with a new `Compiled` for
+    as long as `has_widened()`, and then call `diagnose`.
+    """
 
     def __init__(self, instance: object, entries: tuple[str, ...], token: str) -> None:
-        self.instance, self.token, self.widths = instance, token, dict(_wider)
-        classes, self.unusable = {type(instance)}, dict[str, str]()
+        self.instance, self.token = instance, token
+        self.widths = dict(checking.wider)
+        self.unusable: dict[str, str] = {}  # by name, the fields that compiled code cannot hold
+        self.tokens = {type(instance): token}
         for _ in range(_MAX_DEPTH):  # the methods of an object that it holds may use further names
-            self.names, self.parts = _reach(frozenset(classes), entries), dict[int, tuple[Any, Any]]()
+            known = len(self.tokens)
+            self.names = _reach(frozenset(self.tokens.items()), entries)
+            self.parts: dict[int, structs.Pinned] = {}
             self.pinned = self._pin(("self", instance), 0)
-            if classes == (classes := classes | {type(part) for part, _ in self.parts.values()}):
+            if len(self.tokens) == known:
                 return
         raise InputError(f"{type(instance).__name__} holds objects that are nested more than {_MAX_DEPTH} deep")
 
     def _pin(self, item: tuple[str, Any], depth: int) -> structs.Pinned:
-        value = item[1]
+        _, value = item
         if depth > _MAX_DEPTH:
             raise InputError(f"{type(self.instance).__name__} holds objects in a ring, or over {_MAX_DEPTH} deep")
         if id(value) not in self.parts:  # an object that is held twice is still one
-            token = self.token if depth == 0 else structs.token(type(value))
-            items = []
-            for field in self.names:
-                if _method(type(value), field):
-                    _offer(field)
-                elif isinstance(getattr(type(value), field, None), property):
-                    self.unusable[field] = "a property"  # its value could change, so it cannot be read once for all
-                elif hasattr(value, field) and not _is_usable(getattr(value, field)):
-                    self.unusable[field] = shown(getattr(value, field))
-                elif hasattr(value, field):
-                    found = getattr(value, field)
-                    items.append((field, _wider[token, field](found) if (token, field) in _wider else found))
+            if type(value) not in self.tokens:
+                self.tokens[type(value)] = structs.token(type(value))
+            token = self.tokens[type(value)]
             nested = functools.partial(self._pin, depth=depth + 1)
-            self.parts[id(value)] = value, structs.pin_fields(token, items, nested, True)
-        return self.parts[id(value)][1]
+            self.parts[id(value)] = structs.pin_fields(token, self._fields(value, token), nested, True)
+        return self.parts[id(value)]
+
+    def _fields(self, owner: object, token: str) -> Iterator[tuple[str, Any]]:
+        """The fields of an object that compiled code may use."""
+        cls = type(owner)
+        for name in self.names:
+            if _method(cls, name) and name in getattr(owner, "__dict__", ()):
+                raise InputError(f"compiled code cannot follow {cls.__name__}.{name}, a method that is set on self")
+            if _method(cls, name):
+                _offer(name)
+            elif isinstance(getattr(cls, name, None), property):
+                self.unusable[name] = "a property"  # its value could change, so it cannot be read once for all
+            elif hasattr(owner, name):
+                value = getattr(owner, name)
+                if not _is_usable(value):
+                    self.unusable[name] = shown(value)
+                else:
+                    yield name, _widened(value, checking.wider.get((token, name)))
 
     def has_widened(self) -> bool:
         """Whether compiling has found fields that need a wider type, so that a new `Compiled` may succeed."""
-        return _wider != self.widths
+        return checking.wider != self.widths
 
     def diagnose(self, signatures: dict[str, tuple[Any, ...]], results: dict[str, Any]) -> None:
         """Compile each method on its own, and raise a short error for the first that fails or returns a wrong type."""
         cls = type(self.instance)
         for entry, arguments in signatures.items():
-            if (function := _method(cls, entry)) is None:
+            function = _method(cls, entry)
+            if function is None:
                 raise InputError(f"{cls.__name__}.{entry} must be an ordinary method, to be compiled") from None
             try:
-                dispatcher, signature = _dispatcher(self.token, function), (self.pinned._numba_type_, *arguments)
+                dispatcher = _dispatcher(self.token, function)
+                signature = (self.pinned._numba_type_, *arguments)
                 result = types.Dispatcher(dispatcher).get_call_type(dispatcher.typingctx, signature, {}).return_type
             except Exception as error:  # Numba fails in many ways on what it cannot read
-                raise InputError(_reason(cls, function, error, self.unusable)) from None
+                reason = _reason(cls, function, error, self.unusable)
+                raise InputError(f"{cls.__name__}.{entry} cannot be compiled: {reason}") from None
             if not isinstance(result, results.get(entry, object)):
-                where = _where(function.__code__.co_filename, function.__code__.co_firstlineno)
                 raise InputError(
-                    f"{cls.__name__}.{entry} must return an integer on every path, not {result} ({where})"
+                    f"{cls.__name__}.{entry} must return an integer on every path, not {result} ({_start(function)})"
                 ) from None
 
     def blame(self, error: Exception, entry: str, arguments: tuple[Any, ...]) -> NoReturn:
-        """Raise an error from compiled code with its line, which only making the call again in Python can tell."""
-        for part, pinned in self.parts.values():
-            for field, kind in pinned._numba_type_.members.items():
-                if isinstance(kind, types.Number | types.Boolean | types.BaseTuple) and field in getattr(
-                    part, "__dict__", ()
-                ):
-                    vars(part)[field] = pinned.read(field)
-        method = getattr(self.instance, entry)
-        for cls, name in itertools.product({type(part) for part, _ in self.parts.values()}, self.names):
-            if function := _method(cls, name):
-                _dispatcher(self.token, function)  # a cached kernel has not looked at them
-        try:
-            with users_code(), np.errstate(all="ignore"):
-                if self.token not in _with_kernels:
-                    method(*arguments)
-        except Exception as again:
-            if isinstance(again, type(error)):
-                raise again from None
-        error.add_note(f"in {entry}, {_where(method.__code__.co_filename, method.__code__.co_firstlineno)}")
+        failures.locate(error)
         raise error
+
+
+def _widened(value: Any, kind: type | None) -> Any:
+    """A field's first value, in the type that it will need. Another object of the class may start with a wider one."""
+    if kind is None or not isinstance(value, int | np.integer | np.bool_):
+        return value
+    return kind(value)
+
+
+def _start(function: FunctionType) -> str:
+    return failures.place(function.__code__.co_filename, function.__code__.co_firstlineno)
 
 
 def _reason(cls: type, function: FunctionType, error: Exception, unusable: dict[str, str]) -> str:
     """One line from Numba's pages: the innermost cause, and its place in the user's code."""
-    text = re.sub(r"\x1b\[[\d;]*m", "", str(error))
-    places = [
-        (file, line) for file, line in re.findall(r'File "(.*?)", line (\d+)', text) if "numba" not in Path(file).parts
-    ]
-    places = [place for place in places if Path(place[0]).parent != Path(__file__).parent]
-    where = _where(*(places[0] if places else (function.__code__.co_filename, function.__code__.co_firstlineno)))
-    head = text.partition('File "')[0] if places else text
-    lines = [line.strip() for line in head.splitlines() if line.strip() and "mode pipeline" not in line]
-    calls = [line for line in lines if line.startswith(">>> ")]
-    causes = [
-        line for line in lines if re.match(r"Unknown attribute|Untyped global|self\.\w+ starts|Use of unsup", line)
-    ]
-    cause = causes[0] if causes else f"Numba has no {calls[-1][4:]}" if calls else lines[0] if lines else repr(error)
+    text = re.sub(r"\x1b\[[\d;]*m", "", str(error))  # without colours
+    if reason := refusals.reason_in(text):
+        return reason
+    places = [place for place in re.findall(r'File "(.*?)", line (\d+)', text) if not _is_plumbing(Path(place[0]))]
+    where = failures.place(*places[0]) if places else _start(function)
+    cause = _cause(text.partition('File "')[0] if places else text) or repr(error)
     if field := re.search(r"(?:Unknown attribute|Cannot resolve setattr:.*\)\.)\W*(\w+)", text):
         if field[1] in unusable:
             cause = f"{field[1]} is {unusable[field[1]]}; use numbers, NumPy arrays, or tuples of numbers"
         elif re.search(rf"{cls.__name__}_[0-9a-f]{{16}}", cause):
             cause = f"self.{field[1]} is not a field that __init__ or reset has set"
-    return f"{cls.__name__}.{function.__name__} cannot be compiled: {cause[:200]} ({where})"
+    return f"{cause[:_MAX_CAUSE]} ({where})"
+
+
+def _is_plumbing(file: Path) -> bool:
+    return "numba" in file.parts or file.parent == Path(__file__).parent
+
+
+def _cause(text: str) -> str | None:
+    """The most telling line of a message of Numba's."""
+    lines = [line.strip() for line in text.splitlines() if line.strip() and "mode pipeline" not in line]
+    for line in lines:
+        if line.startswith(("Unknown attribute", "Untyped global", "Use of unsupported")):
+            return line
+    for line in reversed(lines):
+        if line.startswith(">>> "):
+            return f"Numba has no {line.removeprefix('>>> ')}"
+    return lines[0] if lines else None

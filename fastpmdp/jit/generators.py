@@ -1,8 +1,10 @@
 """A NumPy `Generator` in users' compiled code, with the draws that it gives in Python.
 
-Numba has most of its methods. This adds `integers(n)` and `choice`, and spares a single integer an allocation.
+Numba has most of its methods. This adds `integers(n)` and `choice`, spares a single integer an allocation, and lists
+the conditions on parameters that NumPy checks and Numba does not.
 """
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -14,6 +16,7 @@ from numba.extending import intrinsic, overload_method, register_model
 from numba.np.random.generator_core import next_uint32
 
 _MAX_REJECTIONS = 10_000  # each try succeeds with probability above 1/2
+_TOLERANCE = 2.0**-26  # NumPy's, on a sum of probabilities
 _NUMBAS = types.NumPyRandomGeneratorType("NumPyRandomGeneratorType")
 
 
@@ -24,6 +27,68 @@ class _Borrowed(types.NumPyRandomGeneratorType):
 TYPE = _Borrowed("Generator")
 TYPE.name = "Generator"
 register_model(_Borrowed)(type(default_manager.lookup(_NUMBAS)))
+
+
+def _positive(parameter: float) -> None:
+    if not parameter > 0:
+        raise ValueError("a parameter of a distribution must be above 0")
+
+
+def _not_negative(parameter: float) -> None:
+    if not parameter >= 0:
+        raise ValueError("a parameter of a distribution must not be negative, or NaN")
+
+
+def _above_one(parameter: float) -> None:
+    if not parameter > 1:
+        raise ValueError("a parameter of a distribution must be above 1")
+
+
+def _finite(parameter: float) -> None:
+    if not abs(parameter) < np.inf:
+        raise OverflowError("a parameter of a distribution must be finite")
+
+
+def _chance(parameter: float) -> None:
+    if not 0 <= parameter <= 1:
+        raise ValueError("a probability must lie in [0, 1]")
+
+
+def _positive_chance(parameter: float) -> None:
+    if not 0 < parameter <= 1:
+        raise ValueError("a probability must lie in (0, 1]")
+
+
+def _rate(parameter: float) -> None:
+    if not 0 <= parameter < 2.0**63:
+        raise ValueError("a Poisson mean must not be negative, NaN, or too large for 64 bits")
+
+
+CONDITIONS: dict[str, dict[str, Callable[[float], None] | None]] = {
+    "rng.beta": {"a": _positive, "b": _positive},
+    "rng.binomial": {"n": _not_negative, "p": _chance},
+    "rng.chisquare": {"df": _positive},
+    "rng.exponential": {"scale": _not_negative},
+    "rng.f": {"dfnum": _positive, "dfden": _positive},
+    "rng.gamma": {"shape": _not_negative, "scale": _not_negative},
+    "rng.geometric": {"p": _positive_chance},
+    "rng.laplace": {"loc": None, "scale": _not_negative},
+    "rng.logistic": {"loc": None, "scale": _not_negative},
+    "rng.lognormal": {"mean": None, "sigma": _not_negative},
+    "rng.negative_binomial": {"n": _positive, "p": _positive_chance},
+    "rng.normal": {"loc": None, "scale": _not_negative},
+    "rng.pareto": {"a": _positive},
+    "rng.poisson": {"lam": _rate},
+    "rng.power": {"a": _positive},
+    "rng.rayleigh": {"scale": _not_negative},
+    "rng.standard_gamma": {"shape": _not_negative},
+    "rng.standard_t": {"df": _positive},
+    "rng.uniform": {"low": _finite, "high": _finite},
+    "rng.wald": {"mean": _positive, "scale": _positive},
+    "rng.weibull": {"a": _not_negative},
+    "rng.zipf": {"a": _above_one},
+}
+"""For each method, its parameters in order, with the check of each. Numba's would return nonsense, or never."""
 
 
 def address(rng: np.random.Generator) -> int:
@@ -86,7 +151,7 @@ def _choice(rng: Any, a: Any, p: Any = None) -> Any:
 
     def weighted(rng: Any, a: int, p: Any = None) -> int:
         running = np.cumsum(p)
-        if len(p) != a or not abs(running[-1] - 1) < 2e-8 or np.min(p) < 0:
+        if len(p) != a or a == 0 or not abs(running[-1] - 1) <= _TOLERANCE or np.min(p) < 0:
             raise ValueError("p must hold a probability for each choice, and sum to 1")
         return int(np.searchsorted(running / running[-1], rng.random(), side="right"))
 

@@ -67,7 +67,6 @@ class Reach:
         self.read: set[str] = set()
         self.texts: set[str] = set()
         self.codes: list[CodeType] = []
-        self.modules: set[str] = set()
         self.uses_pythons_generator = False
         self._written: set[str] = set()
         self._labels: dict[int, tuple[str, object]] = {}  # by id; the object is kept, so that the id stays its own
@@ -218,7 +217,6 @@ class Reach:
             return module.__name__, origins.edition(module.__name__)
         label, is_new = self._label(module, module.__name__)
         if is_new:
-            self.modules.add(module.__name__)
             for name, value in list(vars(module).items()):
                 self._list(label, name, value, hidden=name != "__getattr__")
         return label
@@ -228,7 +226,6 @@ class Reach:
             return cls.__qualname__, origins.edition(cls.__module__)
         label, is_new = self._label(cls, cls.__qualname__.rpartition("<locals>.")[2])
         if is_new:
-            self.modules.add(cls.__module__)
             self._list(label, "__bases__", (type(cls), *cls.__bases__))
             for name, value in list(vars(cls).items()):
                 if not _is_bookkeeping(name, value):
@@ -258,7 +255,6 @@ class Reach:
         """Note the names that a function of the user's has in it, and list its global variables and its imports."""
         facts, scope = mentions(function.__code__), function.__globals__
         self.codes.append(function.__code__)
-        self.modules.add(module)
         self.read |= facts.read
         self.texts |= facts.texts
         self._written |= facts.written

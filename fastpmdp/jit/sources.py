@@ -72,10 +72,3 @@ def _environment(reach: Reach) -> list[tuple[str, str]]:
     if reach.read.isdisjoint({"environ", "getenv"}):
         return []
     return sorted((name, value) for name, value in os.environ.items() if name in reach.texts)
-
-
-def modules_used(*things: object) -> set[str]:
-    """The names of the user's own modules that these classes, functions or objects draw on."""
-    import sys
-
-    return {name for name in Reach(things).modules if name in sys.modules and is_users(name)}

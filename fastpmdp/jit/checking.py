@@ -1,0 +1,237 @@
+"""The way through Numba for users' code: its usual passes, with ours among them."""
+
+import operator
+from types import FunctionType
+from typing import Any
+
+import numba
+from numba import types
+from numba.core import analysis, ir, ir_utils
+from numba.core.compiler import CompilerBase, DefaultPassBuilder
+from numba.core.compiler_machinery import FunctionPass, register_pass
+from numba.core.typed_passes import NativeLowering, NopythonRewrites, NopythonTypeInference
+from numba.core.untyped_passes import MakeFunctionToJitFunction
+from numba.extending import register_jitable
+
+from . import arithmetic, lowering, refusals, structs
+from .typed import is_whole, number_type, statements
+
+wider: dict[tuple[str, str], type] = {}
+"""By (token, field): the type for a field that starts as a flag or an integer, and is then given more."""
+
+_OPTIONS = {"boundscheck": True, "forceinline": True, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+_OPERATORS = {pow: operator.pow} | {
+    function: function
+    for function in (operator.pow, operator.add, operator.sub, operator.mul, operator.lshift, operator.rshift)
+}
+_check_bound = register_jitable(arithmetic.check_bound)
+
+
+def checked(function: FunctionType, like_python: bool = True, error_model: str = "python") -> Any:
+    """A function for compiled code to call. It checks indices and recursion, and its errors have their lines.
+
+    With `like_python` it also gives Python's numbers or an error. Without, its arithmetic is Numba's.
+    """
+    pipeline = LikePython if like_python else Guarded
+    return numba.njit(pipeline_class=pipeline, error_model=error_model, _nrt=True, **_OPTIONS)(function)
+
+
+class Guarded(CompilerBase):
+    like_python = False
+
+    def define_pipelines(self) -> list[Any]:
+        passes = DefaultPassBuilder.define_nopython_pipeline(self.state)
+        passes.add_pass_after(_BeforeTyping, MakeFunctionToJitFunction)
+        passes.add_pass_after(_AfterTyping, NopythonTypeInference)
+        ours = (
+            {NativeLowering: _Lowering, NopythonRewrites: _Fusing} if self.like_python else {NativeLowering: _Guarding}
+        )
+        passes.passes = [(ours.get(step, step), text) for step, text in passes.passes]
+        passes.finalize()
+        return [passes]
+
+
+class LikePython(Guarded):
+    like_python = True
+
+
+@register_pass(mutates_CFG=True, analysis_only=False)
+class _Guarding(NativeLowering):
+    _name = "fastpmdp_guarding"
+    lowering_class = lowering.Guarded
+
+
+@register_pass(mutates_CFG=True, analysis_only=False)
+class _Lowering(NativeLowering):
+    _name = "fastpmdp_lowering"
+    lowering_class = lowering.LikePython
+
+
+@register_pass(mutates_CFG=True, analysis_only=False)
+class _Fusing(NopythonRewrites):
+    """Numba fuses an expression of arrays into one loop of scalars, which follows NumPy only for floats."""
+
+    _name = "fastpmdp_fusing"
+
+    def run_pass(self, state: Any) -> bool:
+        for statement in statements(state.func_ir):
+            if isinstance(statement, ir.Assign) and _is_whole_array_arithmetic(statement, state.typemap):
+                return False
+        return super().run_pass(state)
+
+
+def _is_whole_array_arithmetic(assignment: Any, typemap: Any) -> bool:
+    kind = typemap[assignment.target.name]
+    is_operation = getattr(assignment.value, "op", None) in ("binop", "unary", "call")
+    return is_operation and isinstance(kind, types.Array) and is_whole(kind.dtype)
+
+
+@register_pass(mutates_CFG=True, analysis_only=False)
+class _BeforeTyping(FunctionPass):
+    _name = "fastpmdp_before_typing"
+
+    def __init__(self) -> None:
+        super().__init__()
+
+    def run_pass(self, state: Any) -> bool:
+        function = state.func_ir
+        function._definitions = ir_utils.build_definitions(function.blocks)
+        _check_lambdas(function, state.pipeline.like_python)
+        if state.pipeline.like_python:
+            _spell_out_operators(function)
+            _make_negative_powers_real(function)
+            _check_unbound_variables(function)
+        function._definitions = ir_utils.build_definitions(function.blocks)
+        return True
+
+
+def _check_lambdas(function: Any, like_python: bool) -> None:
+    """Numba has just made each lambda that is passed on a compiled function of the ordinary, unchecked kind."""
+    for statement in statements(function):
+        value = getattr(statement, "value", None)
+        if isinstance(value, ir.Global) and hasattr(value.value, "py_func") and not _is_checked(value.value):
+            is_lambda = value.name not in function.func_id.func.__globals__
+            if is_lambda:
+                statement.value = ir.Global(value.name, checked(value.value.py_func, like_python), value.loc)
+
+
+def _is_checked(dispatcher: Any) -> bool:
+    return issubclass(dispatcher._compiler.pipeline_class, Guarded)
+
+
+def _spell_out_operators(function: Any) -> None:
+    """Turn `pow(a, b)` into `a ** b`, and likewise the functions of the module `operator`."""
+    for statement in statements(function):
+        call = getattr(statement, "value", None)
+        if getattr(call, "op", None) == "call" and len(call.args) == 2 and not (call.kws or call.vararg):
+            callee = _constant(function, call.func)
+            if callable(callee) and callee in _OPERATORS:
+                statement.value = ir.Expr.binop(_OPERATORS[callee], *call.args, call.loc)
+
+
+def _constant(function: Any, variable: Any) -> Any:
+    """The value of a constant, a global, or a module's attribute. For any other variable, None."""
+    definition = ir_utils.guard(ir_utils.get_definition, function, variable)
+    if isinstance(definition, ir.Const | ir.Global | ir.FreeVar):
+        return definition.value
+    if getattr(definition, "op", None) == "getattr":
+        return getattr(_constant(function, definition.value), definition.attr, None)
+    return None
+
+
+def _make_negative_powers_real(function: Any) -> None:
+    """Turn `a ** -k` into `a ** (-k * 1.0)`. In Python it is a float, and in Numba it would be the whole number 0."""
+    for block in function.blocks.values():
+        for statement in list(block.body):
+            power = getattr(statement, "value", None)
+            is_power = getattr(power, "op", None) in ("binop", "inplace_binop")
+            if is_power and power.fn in (operator.pow, operator.ipow) and _has_minus_sign(function, power.rhs):
+                one = _insert(block, statement, ir.Const(1.0, power.loc))
+                power.rhs = _insert(block, statement, ir.Expr.binop(operator.mul, power.rhs, one, power.loc))
+                power.static_rhs = ir.UNDEFINED
+
+
+def _has_minus_sign(function: Any, variable: Any) -> bool:
+    definition = ir_utils.guard(ir_utils.get_definition, function, variable)
+    if getattr(definition, "op", None) == "unary":
+        return definition.fn is operator.neg
+    value = _constant(function, variable)
+    return isinstance(value, int) and value < 0
+
+
+def _insert(block: Any, before: Any, value: Any, target: Any = None) -> Any:
+    """Assign a value to a variable, by default a new one, just before a statement."""
+    target = target or block.scope.redefine("$checking", before.loc)
+    position = next(i for i, statement in enumerate(block.body) if statement is before)
+    block.body.insert(position, ir.Assign(value, target, before.loc))
+    return target
+
+
+def _check_unbound_variables(function: Any) -> None:
+    """Give a flag to each variable that some path reads before it is set. Numba would read it as 0."""
+    blocks, start = function.blocks, min(function.blocks)
+    uses = analysis.compute_use_defs(blocks)
+    live = analysis.compute_live_map(analysis.compute_cfg_from_blocks(blocks), blocks, uses.usemap, uses.defmap)
+    entry = blocks[start]
+    for name in sorted(name for name in live[start] if not name.startswith("$")):
+        flag = entry.scope.redefine(f"{name}_is_bound", entry.loc)
+        for block in blocks.values():
+            for statement in list(block.body):
+                if _reads(statement, name):
+                    check = _insert(block, statement, ir.Global("check_bound", _check_bound, statement.loc))
+                    _insert(block, statement, ir.Expr.call(check, [flag], (), statement.loc))
+                if isinstance(statement, ir.Assign) and statement.target.name == name:
+                    _insert(block, statement, ir.Const(True, statement.loc), flag)
+        _insert(entry, entry.body[0], ir.Const(False, entry.loc), flag)
+
+
+def _reads(statement: Any, name: str) -> bool:
+    if not isinstance(statement, ir.Assign):
+        return any(variable.name == name for variable in statement.list_vars())
+    if isinstance(statement.value, ir.Var):  # from Python 3.12 a comprehension sets its variable aside, bound or not
+        is_set_aside = statement.target.is_temp and not statement.target.name.startswith("$phi")
+        return statement.value.name == name and not is_set_aside
+    return isinstance(statement.value, ir.Expr) and any(v.name == name for v in statement.value.list_vars())
+
+
+@register_pass(mutates_CFG=False, analysis_only=True)
+class _AfterTyping(FunctionPass):
+    _name = "fastpmdp_after_typing"
+
+    def __init__(self) -> None:
+        super().__init__()
+
+    def run_pass(self, state: Any) -> bool:
+        refusals.refuse_unsafe(state.func_ir, state.typemap)
+        if state.pipeline.like_python:
+            refusals.refuse_unlike_python(state.func_ir, state.typemap, state.calltypes)
+        _check_fields(state.func_ir, state.typemap)
+        return False
+
+
+def _check_fields(function: Any, typemap: Any) -> None:
+    """Numba would round `self.total += 0.5` to the integer that the field started as. Note a type that holds it."""
+    faults = []
+    for statement in statements(function):
+        if isinstance(statement, ir.SetAttr) and isinstance(owner := typemap[statement.target.name], structs.Struct):
+            field, given = owner.members[statement.attr], types.unliteral(typemap[statement.value.name])
+            if _can_hold(field, given):
+                continue
+            if _is_number(field) and _is_number(given):
+                wider[owner.token, statement.attr] = int if is_whole(given) else float
+            reason = f"self.{statement.attr} starts as {field} and is given {given}; start it as what it will hold"
+            faults.append(refusals.refusal(reason, statement))
+    if faults:
+        raise faults[0]
+
+
+def _is_number(kind: Any) -> bool:
+    return number_type(kind) == kind
+
+
+def _can_hold(field: Any, given: Any) -> bool:
+    if _is_number(field) and _is_number(given):
+        if isinstance(field, types.Float) or given in (field, types.boolean):
+            return True
+        return field == types.int64 and is_whole(given)
+    return isinstance(field, types.Array) or (isinstance(field, types.BaseTuple) and field == given)

@@ -1,0 +1,104 @@
+"""What users' compiled code may not do, because no check at run time could make it agree with Python."""
+
+import operator
+import random
+import re
+from typing import Any
+
+import numpy as np
+from numba import types
+from numba.core import errors, ir
+from numba.core.unsafe import eh
+
+from . import failures
+from .typed import called, is_whole, number_type, statements
+
+_GLOBAL_GENERATORS = (np.random.RandomState, random.Random)
+_UNCHECKED = ("flat", "ctypes", "as_strided", "nditer", "carray", "farray")  # ways round the bounds checks
+_STABLE = ("stable", "mergesort")
+_REFUSAL = re.compile("«(.*?)»")
+
+
+def refusal(reason: str, statement: Any) -> Exception:
+    """An error that `reason_in` finds again, however Numba wraps it."""
+    return errors.TypingError(f"«{reason} ({failures.place(statement.loc.filename, statement.loc.line)})»")
+
+
+def reason_in(text: str) -> str | None:
+    found = _REFUSAL.search(text)
+    return found[1] if found else None
+
+
+def refuse_unsafe(function: Any, typemap: Any) -> None:
+    """For all of the user's code, that which is compiled by Numba in the plain class too."""
+    for statement in statements(function):
+        value = getattr(statement, "value", None)
+        operation = getattr(value, "op", None)
+        callee = called(value, typemap) if operation == "call" else None
+        name = value.attr if operation == "getattr" else getattr(callee, "__name__", None)
+        is_field = operation == "getattr" and hasattr(typemap[value.value.name], "members")
+        if name in _UNCHECKED and not is_field:
+            raise refusal(f"{name} has no bounds check", statement)
+        if _draws_globally(callee):
+            raise refusal("it uses a global generator; draw from `rng`, which act is given", statement)
+
+
+def _draws_globally(function: Any) -> bool:
+    is_method = isinstance(getattr(function, "__self__", None), _GLOBAL_GENERATORS)
+    return is_method or str(getattr(function, "__module__", "")).startswith("numpy.random")
+
+
+def refuse_unlike_python(function: Any, typemap: Any, calltypes: Any) -> None:
+    """For the code that the plain class runs in Python."""
+    for statement in statements(function):
+        if reason := _unlike_python(statement, typemap, calltypes):
+            raise refusal(reason, statement)
+
+
+def _unlike_python(statement: Any, typemap: Any, calltypes: Any) -> str | None:
+    if isinstance(statement, ir.SetItem | ir.StaticSetItem):
+        return _item_reason(typemap[statement.target.name], typemap[statement.value.name])
+    if not isinstance(statement, ir.Assign):
+        return None
+    kind, value = typemap[statement.target.name], statement.value
+    if isinstance(number := number_type(kind), types.Float) and number != types.float64:
+        return f"it computes in {number}, which NumPy and Numba round differently; use float64"
+    if isinstance(kind, types.Set):
+        return "Python and Numba keep a set in different orders; use an array of flags"
+    if isinstance(value, ir.Global) and value.value is eh.exception_check:
+        return "`try` would also catch errors that Python does not raise; test with `if`"
+    operation = getattr(value, "op", None)
+    if operation == "unary" and value.fn is operator.invert and types.unliteral(kind) == types.boolean:
+        return "~True is -2 in Python, and False in NumPy; write `not`"
+    if operation == "inplace_binop" and isinstance(kind, types.Array) and is_whole(kind.dtype):
+        if isinstance(number_type(typemap[value.rhs.name]), types.Float) or value.fn is operator.itruediv:
+            return f"an array of {kind.dtype} cannot take fractions in place; make it of floats"
+    if operation == "call":
+        return _call_reason(value, typemap, calltypes[value])
+    return None
+
+
+def _item_reason(container: Any, item: Any) -> str | None:
+    held = container.value_type if isinstance(container, types.DictType) else getattr(container, "dtype", None)
+    if isinstance(container, types.Array) or not is_whole(held):
+        return None
+    given = number_type(item)
+    if isinstance(given, types.Float) or (held == types.boolean and given != held):
+        return f"a list or dict that starts with {held} is given {given}; start it with what it will hold"
+    return None
+
+
+def _call_reason(call: Any, typemap: Any, signature: Any) -> str | None:
+    function, named = called(call, typemap), dict(call.kws)
+    if function is round and len(call.args) + len(named) > 1:
+        return "Python and NumPy round to decimals differently; use np.round"
+    if function in (np.argsort, "array.argsort"):
+        order = typemap[named["kind"].name] if "kind" in named else None
+        if getattr(order, "literal_value", None) not in _STABLE:
+            return 'NumPy and Numba sort ties differently; give argsort kind="mergesort"'
+    if function is np.argpartition:
+        return 'NumPy and Numba partition differently; use argsort with kind="mergesort"'
+    for argument, taken in zip(call.args, signature.args, strict=False):
+        if isinstance(typemap[argument.name], types.Float) and is_whole(taken):
+            return "a float is given where a whole number is needed"
+    return None
