@@ -33,6 +33,23 @@ class CompiledQ(Q):
     pass
 
 
+@fp.compiled
+class CountingQ(Q):
+    """Differential Q-learning with steps of 1/n, which keeps a table of counts and the mean reward beside Q."""
+
+    def reset(self, task: fp.Task, rng: np.random.Generator) -> None:
+        super().reset(task, rng)
+        self.counts = np.zeros(task.shape, np.int64)
+        self.mean = 0.0
+
+    def observe(self, phase: int, state: int, action: int, reward: float, next_state: int) -> None:
+        self.steps += 1
+        self.counts[phase, state, action] += 1
+        self.mean += (reward - self.mean) / self.steps
+        target = reward - self.mean + self.q[(phase + 1) % self.q.shape[0], next_state].max()
+        self.q[phase, state, action] += (target - self.q[phase, state, action]) / self.counts[phase, state, action]
+
+
 class Doubling:
     """Optimism with budgets of its own. It adds up the time that its `plan` takes."""
 
@@ -50,7 +67,8 @@ class Doubling:
 def rows(tiny: bool) -> Iterator[Row]:
     river, horizon = fp.models.riverswim(), 1e3 if tiny else 1e7
     built_in = {} if tiny else {name: name for name in ("qlearning", "optimisticq", "differentialq")}
-    for name, learner in ({"A user's compiled Q-learning": CompiledQ()} | built_in).items():
+    own = {"A user's compiled Q-learning": CompiledQ(), "The same with counts and a running mean": CountingQ()}
+    for name, learner in (own | built_in).items():
         yield in_draws(f"{name}, RiverSwim", timed(simulation(river, learner, horizon)), 10, horizon)
     if not tiny:
         yield in_draws("imedrl, RiverSwim, T = 1e6", timed(simulation(river, "imedrl", 1e6)), None, 1e6)
@@ -66,7 +84,7 @@ def rows(tiny: bool) -> Iterator[Row]:
             agent.observe(0, state, agent.act(0, state, rng), 0.0, following)
 
     ours, loop = best(simulation(river, Q(), steps), bare)
-    yield Row("The same class in plain Python", ours / loop, "x a bare loop", 1.5, detail=f"{steps / ours:.3g} steps/s")
+    yield Row("A user's Q-learning in plain Python", ours / loop, "x a bare loop", 1.5, detail=f"{steps / ours:.3g} steps/s")
 
     job = timed(simulation(fp.models.cosine(), Doubling(), 1e4 if tiny else 1e12, 1, "auto"))
 

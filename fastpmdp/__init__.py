@@ -24,6 +24,7 @@ from .learners.protocols import Agent, Episode, EpisodicLearner, Stats, Task, co
 from .mdp.labelled import Policy
 from .mdp.model import PeriodicMDP
 from .planning.optimistic import Plan, extended_value_iteration
+from .simulation.contract import check_learner
 from .simulation.parallel import simulate
 from .simulation.result import Result, load
 from .simulation.tracing import Trace, trace
@@ -44,6 +45,7 @@ __all__ = [
     "Task",
     "Trace",
     "backtest",
+    "check_learner",
     "compare",
     "compiled",
     "estimate_model",

@@ -9,11 +9,12 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 from types import CellType, FunctionType, ModuleType
-from typing import Any, NoReturn
+from typing import Any
 
 import numpy as np
 from numba import types
-from numba.extending import overload_method
+from numba.core.typing.templates import AbstractTemplate, AttributeTemplate
+from numba.extending import infer_getattr, lower_builtin
 
 from ..inputs.checks import InputError, shown
 from . import checking, failures, origins, refusals, structs
@@ -94,16 +95,40 @@ def _method(cls: type, name: str) -> FunctionType | None:
     return found if isinstance(found, FunctionType) else None
 
 
-@functools.cache
-def _offer(name: str) -> None:
-    """Let compiled code call the method of this name on any pinned object that has one."""
+def _method_type(owner: structs.Struct, name: str) -> Any:
+    """The type of a pinned object's method as a function, or None if it has no such method."""
+    function = _method(owner.instance_class, name) if owner.changes else None
+    return function and types.Dispatcher(_dispatcher(owner.token, function))
 
-    @overload_method(structs.Struct, name, strict=False, jit_options={"forceinline": True})
-    def choose(self: Any, *arguments: Any) -> Any:
-        if self.changes and (function := _method(self.instance_class, name)):
-            compiled = _dispatcher(self.token, function)
-            return lambda self, *arguments: compiled(self, *arguments)
-        return None
+
+@infer_getattr
+class _Methods(AttributeTemplate):
+    """Lets compiled code call a pinned object's methods, as Numba's `jitclass` does: with keywords and defaults."""
+
+    key = structs.Struct
+
+    def generic_resolve(self, owner: structs.Struct, name: str) -> Any:
+        function = _method_type(owner, name)
+        if function is None:
+            return None
+        _teach_to_call(name)
+
+        class Call(AbstractTemplate):
+            key = (structs.Struct, name)
+
+            def generic(self, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
+                return function.get_call_type(self.context, (owner, *arguments), keywords).as_method()
+
+        return types.BoundFunction(Call, owner)
+
+
+@functools.cache
+def _teach_to_call(name: str) -> None:
+    @lower_builtin((structs.Struct, name), structs.Struct, types.VarArg(types.Any))
+    def write(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        call = context.get_function(_method_type(signature.args[0], name), signature)
+        context.add_linking_libs(getattr(call, "libs", ()))
+        return call(builder, arguments)
 
 
 @functools.lru_cache(maxsize=256)
@@ -170,10 +195,9 @@ class Compiled:
         """The fields of an object that compiled code may use."""
         cls = type(owner)
         for name in self.names:
-            if _method(cls, name) and name in getattr(owner, "__dict__", ()):
-                raise InputError(f"compiled code cannot follow {cls.__name__}.{name}, a method that is set on self")
             if _method(cls, name):
-                _offer(name)
+                if name in getattr(owner, "__dict__", ()):
+                    raise InputError(f"compiled code cannot follow {cls.__name__}.{name}, a method that is set on self")
             elif isinstance(getattr(cls, name, None), property):
                 self.unusable[name] = "a property"  # its value could change, so it cannot be read once for all
             elif hasattr(owner, name):
@@ -205,10 +229,6 @@ class Compiled:
                 raise InputError(
                     f"{cls.__name__}.{entry} must return an integer on every path, not {result} ({_start(function)})"
                 ) from None
-
-    def blame(self, error: Exception, entry: str, arguments: tuple[Any, ...]) -> NoReturn:
-        failures.locate(error)
-        raise error
 
 
 def _widened(value: Any, kind: type | None) -> Any:

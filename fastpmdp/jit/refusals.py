@@ -71,7 +71,8 @@ def _unlike_python(statement: Any, typemap: Any, calltypes: Any) -> str | None:
     if operation == "unary" and value.fn is operator.invert and types.unliteral(kind) == types.boolean:
         return "~True is -2 in Python, and False in NumPy; write `not`"
     if operation == "inplace_binop" and isinstance(kind, types.Array) and is_whole(kind.dtype):
-        if isinstance(number_type(typemap[value.rhs.name]), types.Float) or value.fn is operator.itruediv:
+        gives_fractions = isinstance(number_type(typemap[value.rhs.name]), types.Float) or value.fn is operator.itruediv
+        if gives_fractions:
             return f"an array of {kind.dtype} cannot take fractions in place; make it of floats"
     if operation == "call":
         return _call_reason(value, typemap, calltypes[value])

@@ -7,16 +7,17 @@ import uuid
 from collections.abc import Iterator
 from pathlib import Path
 
-from .origins import file_digest, is_ours, is_users
+from .origins import file_digest, is_ours
 from .reach import Reach
 
-__all__ = ["fingerprint", "is_ours", "is_users", "revision"]
+__all__ = ["fingerprint", "is_ours", "revision"]
 
 _LENGTH = 24  # hexadecimal digits
 _READS_FILES = re.compile(r"load|read|genfromtxt|fromfile|memmap")
 _WRITING_MODES = {"w", "a", "x", "wb", "ab", "xb"}
 _FILE_NAME = re.compile(r"[^\n\0]{1,1000}\.\w{1,10}")
 _PROCESS = uuid.uuid4().hex
+_kept: dict[int, object] = {}  # so that no other object takes an id that is part of a revision
 
 
 def fingerprint(*things: object) -> str:
@@ -43,9 +44,6 @@ def revision(cls: type) -> str:
     unseen = [(_PROCESS, id(item)) for item in reach.unseen]
     _kept.update((id(item), item) for item in reach.unseen)
     return _digest(reach, sorted(lines), unseen)
-
-
-_kept: dict[int, object] = {}  # so that no other object takes an id that is part of a revision
 
 
 def _digest(reach: Reach, *further: object) -> str:

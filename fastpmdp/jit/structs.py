@@ -31,7 +31,7 @@ from numba.extending import (
 )
 
 from ..inputs.checks import InputError
-from . import generators, sources
+from . import generators, origins, sources
 from .kernels import CHECKED_OPTIONS, INLINE_OPTIONS
 
 _WORD, _BYTES = ir.IntType(64), ir.IntType(8).as_pointer()
@@ -56,7 +56,7 @@ class Struct(types.Type):
 
     @property
     def instance_class(self) -> type:
-        return _classes[self.token]
+        return _classes.get(self.token, object)  # a link stands for no class
 
 
 class Frozen(Struct):
@@ -73,12 +73,6 @@ class Pinned:
         self._numba_type_, self.kept = kind, kept
         self.block = bytearray(content or bytes(8))
         self.address = ctypes.addressof(ctypes.c_char.from_buffer(self.block))
-
-    def read(self, name: str) -> Any:
-        """The present value of a scalar field, or of a tuple of scalars."""
-        kind, start = self._numba_type_.members[name], 8 * self._numba_type_.slots[name]
-        values = struct.unpack_from("=" + _format(kind), self.block, start)
-        return values if isinstance(kind, types.BaseTuple) else values[0]
 
 
 class _PinnedTuple(Pinned):
@@ -129,7 +123,7 @@ def _kind(value: Any) -> Any:
 
 def token(cls: type) -> str:
     """A name for a class that changes when a user edits it. Numba would otherwise run what was there before."""
-    name = f"{cls.__name__} {cls.__module__ if sources.is_ours(cls) else sources.fingerprint(cls)}"
+    name = f"{cls.__name__} {cls.__module__ if origins.is_ours(cls) else sources.revision(cls)}"
     _classes[name] = cls
     return name
 
@@ -187,11 +181,11 @@ def _offer(name: str) -> None:
 
     @overload(method, strict=False, jit_options=INLINE_OPTIONS)
     def ours(self: Any, *arguments: Any) -> Any:
-        return getattr(self.instance_class, name) if sources.is_ours(self.instance_class) else None
+        return getattr(self.instance_class, name) if origins.is_ours(self.instance_class) else None
 
     @overload(method, strict=False, jit_options=CHECKED_OPTIONS)
     def theirs(self: Any, *arguments: Any) -> Any:
-        return None if sources.is_ours(self.instance_class) else getattr(self.instance_class, name)
+        return None if origins.is_ours(self.instance_class) else getattr(self.instance_class, name)
 
     @overload_method(Frozen, name, strict=False, jit_options=INLINE_OPTIONS)
     def forward(self: Any, *arguments: Any) -> Any:

@@ -20,8 +20,9 @@ from ..arrays import Array
 from ..engines.engine import Engine
 from ..inputs.checks import InputError
 from ..jit.kernels import Record
+from ..jit.origins import is_ours
 from ..jit.reach import GIVEN, NUMPYS_GENERATOR, PYTHONS_GENERATOR, Reach
-from .learner import Planned
+from .learner import Actor, Learner, Planned
 from .protocols import Task
 
 _GENERATORS = (np.random.BitGenerator, np.random.RandomState, random.Random)
@@ -71,7 +72,7 @@ def seeded_copy(template: object) -> object:
 
 
 class OwnRun:
-    """One run's copy of a user's learner, `agent`. Call `after_reset` after its `reset`, and `finish` at the end.
+    """One run's copy of a user's learner, `agent`. Call `after_start` once it is ready, and `finish` at the end.
 
     Making it and `finish` raise an InputError if runs would not be independent.
     """
@@ -87,16 +88,19 @@ class OwnRun:
         self.global_states = self._global_states()
         self._refuse_leftovers()
         self.agent: Any = copy.deepcopy(template)
+        self.made: object = None
         self.seeded: dict[int, object] = {}
         self._seed_new_generators()
 
-    def after_reset(self, rng: np.random.Generator) -> None:
-        """Seed the generators that `reset` has made. `rng` is the one that it was given."""
-        self.seeded[id(rng.bit_generator)] = rng.bit_generator
+    def after_start(self, made: object, rng: np.random.Generator | None) -> None:
+        """Seed the generators that `reset` or `build` has put in `made`, but for `rng`, the one that it was given."""
+        self.made = made
+        if rng is not None:
+            self.seeded[id(rng.bit_generator)] = rng.bit_generator
         self._seed_new_generators()
 
     def _new_generators(self) -> list[Any]:
-        return [generator for generator in _generators(self.agent) if id(generator) not in self.seeded]
+        return [generator for generator in _generators((self.agent, self.made)) if id(generator) not in self.seeded]
 
     def _seed_new_generators(self) -> None:
         for generator in self._new_generators():
@@ -172,7 +176,7 @@ class Watched:
     def start(self, engine: Engine, task: Task, diagnosis: Record) -> None:
         self.engine = engine
         self.actor.start(engine, task, diagnosis)
-        self.run.after_reset(self.actor.rng)
+        self.run.after_start(getattr(self.actor, "agent", None), getattr(self.actor, "rng", None))
 
     def learn(self, play: Callable[[], int] | None) -> None:
         self.actor.learn(play)
@@ -181,3 +185,11 @@ class Watched:
 
     def latest(self) -> Planned:
         return self.actor.latest()
+
+
+def independent_actor(learner: Learner, stream: Array) -> Actor:
+    """A learner's `actor`, watched if it is a user's subclass. A `Custom` learner watches the object that it holds."""
+    if is_ours(type(learner)):
+        return learner.actor(stream)
+    run = OwnRun(learner, learner.spec, stream)
+    return Watched(run.agent.actor(stream), run)

@@ -11,11 +11,11 @@ from numba import types
 from ..arrays import Array
 from ..engines.engine import Engine
 from ..engines.order import NEVER, open_episode
-from ..engines.step.agents import ACTING, REFUSED, Agent, Match, interact, new_arena
+from ..engines.step.agents import Agent, Match, interact, new_arena
 from ..engines.step.interpreter import Interpreter
 from ..inputs import checks
 from ..inputs.checks import InputError
-from ..jit import generators, structs
+from ..jit import failures, generators, structs
 from ..jit.classes import Compiled
 from ..jit.kernels import Record, inline
 from ..jit.pulse import BEAT, beat
@@ -81,17 +81,24 @@ class StepActor:
         return advance
 
     def _compiled_steps(self) -> Callable[[int], None]:
-        compiled = self._compile()
-        return lambda until: self._run_compiled(compiled, until)
+        engine, match = self.engine, self._compiled_match()
 
-    def _compile(self) -> Compiled:
+        def advance(until: int) -> None:
+            with failures.users_lines():
+                interact(match, until)
+            if engine.t < until:
+                raise self._refusal(int(self.arena.refused[0]), engine.t % self.task.period, engine.state)
+
+        return advance
+
+    def _compiled_match(self) -> Match:
         token = structs.token(type(self.agent))
         for _ in range(_MAX_WIDENINGS):
             compiled = Compiled(self.agent, tuple(_SIGNATURES), token)
+            match = structs.pin(Match(self.arena, compiled.pinned))
             try:
-                self.match = structs.pin(Match(self.arena, compiled.pinned))
-                interact(self.match, 0)
-                return compiled
+                interact(match, 0)
+                return match
             except Exception:  # Numba fails in many ways on what it cannot read
                 if not compiled.has_widened():
                     compiled.diagnose(_SIGNATURES, {"act": types.Integer | types.Boolean})
@@ -103,18 +110,6 @@ class StepActor:
         if isinstance(action, int | np.integer) and 0 <= action < self.task.n_actions:
             return InputError(f"{where}, which task.allowed forbids at phase {phase}, state {state}")
         return InputError(f"{where}; an action is an integer from 0 to {self.task.n_actions - 1}")
-
-    def _run_compiled(self, compiled: Compiled, until: int) -> None:
-        call = self.arena.call
-        try:
-            interact(self.match, until)
-        except Exception as error:  # compiled code knows no lines, so make the call again in Python
-            phase, state, action, following = (int(call[name]) for name in ("phase", "state", "action", "next_state"))
-            if call["stage"] == ACTING:
-                compiled.blame(error, "act", (phase, state, self.rng))
-            compiled.blame(error, "observe", (phase, state, action, float(call["reward"]), following))
-        if call["stage"] == REFUSED:
-            raise self._refusal(int(call["action"]), int(call["phase"]), int(call["state"]))
 
 
 class Capping:

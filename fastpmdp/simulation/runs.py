@@ -14,6 +14,7 @@ from ..engines.order import NEVER
 from ..engines.slots import Tally
 from ..jit.kernels import record
 from ..jit.pulse import new_pulse
+from ..learners.independence import independent_actor
 from ..learners.learner import DIAGNOSIS
 from ..learners.period import PeriodTest
 from ..sampling import rng
@@ -107,7 +108,7 @@ class Game:
         self.progress = _Progress(watch)
         self.engine = Engine(player.settings, streams, new_pulse(self.progress), logged)
         self.progress.clock = self.engine.clock
-        self.actor = setup.acting.actor(self.stream)
+        self.actor = independent_actor(setup.acting, self.stream)
         self.diagnosis = record(DIAGNOSIS, informed=math.nan)
         self.search = PeriodTest(*setup.shape[1:], *setup.acting.search(), setup.periods) if setup.seeks else None
         self._turn_to(setup.periods[0], None)

@@ -44,7 +44,7 @@ def probe(tmp_path):
 def test_an_edit_to_a_callee_in_another_file_is_seen_and_damage_heals(probe):
     folder, run = probe
     assert run(1)[0] == ["compiling", "1"] and run(1)[0] == ["1"] and run(2)[0] == ["compiling", "2"]
-    (path,) = folder.glob("kernels-*/*")
+    (path,) = folder.glob("kernels-*/probe-*")
     for spoil in (lambda data: b"", lambda data: data[:-500] + bytes(500)):
         path.write_bytes(spoil(path.read_bytes()))
         assert run(2)[0] == ["compiling", "2"] and run(2)[0] == ["2"]

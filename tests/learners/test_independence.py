@@ -133,7 +133,7 @@ def test_logs_constants_and_caches_are_allowed(written):
     assert sources.fingerprint(module.Agent) == before
 
 
-@pytest.mark.parametrize("period", [None])
+@pytest.mark.parametrize("period", [None, "unknown"])
 def test_a_learner_with_plan_is_treated_alike(period):
     class Own:
         def __init__(self):

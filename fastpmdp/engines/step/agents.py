@@ -7,7 +7,7 @@ from numba import types
 from numba.extending import overload
 
 from ...arrays import Array
-from ...jit.kernels import Record, fields, helper, inline, kernel, record, signed
+from ...jit.kernels import Record, helper, inline, kernel, signed
 from ...jit.structs import pin
 from ...sampling.rng import bits62
 from ..aliases import ONE
@@ -15,10 +15,6 @@ from ..booking import Ledger
 from ..chain import Path
 from ..engine import Engine
 from ..layout import RANDOM_BITS, Layout, choose_entry, next_phase, pair_index, phase_of
-
-ACTING, OBSERVING, REFUSED = 1, 2, 3
-# The call that is under way, so that one which fails in compiled code can be made again in Python.
-_CALL = fields("stage phase state action next_state", "reward")
 
 
 class Agent(Protocol):
@@ -38,7 +34,7 @@ class Arena(NamedTuple):
     allowed: Array  # bool[M, S, A]
     masked: bool  # not all are
     rng: np.random.Generator  # the agent's
-    call: Record
+    refused: Array  # int64[1] the action that was not allowed, if the steps have stopped short
     path: Path
 
 
@@ -58,7 +54,7 @@ def new_arena(engine: Engine, allowed: Array, rng: np.random.Generator) -> Arena
         allowed=allowed,
         masked=not allowed.all(),
         rng=rng,
-        call=record(_CALL),
+        refused=np.zeros(1, np.int64),
         path=engine.path,
     )
     return pin(arena)
@@ -110,7 +106,7 @@ def _steps(arena: Arena, agent: Any, until: int) -> bool:
     """Step until t = `until`. Return False if the agent chooses an action that is not allowed."""
     layout, clock = arena.layout, arena.clock
     period, _, actions = arena.allowed.shape
-    call, t = arena.call, clock.t
+    t = clock.t
     first, phase = phase_of(layout, clock.node), t % period
     state = clock.node - first
     while t < until:
@@ -119,11 +115,9 @@ def _steps(arena: Arena, agent: Any, until: int) -> bool:
         pairs = pair_index(layout, first + state, 0)
         cells, j = layout.table[pairs], random >> shift
 
-        call.stage = ACTING
-        call.phase, call.state = phase, state
-        call.action = action = _integer(agent.act(phase, state, arena.rng))
+        action = _integer(agent.act(phase, state, arena.rng))
         if not 0 <= action < actions or (arena.masked and not arena.allowed[phase, state, action]):
-            call.stage = REFUSED
+            arena.refused[0] = action
             break
 
         pair, cell = pairs + action, cells + j + (action << (RANDOM_BITS - shift))
@@ -132,8 +126,6 @@ def _steps(arena: Arena, agent: Any, until: int) -> bool:
         if arena.path.entry.size:
             arena.path.entry[t], arena.path.paid[t] = entry, reward
 
-        call.stage = OBSERVING
-        call.reward, call.next_state = reward, following
         agent.observe(phase, state, action, reward, following)
         first, state = next_phase(layout, first), following
         phase = phase + 1 if phase + 1 < period else 0
