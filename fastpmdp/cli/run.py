@@ -11,7 +11,7 @@ from ..inputs.checks import InputError
 from ..io import outputs
 from ..io.files import check_folder
 from ..mdp.model import PeriodicMDP
-from ..simulation.parallel import prepare, simulate
+from ..simulation.parallel import prepare, simulate_prepared
 from ..simulation.result import Result, load
 from . import flags
 from .results import RUNS, check_flags, show_notes, show_table, write_runs
@@ -60,8 +60,8 @@ def run(options: argparse.Namespace) -> None:
     history = flags.history(options)
     made = {label: learners.make(label) for label in options.learners}
     mdp = models.make(options.model)
-    for learner in made.values():
-        prepare(mdp, learner, options.horizon, options.runs, options.checkpoints, options.engine, history)
+    settings = (options.horizon, options.runs, options.checkpoints, options.engine, history)
+    setups = {label: prepare(mdp, learner, *settings) for label, learner in made.items()}
     if options.bound:
         regret_bound(mdp, 1)  # refused now, and not after the runs, if the model has none
 
@@ -72,8 +72,7 @@ def run(options: argparse.Namespace) -> None:
     with outputs.writing(out, names, inputs, _earlier_results(out)) as draft:
         results = []
         for label, file in files.items():
-            arguments = (options.runs, options.seed, options.jobs, options.checkpoints, options.engine)
-            results.append(simulate(mdp, label, options.horizon, *arguments, history=history))
+            results.append(simulate_prepared(setups.pop(label), label, int(options.runs), options.seed, options.jobs))
             results[-1].save(draft / file)
             write_runs(draft, results)
         show_table(results)
