@@ -1,4 +1,4 @@
-"""The type of an array, and read-only ones."""
+"""The type of an array, read-only ones, and the rounding that probabilities may have."""
 
 from typing import Any
 
@@ -6,6 +6,9 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 Array = NDArray[Any]
+
+ROW_TOLERANCE = 1e-6  # a sum of probabilities that is this close to 1 is always taken
+DUST = 1e-15  # what 1 - a - b can leave below a probability of 0
 
 
 def frozen(array: ArrayLike, dtype: DTypeLike | None = None) -> Array:

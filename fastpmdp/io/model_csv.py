@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..arrays import Array
+from ..arrays import ROW_TOLERANCE, Array
 from ..inputs import checks
 from ..inputs.checks import InputError, shown
 from ..mdp import arrays, payments, ranges
@@ -149,7 +149,7 @@ def _phases_in_order(phases: list[str]) -> tuple[list[str], list[str]]:
 def _check_rows(rows: Table, successor: Array, probability: Array, reward: Array) -> None:
     finite = np.isfinite(reward)
     rows.refuse(
-        (probability < 0) | (probability > 1 + arrays.ROW_TOLERANCE),
+        (probability < 0) | (probability > 1 + ROW_TOLERANCE),
         lambda row: f"the probability {shown(rows.cell('probability', row))} is outside [0, 1]",
     )
     rows.refuse(

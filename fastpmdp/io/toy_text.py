@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from ..arrays import Array
+from ..arrays import ROW_TOLERANCE, Array
 from ..inputs.checks import InputError, shown
 from ..mdp import arrays, graph, payments
 from ..mdp.payments import Outcomes
@@ -136,7 +136,7 @@ def _pair_outcomes(
             raise InputError(f"{where} must be a list of {form}, but has {shown(outcome)}") from None
         if not targets.keys() <= table.states.keys():
             raise InputError(f"{where} leads to {shown(successor)}, which is no state of the table")
-        if not 0 <= chance <= 1 + arrays.ROW_TOLERANCE:
+        if not 0 <= chance <= 1 + ROW_TOLERANCE:
             raise InputError(f"{where} has the probability {chance}; it must lie in [0, 1]")
         if chance > 0:
             paid = table.reward(paid)

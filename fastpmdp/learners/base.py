@@ -65,7 +65,13 @@ class Episodic(Planning):
         check_period,
     )
     max_period: int = option(32, "The longest period to try, if it is unknown.", checks.whole, 1, MAX_CANDIDATES)
-    rule: str = option("doubling", "When an episode ends.", checks.choice, RULES)
+    rule: str = option(
+        "doubling",
+        "When an episode ends. 'doubling': when a pair's count would more than double. 'geometric': then, or after "
+        "⌈t/64⌉ steps. 'vanishing' (Boone and Gaujal) and 'dynamic' (Ouyang et al.) make some √T episodes or more.",
+        checks.choice,
+        RULES,
+    )
 
     def needs(self, shape: tuple[int, int, int], horizon: int) -> Needs:
         return super().needs(shape, horizon)._replace(counts_only=True)

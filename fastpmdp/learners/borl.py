@@ -9,6 +9,7 @@ import numpy as np
 from ..arrays import Array
 from ..engines.statistics import Statistics
 from ..jit.kernels import Record, fields, helper, record
+from ..planning.bellman import extent
 from ..planning.confidence.l1 import L1Balls, new_l1_balls
 from ..sampling.rng import uniform
 from .base import Optimistic
@@ -39,18 +40,20 @@ def pull(bandit: Exp3P) -> int:
     """Draw arm i with chance w_i = (1 - γ) softmax(αq)_i + γ/K."""
     state = bandit.state
     score, chance = bandit.score, bandit.chance
-    top, total = -np.inf, 0.0
-    for i in range(score.size):
-        top = max(top, score[i])
+    _, top = extent(score)
+    total = 0.0
     for i in range(score.size):
         chance[i] = math.exp(state.alpha * (score[i] - top))
         total += chance[i]
-    mark = uniform(bandit.rng)
     for i in range(score.size):
         chance[i] = (1 - state.gamma) * chance[i] / total + state.gamma / score.size
-        if mark >= 0:
-            state.arm = i
+
+    mark = uniform(bandit.rng)
+    for i in range(score.size):
+        state.arm = i
         mark -= chance[i]
+        if mark < 0:
+            break
     return state.arm
 
 
@@ -58,7 +61,8 @@ def pull(bandit: Exp3P) -> int:
 def credit(bandit: Exp3P, reward: float) -> None:
     """q_i += (β + [i was drawn]·reward)/w_i, for a reward in [0, 1]."""
     for i in range(bandit.score.size):
-        bandit.score[i] += (bandit.state.beta + (reward if i == bandit.state.arm else 0.0)) / bandit.chance[i]
+        seen = reward if i == bandit.state.arm else 0.0
+        bandit.score[i] += (bandit.state.beta + seen) / bandit.chance[i]
 
 
 class BORLAgent(NamedTuple):
@@ -73,12 +77,17 @@ class BORLAgent(NamedTuple):
         for step in range(block.counted, t - 1):
             block.reward += stats.tape.reward[step & (stats.tape.reward.size - 1)]
         block.counted = t - 1
-        if t == 1 or t - 1 == window.origin + block.length:
-            if t > 1:
-                credit(self.bandit, block.reward / block.length)
+
+        block_has_ended = t - 1 == window.origin + block.length
+        if block_has_ended:
+            credit(self.bandit, block.reward / block.length)
+        if block_has_ended or t == 1:  # start a fresh SWUCRL2-CW
             arm = pull(self.bandit)
-            block.reward, window.origin = 0.0, t - 1
-            window.length, window.widening = int(self.arms[arm, 0]), self.arms[arm, 1]
+            block.reward = 0.0
+            window.origin = t - 1
+            window.length = int(self.arms[arm, 0])
+            window.widening = self.arms[arm, 1]
+
         epsilon, end, informed = slide(window, self.sets, stats, t)
         return epsilon, min(end, window.origin + block.length), informed
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..arrays import Array
+from ..arrays import DUST, ROW_TOLERANCE, Array
 from ..engines.engine import Engine
 from ..engines.order import NEVER, Order, open_episode
 from ..engines.statistics import Statistics
@@ -15,7 +15,6 @@ from ..inputs import checks
 from ..inputs.checks import InputError
 from ..jit.kernels import Record, kernel
 from ..jit.structs import pin
-from ..mdp.arrays import DUST, ROW_TOLERANCE
 from .learner import Planned
 from .protocols import Episode, EpisodicLearner, Stats, Task
 from .rules import Rule, new_rule
@@ -46,7 +45,8 @@ def _policy(given: object, task: Task, where: str, random: bool) -> Array:
             f"{where} has action {policy[m, s]} at phase {m}, state {s}; the range is 0 to {task.n_actions - 1}"
         )
     policy = policy.astype(np.int64)
-    if not (allowed := _chosen(task.allowed, policy)).all():
+    allowed = _chosen(task.allowed, policy)
+    if not allowed.all():
         m, s = np.argwhere(~allowed)[0]
         raise InputError(f"{where} has action {policy[m, s]} at phase {m}, state {s}, where task.allowed forbids it")
     return policy

@@ -49,6 +49,21 @@ def divergence(p: Array, z: Array) -> float:
     raise RuntimeError("the index of IMED-RL reached its cap on steps")
 
 
+@helper
+def _add_reward(rewards: Array, weights: Array, reward: float) -> None:
+    """Count a reward among a pair's distinct ones: with its equal, or in a free place, or else with the nearest."""
+    nearest = 0
+    for k in range(VALUES):
+        if weights[k] == 0 or rewards[k] == reward:
+            rewards[k] = reward
+            weights[k] += 1
+            return
+        if abs(rewards[k] - reward) < abs(rewards[nearest] - reward):
+            nearest = k
+    weights[nearest] += 1
+    rewards[nearest] += (reward - rewards[nearest]) / weights[nearest]
+
+
 @compiled
 class IMEDAgent(Capping):
     """Every pair starts with one pseudo-sample, with the row 1/S and the reward ½."""
@@ -57,19 +72,31 @@ class IMEDAgent(Capping):
         self.authors_index = authors_index
 
     def reset(self, task: Task, rng: np.random.Generator) -> None:
-        self.period, self.states, self.actions = shape = task.shape
-        self.allowed, self.skeleton = task.allowed, task.allowed.copy()
-        self.visits, self.reward_sums = np.zeros(shape), np.full(shape, 0.5)
-        self.counts, self.successors = np.zeros((*shape, self.states)), np.zeros((*shape, self.states), np.int32)
-        self.known = np.zeros(shape, np.int64)  # successors so far
-        self.rewards, self.weights = np.full((*shape, VALUES), 0.5), np.zeros((*shape, VALUES))
+        shape = task.shape
+        self.period, self.states, self.actions = shape
+        self.allowed = task.allowed
+        self.skeleton = task.allowed.copy()
+        self.t = 1
+
+        self.visits = np.zeros(shape)
+        self.counts = np.zeros((*shape, self.states))
+        self.successors = np.zeros((*shape, self.states), np.int32)  # those seen so far, in that order
+        self.known = np.zeros(shape, np.int64)  # how many they are
+        self.reward_sums = np.full(shape, 0.5)
+        self.rewards = np.full((*shape, VALUES), 0.5)  # the distinct ones
+        self.weights = np.zeros((*shape, VALUES))  # how often each was paid
         self.weights[..., 0] = 1
+
         # Each phase's bias has the least value 0: h(m, s) + shift(m) = max over the skeleton of r + p·h(m + 1).
         self.h = np.zeros(shape[:2])
-        self.shift, self.mean_h = np.zeros((2, self.period))
-        self.fresh, self.score = np.zeros(self.states), np.zeros(self.actions)
+        self.shift = np.zeros(self.period)
+        self.mean_h = np.zeros(self.period)
+        self.stale = True
+
+        # Scratch
+        self.fresh = np.zeros(self.states)
+        self.score = np.zeros(self.actions)
         self.p, self.z = np.zeros((2, VALUES * self.states))
-        self.t, self.stale = 1, True
         self.capped = np.zeros(1, np.int64)
 
     def mean(self, phase: int, state: int, action: int) -> float:
@@ -92,19 +119,24 @@ class IMEDAgent(Capping):
         """Back up one phase into `fresh`. Return the largest change to its bias."""
         for state in range(self.states):
             self.fresh[state] = self.backup(phase, state)
-        self.shift[phase], change = self.fresh.min(), 0.0
+        self.shift[phase] = self.fresh.min()
+        change = 0.0
         for state in range(self.states):
             self.fresh[state] -= self.shift[phase]
             change = max(change, abs(self.fresh[state] - self.h[phase, state]))
         return change
 
+    def precision(self) -> float:
+        return min(PRECISION, self.t**-0.5)
+
     def solve(self) -> None:
         """Value iteration on the skeleton, from the last bias. Phase 0 is damped, since the chain may be periodic."""
         for _ in range(MAX_SWEEPS):
             for phase in range(self.period - 1, -1, -1):
-                change, weight = self.sweep(phase), 1.0 if phase else _DAMPING
-                if phase == 0 and change <= min(PRECISION, self.t**-0.5) / 2:
+                change = self.sweep(phase)
+                if phase == 0 and change <= self.precision() / 2:
                     return
+                weight = _DAMPING if phase == 0 else 1.0
                 for state in range(self.states):
                     self.h[phase, state] += weight * (self.fresh[state] - self.h[phase, state])
                 least = self.h[phase].min()
@@ -115,7 +147,8 @@ class IMEDAgent(Capping):
 
     def evidence(self, phase: int, state: int, action: int, best: float, top: float) -> float:
         """K, for Y = r + h(s') with r and s' independent."""
-        later, n = (phase + 1) % self.period, self.visits[phase, state, action]
+        later = (phase + 1) % self.period
+        n = self.visits[phase, state, action]
         size = 0
         for k in range(VALUES):
             share = self.weights[phase, state, action, k] / (n + 1) ** 2
@@ -127,29 +160,40 @@ class IMEDAgent(Capping):
                 size += 1
         return divergence(self.p[:size], self.z[:size])
 
+    def index(self, phase: int, state: int, action: int, best: float, rival: float) -> float:
+        """n·K + ln n, where K = 0 for a best action. It is inf if it surely exceeds ln(rival), a best action's."""
+        n = self.visits[phase, state, action]
+        if n == 0:
+            return -np.inf
+        top = 1 + self.h[(phase + 1) % self.period].max()  # B
+        gap = best - self.score[action]
+        index = math.log(n)
+        if gap <= _TINY * top:
+            return index
+        if self.authors_index:
+            index += n * math.log(top)
+        # K >= 2(gap/B)² by Pinsker's inequality, which often settles it without K.
+        if rival == 0 or index + 2 * n * (gap / top) ** 2 > math.log(rival):
+            return np.inf
+        return index + n * self.evidence(phase, state, action, best, top)
+
     def act(self, phase: int, state: int, rng: np.random.Generator) -> int:
-        """The least n·K + ln n, where K = 0 for a best action."""
+        """The allowed action with the least index."""
         if self.stale:
             self.solve()
-        top = 1 + self.h[(phase + 1) % self.period].max()
-        best, least = -np.inf, np.inf
+        best, rival = -np.inf, np.inf  # the largest mean, and the visits of its action
         for action in range(self.actions):
             self.score[action] = self.mean(phase, state, action) if self.allowed[phase, state, action] else -np.inf
             if self.score[action] > best:
-                best, least = self.score[action], self.visits[phase, state, action]
+                best = self.score[action]
+                rival = self.visits[phase, state, action]
         for action in range(self.actions):
-            n, gap = self.visits[phase, state, action], best - self.score[action]
-            index = np.inf if gap == np.inf else math.log(n) if n else -np.inf
-            if _TINY * top < gap < np.inf and n:
-                if self.authors_index:
-                    index += n * math.log(top)
-                # K >= 2(gap/B)² by Pinsker's inequality, which often shows already that it loses to the best action.
-                beaten = least == 0 or index + 2 * n * (gap / top) ** 2 > math.log(least)
-                index = np.inf if beaten else index + n * self.evidence(phase, state, action, best, top)
-            self.score[action] = -index
+            if self.allowed[phase, state, action]:
+                self.score[action] = -self.index(phase, state, action, best, rival)
         return choose(self.score, 0.0, rng)
 
     def observe(self, phase: int, state: int, action: int, reward: float, next_state: int) -> None:
+        self.t += 1
         pair = (phase, state, action)
         if self.counts[pair][next_state] == 0:
             self.successors[pair][self.known[pair]] = next_state
@@ -157,25 +201,16 @@ class IMEDAgent(Capping):
         self.counts[pair][next_state] += 1
         self.visits[pair] += 1
         self.reward_sums[pair] += reward
-        rewards, weights = self.rewards[pair], self.weights[pair]
-        k = 0
-        for other in range(VALUES):
-            is_nearer = abs(rewards[other] - reward) < abs(rewards[k] - reward)
-            if rewards[k] != reward and (weights[other] == 0 or is_nearer):
-                k = other
-            if weights[other] == 0:
-                break
-        weights[k] += 1
-        rewards[k] = reward if weights[k] == 1 else rewards[k] + (reward - rewards[k]) / weights[k]
+        _add_reward(self.rewards[pair], self.weights[pair], reward)
+
         enough = math.log(self.visits[phase, state].max()) ** 2
         for other in range(self.actions):
-            self.skeleton[phase, state, other] = (
-                self.allowed[phase, state, other] and self.visits[phase, state, other] >= enough
-            )
+            well_known = self.visits[phase, state, other] >= enough
+            self.skeleton[phase, state, other] = well_known and self.allowed[phase, state, other]
+
         # Only this node's equation has changed, so the bias stands for as long as that still holds.
-        self.t += 1
         error = abs(self.backup(phase, state) - self.shift[phase] - self.h[phase, state])
-        self.stale = error > min(PRECISION, self.t**-0.5)
+        self.stale = error > self.precision()
 
 
 @dataclass(frozen=True, kw_only=True)

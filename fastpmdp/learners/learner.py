@@ -8,6 +8,7 @@ from typing import Any, ClassVar, NamedTuple, Protocol, Self
 from ..arrays import Array
 from ..engines.engine import Engine
 from ..inputs import checks, specs
+from ..inputs.checks import InputError
 from ..jit import sources
 from ..jit.kernels import Record, fields
 from .options import declared
@@ -78,6 +79,11 @@ class Learner:
             if field.name not in given and values[field.name] is field.default:
                 values[field.name] = getattr(type(self), field.name)
         for name, option in declared(type(self)).items():
+            if name not in values:  # a plain class takes its fields from its first base alone
+                raise InputError(
+                    f"{type(self).__name__} has several bases, and needs @dataclass(frozen=True, kw_only=True) to "
+                    f"inherit the option {name}"
+                )
             values[name] = option.checked(name, values[name])
 
     def options(self) -> dict[str, Any]:

@@ -47,7 +47,7 @@ def learn(learning: Learning) -> None:
         # 1. Initialize episode k. The statistics hold n_k, and the sums behind p̂_k and r̂_k.
         t_k = stats.now.t
 
-        # 2. Update the confidence set: Eq. 1 and 2, in ucrl2.py.
+        # 2. Update the confidence set: `UCRL2Agent` in ucrl2.py, with Eq. 1 and 2 from planning/radii.py.
         epsilon, deadline, informed = agent.prepare(stats, t_k)
 
         # 3. Optimistic planning: Algorithm 2, in planning/modified.py, or its quicker form.

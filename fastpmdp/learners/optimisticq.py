@@ -18,21 +18,26 @@ class OptimisticQAgent:
         self.span = gamma / (1 - gamma)  # H
 
     def reset(self, task: Task, rng: np.random.Generator) -> None:
-        self.q, self.bound = np.full(task.shape, self.span), np.where(task.allowed, self.span, -np.inf)  # Q and Q̂
-        self.value, self.visits = np.full(task.shape[:2], self.span), np.zeros(task.shape)
+        self.q = np.full(task.shape, self.span)
+        self.q_hat = np.where(task.allowed, self.span, -np.inf)
+        self.v_hat = np.full(task.shape[:2], self.span)
+        self.visits = np.zeros(task.shape)
         self.period = task.period
 
     def act(self, phase: int, state: int, rng: np.random.Generator) -> int:
-        return choose(self.bound[phase, state], 0.0, rng)
+        return choose(self.q_hat[phase, state], 0.0, rng)
 
     def observe(self, phase: int, state: int, action: int, reward: float, next_state: int) -> None:
         """With α = (H + 1)/(H + n): Q ← (1 - α)Q + α(r + γV̂(s') + c√(H/n)), Q̂ ← min(Q̂, Q), V̂ ← max Q̂."""
-        n = self.visits[phase, state, action] = self.visits[phase, state, action] + 1
-        step, later = (self.span + 1) / (self.span + n), phase + 1 if phase + 1 < self.period else 0
-        target = reward + self.c * math.sqrt(self.span / n) + self.gamma * self.value[later, next_state]
-        q = self.q[phase, state, action] = (1 - step) * self.q[phase, state, action] + step * target
-        self.bound[phase, state, action] = min(self.bound[phase, state, action], q)
-        self.value[phase, state] = largest(self.bound[phase, state])
+        self.visits[phase, state, action] += 1
+        n = self.visits[phase, state, action]
+        alpha = (self.span + 1) / (self.span + n)
+        later = phase + 1 if phase + 1 < self.period else 0
+        target = reward + self.c * math.sqrt(self.span / n) + self.gamma * self.v_hat[later, next_state]
+        q = (1 - alpha) * self.q[phase, state, action] + alpha * target
+        self.q[phase, state, action] = q
+        self.q_hat[phase, state, action] = min(self.q_hat[phase, state, action], q)
+        self.v_hat[phase, state] = largest(self.q_hat[phase, state])
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -10,7 +10,7 @@ from ..arrays import Array
 from ..engines.order import NEVER
 from ..engines.statistics import Statistics
 from ..inputs import checks
-from ..jit.kernels import helper
+from ..jit.kernels import helper, inline
 from ..planning.confidence.rows import Rows
 from ..sampling.rng import gamma, uniform
 from .base import Episodic
@@ -55,20 +55,26 @@ class Sample(NamedTuple):
     prior: float
 
     def backup(self, phase: int, u: Array, q: Array, sweep: int) -> None:
-        rows = self.rows
         for j in range(q.size):
             pair = phase * q.size + j
             p = self.transitions[pair]
             if sweep == 0:  # drawn on first use, while the row is in the cache anyway
-                for s in range(p.size):
-                    p[s] = self.prior
-                for k in range(rows.first[pair], rows.first[pair] + rows.length[pair]):
-                    p[rows.state[k]] += rows.weight[k]
-                dirichlet(self.rng, p, self.prior < 1)
+                _draw_row(self, pair, p)
             value = 0.0
             for s in range(p.size):
                 value += p[s] * u[s]
             q[j] = self.reward[pair] + value
+
+
+@inline
+def _draw_row(sample: Sample, pair: int, p: Array) -> None:
+    """Draw p [S] from Dirichlet(prior + counts)."""
+    rows = sample.rows
+    for s in range(p.size):
+        p[s] = sample.prior
+    for k in range(rows.first[pair], rows.first[pair] + rows.length[pair]):
+        p[rows.state[k]] += rows.weight[k]
+    dirichlet(sample.rng, p, sample.prior < 1)
 
 
 class PSRLAgent(NamedTuple):

@@ -16,7 +16,8 @@ class QAgent:
         self.gamma, self.epsilon = gamma, epsilon
 
     def reset(self, task: Task, rng: np.random.Generator) -> None:
-        self.q, self.visits = np.where(task.allowed, 1 / (1 - self.gamma), -np.inf), np.zeros(task.shape)
+        self.q = np.where(task.allowed, 1 / (1 - self.gamma), -np.inf)
+        self.visits = np.zeros(task.shape)
         self.period = task.period
 
     def act(self, phase: int, state: int, rng: np.random.Generator) -> int:
@@ -25,7 +26,8 @@ class QAgent:
     def observe(self, phase: int, state: int, action: int, reward: float, next_state: int) -> None:
         """Q += (r + γ max Q(s', ·) - Q)/n."""
         self.visits[phase, state, action] += 1
-        step, later = 1 / self.visits[phase, state, action], phase + 1 if phase + 1 < self.period else 0
+        step = 1 / self.visits[phase, state, action]
+        later = phase + 1 if phase + 1 < self.period else 0
         target = reward + self.gamma * largest(self.q[later, next_state])
         self.q[phase, state, action] += step * (target - self.q[phase, state, action])
 

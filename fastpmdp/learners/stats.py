@@ -94,6 +94,8 @@ class Stats:
         if self._counts is not None:
             return frozen(self._counts.astype(np.int64).toarray().reshape(*self.shape, states))
         rows = self._live().rows
-        counts, seen = np.zeros((rows.total.size, states), np.int64), np.flatnonzero(rows.weight)
-        counts[np.searchsorted(rows.first, seen, side="right") - 1, rows.state[seen]] = rows.weight[seen]
+        entries = np.flatnonzero(rows.weight)
+        pairs = np.searchsorted(rows.first, entries, side="right") - 1
+        counts = np.zeros((rows.total.size, states), np.int64)
+        counts[pairs, rows.state[entries]] = rows.weight[entries]
         return frozen(counts.reshape(*self.shape, states))

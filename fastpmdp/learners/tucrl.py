@@ -9,6 +9,7 @@ from scipy import sparse
 
 from ..arrays import Array
 from ..engines.statistics import Statistics
+from ..planning.bellman import extent
 from ..planning.confidence.box import Boxes
 from .protocols import Task
 from .ucrl2b import PUCRLB, UCRL2BAgent
@@ -25,9 +26,8 @@ class TruncatedBoxes(NamedTuple):
 
     def backup(self, phase: int, u: Array, q: Array, sweep: int) -> None:
         unseen = self.unseen[(phase + 1) * u.size % self.unseen.size :]
-        least, differs = 0.0, False
-        for s in range(u.size):
-            least = min(least, u[s])
+        least, _ = extent(u)
+        differs = False
         for s in range(u.size):
             self.truncated[s] = least if unseen[s] else u[s]
             differs |= self.truncated[s] != u[s]
@@ -55,23 +55,28 @@ class TUCRLAgent(NamedTuple):
     intervals: UCRL2BAgent
     allowed: Array  # bool[M·S·A]
     closed: Array  # bool[M·S]
-    unseen: Array
-    void: Array
+    unseen: Array  # bool[M·S] never visited: entering one ends the episode
+    void: Array  # bool[M·S] left out of the plan
 
     def prepare(self, stats: Statistics, t: int) -> tuple[float, int, int]:
         """A pair is trusted once n - 1 > √(t/(XA)). If all at visited nodes are, the plan is on those nodes alone."""
-        actions, enough = stats.shape[2], 1 + math.sqrt(t / stats.visits.size)
-        sure = True
-        for x in range(self.unseen.size):
-            visited, doubted = x == stats.now.place, False
-            for pair in range(x * actions, (x + 1) * actions):
+        actions = stats.shape[2]
+        enough = 1 + math.sqrt(t / stats.visits.size)
+        all_trusted = True
+        for node in range(self.unseen.size):
+            visited = node == stats.now.place
+            doubted = False
+            for pair in range(node * actions, (node + 1) * actions):
                 self.sets.trusted[pair] = stats.visits[pair] > enough
-                visited |= stats.visits[pair] > 0
-                doubted |= self.allowed[pair] and not self.sets.trusted[pair]
-            self.unseen[x] = not visited
-            sure &= not (visited and doubted)
-        for x in range(self.unseen.size):
-            self.void[x] = self.closed[x] or (sure and self.unseen[x])
+                if stats.visits[pair] > 0:
+                    visited = True
+                if self.allowed[pair] and not self.sets.trusted[pair]:
+                    doubted = True
+            self.unseen[node] = not visited
+            if visited and doubted:
+                all_trusted = False
+        for node in range(self.unseen.size):
+            self.void[node] = self.closed[node] or (all_trusted and self.unseen[node])
         return self.intervals.prepare(stats, t)
 
 

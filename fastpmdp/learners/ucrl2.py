@@ -31,7 +31,7 @@ class UCRL2Agent(NamedTuple):
         eq_2 = self.scale * reward_radius(t, 1.0, states, actions, self.delta)
         informed = 0
         for pair in range(stats.visits.size):
-            visits = stats.rows.total[pair]
+            visits = stats.rows.total[pair]  # as a float. The loop has no branch, and so runs by vectors
             inverse_n = 1 / (visits if visits > 1 else 1.0)
             r_hat = stats.reward_sums[pair] * inverse_n
             radius = eq_1 * math.sqrt(inverse_n)

@@ -30,21 +30,31 @@ class UCRL2BAgent(NamedTuple):
     scale: float
 
     def prepare(self, stats: Statistics, t: int) -> tuple[float, int, int]:
-        """L = ln(6XAn/δ), and every interval is cut to [0, 1]."""
-        boxes, rows = self.sets, stats.rows
         for pair in range(self.known.size):
             if self.known[pair] != stats.visits[pair]:
                 self.known[pair] = stats.visits[pair]
-                n = max(1.0, rows.total[pair])
-                ratio = math.log(6 * self.known.size * n / self.delta) / n
-                bonus = self.scale * half_width(stats.reward_scatter[pair] / n, ratio)
-                boxes.reward[pair] = stats.reward_sums[pair] / n + bonus
-                boxes.cap[pair] = min(1.0, self.scale * half_width(0.0, ratio)) if stats.visits[pair] else 1.0
-                for k in range(rows.first[pair], rows.first[pair] + rows.length[pair]):
-                    p = rows.weight[k] / n
-                    width = self.scale * half_width(p * (1 - p), ratio)
-                    boxes.lower[k], boxes.upper[k] = max(0.0, p - width), min(1.0, p + width)
-        return 1 / math.sqrt(t), NEVER, count_informed(boxes)
+                _set_intervals(self, stats, pair)
+        return 1 / math.sqrt(t), NEVER, count_informed(self.sets)
+
+
+@inline
+def _set_intervals(agent: UCRL2BAgent, stats: Statistics, pair: int) -> None:
+    """One pair's intervals, cut to [0, 1], with L = ln(6XAn/δ)."""
+    boxes, rows = agent.sets, stats.rows
+    n = max(1.0, rows.total[pair])
+    ratio = math.log(6 * stats.visits.size * n / agent.delta) / n
+
+    r_hat = stats.reward_sums[pair] / n
+    variance = stats.reward_scatter[pair] / n
+    boxes.reward[pair] = r_hat + agent.scale * half_width(variance, ratio)
+
+    for k in range(rows.first[pair], rows.first[pair] + rows.length[pair]):
+        p_hat = rows.weight[k] / n
+        width = agent.scale * half_width(p_hat * (1 - p_hat), ratio)
+        boxes.lower[k] = max(0.0, p_hat - width)
+        boxes.upper[k] = min(1.0, p_hat + width)
+    if stats.visits[pair] > 0:  # the next states that were never seen have p̂ = 0
+        boxes.cap[pair] = min(1.0, agent.scale * half_width(0.0, ratio))
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -23,6 +23,7 @@ _NEAR_HALF = 1e-9  # within this of ½, g(q) is q(1 - q) to rounding
 _INSIDE = 1e-6  # the share of the interval by which the search starts off p̂
 _PRECISION = 1e-11  # of an end, as a share of its distance from p̂
 _ROUNDING = 4e-16
+_DOWN, _UP = -1.0, 1.0  # the sides of an interval
 _NEITHER, _INNER, _OUTER = range(3)  # the end of the bracket that moved last
 
 
@@ -30,7 +31,8 @@ _NEITHER, _INNER, _OUTER = range(3)  # the end of the bracket that moved last
 def levels(n: float, delta: float) -> tuple[float, float]:
     """ℓ = η ln(ln(ηn) ln(η²n)/(δ' ln²η)) and β = √(2(1 + 1/n) ln(√(n+1)/δ')/n)."""
     ell = ETA * math.log(math.log(ETA * n) * math.log(ETA * ETA * n) / (delta * math.log(ETA) ** 2))
-    return ell, math.sqrt(2 * (1 + 1 / n) * math.log(math.sqrt(n + 1) / delta) / n)
+    beta = math.sqrt(2 * (1 + 1 / n) * math.log(math.sqrt(n + 1) / delta) / n)
+    return ell, beta
 
 
 @helper
@@ -58,7 +60,8 @@ def interval_end(p: float, n: float, ell: float, beta: float, side: float) -> fl
     if outside <= 0:
         return outer
     inner = p + side * max(_INSIDE * abs(outer - p), _ROUNDING * p)  # at p̂ the excess is also 0 if p̂ is 0 or 1
-    inside, moved = _excess(p, inner, beta), _NEITHER
+    inside = _excess(p, inner, beta)
+    moved = _NEITHER
     for _ in range(MAX_STEPS):
         q = (inner * outside - outer * inside) / (outside - inside)
         excess = _excess(p, q, beta)
@@ -87,26 +90,37 @@ class UCRL3Agent(NamedTuple):
     trust_repeats: bool
 
     def prepare(self, stats: Statistics, t: int) -> tuple[float, int, int]:
-        """Reward radius min(β/2, √(2σ̂²ℓ/n) + 7ℓ/(3n)), and κ = 10·span(u)·successors/(most visits)^(2/3)."""
-        boxes, rows = self.sets, stats.rows
-        most = 1.0
+        """Support selection has κ = 10·span(u)·(observed successors)/(most visits)^(2/3)."""
+        most_visits = 1.0
         for pair in range(self.known.size):
-            n = rows.total[pair]
-            most = max(most, n)
+            most_visits = max(most_visits, stats.rows.total[pair])
             if self.known[pair] != stats.visits[pair]:
                 self.known[pair] = stats.visits[pair]
-                ell, beta = levels(n, self.delta)
-                bonus = min(beta / 2, math.sqrt(2 * stats.reward_scatter[pair] * ell) / n + 7 * ell / (3 * n))
-                boxes.reward[pair] = stats.reward_sums[pair] / n + self.scale * bonus
-                boxes.cap[pair] = min(1.0, self.scale * interval_end(0.0, n, ell, beta, 1.0))
-                for k in range(rows.first[pair], rows.first[pair] + rows.length[pair]):
-                    p = rows.weight[k] / n
-                    boxes.lower[k] = max(0.0, p + self.scale * (interval_end(p, n, ell, beta, -1.0) - p))
-                    boxes.upper[k] = min(1.0, p + self.scale * (interval_end(p, n, ell, beta, 1.0) - p))
-                    if self.trust_repeats and rows.length[pair] == 1:
-                        boxes.lower[k] = max(boxes.lower[k], 0.5 ** (1 / n))
-        boxes.kappa[0] = _KAPPA / most ** (2 / 3)
-        return 1 / math.sqrt(t), NEVER, count_informed(boxes)
+                _set_intervals(self, stats, pair)
+        self.sets.kappa[0] = _KAPPA / most_visits ** (2 / 3)
+        return 1 / math.sqrt(t), NEVER, count_informed(self.sets)
+
+
+@inline
+def _set_intervals(agent: UCRL3Agent, stats: Statistics, pair: int) -> None:
+    """A visited pair's intervals. The reward's radius is min(β/2, √(2σ̂²ℓ/n) + 7ℓ/(3n))."""
+    boxes, rows = agent.sets, stats.rows
+    n = rows.total[pair]
+    ell, beta = levels(n, agent.delta)
+
+    r_hat = stats.reward_sums[pair] / n
+    bernstein = math.sqrt(2 * stats.reward_scatter[pair] * ell) / n + 7 * ell / (3 * n)
+    boxes.reward[pair] = r_hat + agent.scale * min(beta / 2, bernstein)
+
+    for k in range(rows.first[pair], rows.first[pair] + rows.length[pair]):
+        p_hat = rows.weight[k] / n
+        lower = interval_end(p_hat, n, ell, beta, _DOWN)
+        upper = interval_end(p_hat, n, ell, beta, _UP)
+        boxes.lower[k] = max(0.0, p_hat + agent.scale * (lower - p_hat))
+        boxes.upper[k] = min(1.0, p_hat + agent.scale * (upper - p_hat))
+        if agent.trust_repeats and rows.length[pair] == 1:
+            boxes.lower[k] = max(boxes.lower[k], 0.5 ** (1 / n))
+    boxes.cap[pair] = min(1.0, agent.scale * interval_end(0.0, n, ell, beta, _UP))
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -11,10 +11,8 @@ from ..arrays import Array
 from ..inputs import memory
 from ..inputs.checks import InputError, shown
 
-ROW_TOLERANCE = 1e-6  # a sum of probabilities that is this close to 1 is always taken
-MAX_ROUNDING = 1e-3  # and one that is further than this never is, however many rounded entries it has
+MAX_ROUNDING = 1e-3  # a sum of probabilities that is further from 1 is never taken, however many entries are rounded
 LAST_BITS = 2e-15  # a sum that is this close to 1 is as right as doubles allow
-DUST = 1e-15  # what 1 - a - b can leave below a probability of 0
 MAX_REWARD = 1e290  # a sum over the longest horizon must not overflow
 DENSE_ENTRIES = 2**22  # a model that we build is dense up to this size
 AXES = ("phase", "state", "action", "next state")
@@ -118,21 +116,3 @@ def entry_index(matrix: sparse.csr_array, shape: tuple[int, ...], entry: int) ->
     """(n, s, a, s') of one stored entry of CSR transitions."""
     row = np.searchsorted(matrix.indptr, entry, side="right") - 1
     return (*np.unravel_index(row, shape), matrix.indices[entry])
-
-
-def shaped(*args: Any, **options: Any) -> Any:
-    from . import shapes
-
-    return shapes.shaped(*args, **options)
-
-
-def clean_rewards(*args: Any, **options: Any) -> Any:
-    from . import tables
-
-    return tables.clean_rewards(*args, **options)
-
-
-def clean_transitions(*args: Any, **options: Any) -> Any:
-    from . import probabilities
-
-    return probabilities.clean_transitions(*args, **options)

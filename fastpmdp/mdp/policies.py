@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
 
-from ..arrays import Array
+from ..arrays import DUST, ROW_TOLERANCE, Array
 from ..inputs import checks
 from ..inputs.checks import InputError, PathLike
 from . import arrays, graph
@@ -119,8 +119,8 @@ def _actions(table: Array, actions: int, place: arrays.Place) -> Array:
 
 def _probabilities(table: Array, place: arrays.Place) -> Array:
     weights = np.array(table, float, order="C")
-    weights[(weights < 0) & (weights > -arrays.DUST)] = 0
-    wrong = ~((weights >= 0) & (weights <= 1 + arrays.ROW_TOLERANCE))
+    weights[(weights < 0) & (weights > -DUST)] = 0
+    wrong = ~((weights >= 0) & (weights <= 1 + ROW_TOLERANCE))
     if wrong.any():
         index = arrays.first(wrong)
         raise InputError(f"the policy's probability at {place(index)} is {weights[index]}; it must lie in [0, 1]")

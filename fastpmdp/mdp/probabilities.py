@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from ..arrays import Array
+from ..arrays import DUST, ROW_TOLERANCE, Array
 from ..inputs.checks import InputError
 from . import arrays
-from .arrays import MAX_ROUNDING, ROW_TOLERANCE, Place, Transitions
+from .arrays import MAX_ROUNDING, Place, Transitions
 
 _BLOCK = 2**20  # cells of a dense matrix that are copied at a time
 _SIX_DIGITS = 5e-7  # the most that rounding a probability to six significant digits changes it
@@ -56,7 +56,7 @@ def _require_probabilities(matrix: Transitions, shape: tuple[int, ...], place: P
     values = matrix.reshape(-1) if isinstance(matrix, np.ndarray) else matrix.data
     if values.size == 0 or (values.min() >= 0 and values.max() < np.inf):
         return
-    values[(values < 0) & (values > -arrays.DUST)] = 0
+    values[(values < 0) & (values > -DUST)] = 0
     wrong = ~((values >= 0) & (values < np.inf))
     if wrong.any():
         k = int(wrong.argmax())
@@ -117,7 +117,7 @@ def beyond_rounding(matrix: Transitions, sums: Array) -> Array:
     values = np.minimum(block.data, 2)  # rounding a huge number would overflow
     explained = _SIX_DIGITS * np.minimum(counts, _LARGE_ENTRIES)
     for decimals in _DECIMALS:
-        has_more = np.abs(values - values.round(decimals)) > arrays.DUST
+        has_more = np.abs(values - values.round(decimals)) > DUST
         was_rounded = _packed_sums(1.0 * has_more, counts) == 0
         explained = np.maximum(explained, np.where(was_rounded, _UNDER_HALF * 10.0**-decimals * counts, 0))
     return rows[error[rows] >= np.minimum(explained, MAX_ROUNDING)]

@@ -7,13 +7,16 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from ..arrays import Array, frozen
+from ..arrays import ROW_TOLERANCE, Array, frozen
 from ..inputs import checks
 from ..inputs.checks import InputError
 from ..jit.kernels import kernel
 from ..jit.pulse import new_pulse
 from ..jit.structs import pin
 from ..mdp import arrays
+from ..mdp.probabilities import clean_transitions
+from ..mdp.shapes import shaped
+from ..mdp.tables import clean_rewards
 from .bellman import NO_VOID, Planner, default_cap, new_bellman
 from .confidence.l1 import L1Balls, new_l1_balls
 from .confidence.rows import Rows
@@ -88,7 +91,7 @@ def _transpose(source: Array, table: Array, total: Array) -> bool:
                     sums[j] += column[j]
                     valid &= column[j] >= 0
     for pair in range(total.size):
-        valid &= (total[pair] == 0) | (abs(total[pair] - 1) <= arrays.ROW_TOLERANCE)
+        valid &= (total[pair] == 0) | (abs(total[pair] - 1) <= ROW_TOLERANCE)
     return valid
 
 
@@ -101,13 +104,13 @@ def _dense_centres(transitions: Array, shape: tuple[int, int, int]) -> tuple[_Ce
 
 def _centres(transitions: Any, shape: tuple[int, int, int]) -> _Centres:
     if sparse.issparse(transitions):
-        matrix = arrays.clean_transitions(transitions, shape, empty=True)
+        matrix = clean_transitions(transitions, shape, empty=True)
         first = frozen(matrix.indptr, np.int64)
         rows = Rows(first, np.diff(first), matrix.indices.astype(np.int32), np.array(matrix.data), matrix.sum(axis=1))
         return _Centres(shape, rows, _NO_TABLE)
     centres, valid = _dense_centres(transitions, shape)
     if not valid:  # the full check mends rounding, or names the fault
-        centres, _ = _dense_centres(arrays.clean_transitions(transitions, shape, empty=True), shape)
+        centres, _ = _dense_centres(clean_transitions(transitions, shape, empty=True), shape)
     return centres
 
 
@@ -175,11 +178,11 @@ def extended_value_iteration(
     """
     epsilon = checks.real("epsilon", epsilon, 0, ends="()")
     method = checks.choice("method", method, ("cyclic", "modified"))
-    transitions, rewards = arrays.shaped(transitions, rewards)
+    transitions, rewards = shaped(transitions, rewards)
     shape: Any = rewards.shape
     cap = default_cap(shape[0]) if max_sweeps is None else checks.whole("max_sweeps", max_sweeps)
     radius = _checked_radius(radius, shape)
-    rewards = arrays.clean_rewards(rewards)
+    rewards = clean_rewards(rewards)
     allowed = rewards > -np.inf
     void = _void(allowed)
 

@@ -4,10 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays import Array
+from ..arrays import ROW_TOLERANCE, Array
 from ..inputs.checks import InputError
 from ..jit.kernels import kernel
 from ..mdp import arrays
+from ..mdp.probabilities import clean_transitions
+from ..mdp.tables import clean_rewards
 from .bellman import choose_actions
 from .confidence.l1 import l1_step
 
@@ -26,7 +28,7 @@ def _backup(p_hat: Array, rewards: Array, radius: Array, values: Array, worst_fi
             for z in range(states):
                 total += row[z]
                 valid &= row[z] >= 0
-            valid &= total == 0 or abs(total - 1) <= arrays.ROW_TOLERANCE
+            valid &= total == 0 or abs(total - 1) <= ROW_TOLERANCE
             valid &= radius[s, a] >= 0 and rewards[s, a] < np.inf
             q[s, a] = rewards[s, a] + top
             if total > 0:
@@ -79,8 +81,8 @@ def backup(transitions: Any, rewards: Any, radius: Any, values: Any) -> Array:
         raise InputError("values must be finite")
     if not (radius >= 0).all():
         raise InputError(f"a radius is {radius[~(radius >= 0)][0]}; it must be 0 or more")
-    rewards = arrays.clean_rewards(rewards[None])[0]
-    mended = arrays.clean_transitions(p_hat[None], (1, *shape), empty=True)[0]  # or it names the fault
+    rewards = clean_rewards(rewards[None])[0]
+    mended = clean_transitions(p_hat[None], (1, *shape), empty=True)[0]  # or it names the fault
     _backup(np.array(mended), np.array(rewards), radius, values.copy(), values.argsort(), q)
     return q
 
