@@ -4,9 +4,9 @@ import re
 
 import numpy as np
 import pytest
-from planting import Planted
 
 import fastpmdp as fp
+from planting import Planted
 
 WOBBLE = np.array([0.99, 0.99, 1.01, 1.01, 1, 1])
 SCALES = (0.01, 0.1, 1)

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
-import shared_twin as twin
 
 import fastpmdp as fp
+import shared_twin as twin
 
 PSRL = "ppsrl:rule=geometric"
 

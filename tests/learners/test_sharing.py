@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
-import shared_twin as twin
 
 import fastpmdp as fp
+import shared_twin as twin
 from fastpmdp.learners import sharing
 from fastpmdp.learners.sharing import Limits, shared_rewards, shared_transitions
 
@@ -85,7 +85,9 @@ def test_estimates_match_leaving_out_each_row(day):
     paid = 1000 + 50 * (wave + rng.normal(size=70) / 2)
     groups = [paid[phases == m] for m in range(11)]
     means, scatter = [g.mean() for g in groups] + [np.nan], [g.var() * g.size for g in groups] + [np.nan]
-    expected = slow_estimate(np.column_stack([paid, 1 - paid]), phases, 12)[:, 0]
+    low, span = np.nanmin(means), np.nanmax(means) - np.nanmin(means)
+    wins = (paid - low) / span
+    expected = low + span * slow_estimate(np.column_stack([wins, 1 - wins]), phases, 12)[:, 0]
     assert shared_rewards(counts.sum(axis=1), means, scatter) == pytest.approx(expected)
 
 
