@@ -111,7 +111,7 @@ class PeriodicEnv(gymnasium.Env):
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Array | int, dict[str, Any]]:
-        """Return to the start, in phase 0."""
+        """Return to the start, in phase 0. A `seed` restarts the random draws, and `options` are ignored."""
         super().reset(seed=seed)
         self._steps = 0
         self._state = self.mdp.start

@@ -83,11 +83,13 @@ class Comparison:
 
     @property
     def rows(self) -> list[dict[str, object]]:
+        """A dict for each learner on each problem, and then one for each learner's score."""
         header, rows = self._data(pairs=False)
         return [dict(zip(header, row, strict=True)) for row in rows]
 
     @property
     def differences(self) -> list[dict[str, object]]:
+        """A dict for each pair of learners in each table."""
         header, rows = self._data(pairs=True)
         return [dict(zip(header, row, strict=True)) for row in rows]
 
@@ -148,7 +150,7 @@ class Comparison:
         return text.getvalue()
 
     def to_pandas(self, differences: bool = False) -> "pandas.DataFrame":
-        """The `rows` as a DataFrame or, with `differences=True`, the `differences`."""
+        """The `rows` as a DataFrame by default or, with `differences=True`, the `differences`."""
         import pandas
 
         header, rows = self._data(pairs=differences)

@@ -13,7 +13,7 @@ from ..inputs.checks import InputError
 from ..simulation.found import missed_period, seeks_period
 from ..simulation.kinds import built_in_name
 from ..simulation.result import Result
-from ..simulation.tails import carried_by_one, has_rare_runs
+from ..simulation.tails import has_rare_runs, is_carried
 from . import labels as naming
 from .intervals import mean_and_error, mean_interval
 from .labels import Results
@@ -155,15 +155,14 @@ def _entry(study: Study, cell: Cell, measure: str) -> tuple[Entry, int]:
             if seeks_period(settings) and missed_period(block["periods"], settings).any():
                 missed = True
     optima = np.array([[settings["gain"] * settings["horizon"]] for settings in cell.settings])
-    rare_runs = has_rare_runs(cell.settings[0])
     entry = Entry(
         cell.learner,
         _units(finals),
         _units(_losses(finals, measure, optima)),
         _units(gaps),
         options=split(cell.point)[1],
-        carried=rare_runs or carried_by_one(gaps.ravel()) or carried_by_one(_units(gaps)),
-        rare_runs=rare_runs,
+        carried=is_carried(cell.settings[0], gaps.ravel(), _units(gaps)),
+        rare_runs=has_rare_runs(cell.settings[0]),
         missed_period=missed,
     )
     return entry, int(np.isnan(finals).sum())
@@ -197,6 +196,7 @@ def of_study(study: Study, cells: Sequence[Cell], measure: str) -> tuple[list[Pr
 
 def with_runs(problems: Iterable[Problem]) -> list[Problem]:
     """The problems without the entries that have no run, and without those that then have no entry."""
-    for problem in (problems := list(problems)):
+    problems = list(problems)
+    for problem in problems:
         problem.entries = {label: each for label, each in problem.entries.items() if not np.isnan(each.values).all()}
     return [problem for problem in problems if problem.entries]

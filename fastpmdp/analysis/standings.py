@@ -54,6 +54,10 @@ class Standings:
         rivals = [j for j, entry in enumerate(self.entries) if entry.name != "optimal"]
         return not any(self.ranks.apart[i, j] and self.ranks.rank[j] < self.ranks.rank[i] for j in rivals)
 
+    def _rank_text(self, i: int) -> str:
+        """A carried mean keeps its number, by which the column "tied with" names it."""
+        return f"{self.ranks.rank[i]}?" if self.entries[i].carried else str(self.ranks.rank[i])
+
     def mean_text(self, i: int) -> str:
         text = plus_minus(self.means[i], self.ranks.half[i])
         return f"{text} {CARRIED_MARK}" if self.entries[i].carried else text
@@ -105,7 +109,7 @@ class Standings:
         """The learners by rank. `tuned` says how they were, and ends the title."""
         order = self.order
         columns: dict[str, list[object]] = {
-            "rank": ["?" if self.entries[i].carried else self.ranks.rank[i] for i in order],
+            "rank": [self._rank_text(i) for i in order],
             "learner": [self.labels[i] for i in order],
             "chosen": [_chosen_text(self.entries[i]) for i in order],
             self.measure.replace("_", " "): [self.mean_text(i) for i in order],

@@ -14,7 +14,7 @@ from ..io.model_files import load_model
 from ..simulation.found import missed_period, seeks_period
 from ..simulation.notes import LINEAR
 from ..simulation.result import CURVES
-from ..simulation.tails import carried_by_one, has_rare_runs
+from ..simulation.tails import has_rare_runs, is_carried
 from .fit import Batches, Fit, fit_batches
 from .flags import FLAGS
 from .intervals import RunningInterval, mean_interval
@@ -152,7 +152,7 @@ class Summary:
         table = np.vstack([mean, mean - half, mean + half, quartiles])
         self.statistics = dict(zip(CURVES, table.T.tolist(), strict=True))
         gap = CURVES.index("gap_regret")
-        carried = has_rare_runs(self.cell.settings[0]) or carried_by_one(runs[:, gap]) or carried_by_one(units[:, gap])
+        carried = is_carried(self.cell.settings[0], runs[:, gap], units[:, gap])
         for name in REGRETS:
             self.final[name] = (mean[CURVES.index(name)], half[CURVES.index(name)])
             self.carried[name] = carried

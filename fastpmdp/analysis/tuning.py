@@ -54,7 +54,7 @@ def explanation(way: str, problems: Sequence[Problem]) -> str:
     units = " or ".join(sorted({problem.unit for problem in problems}))
     split = f"on the even-numbered {units}, and all is reported on the others."
     if way == EACH:
-        flatters = " That flatters a learner with many options: try tune='leave-one-out'."
+        flatters = " That flatters a learner with many options, which leave-one-out tuning does not."
         several = len({problem.model for problem in problems}) > 1
         return f"Options were chosen for each problem {split}" + (flatters if several else "")
     if way == SHARED:

@@ -13,12 +13,12 @@ from ..exact.evaluation import evaluate
 from ..exact.optimum import Solution, solve
 from ..inputs import specs
 from ..io import outputs, policy_csv
-from ..mdp import notes
 from ..mdp.arrays import label
 from ..mdp.labelled import MISSING
 from ..mdp.model import PeriodicMDP
 from ..mdp.names import LABELLED
-from ..simulation.notes import model_notes
+from ..mdp.notes import model_notes
+from ..simulation.notes import reach_notes
 from . import flags
 
 _MAX_SHOWN = 20_000  # entries of a policy
@@ -47,7 +47,7 @@ def _price(mdp: PeriodicMDP, policy: str, best: Solution) -> dict[str, float]:
 
 
 def _notes(mdp: PeriodicMDP, best: Solution) -> list[str]:
-    return notes.model_notes(mdp) + model_notes(int((~best.reachable).sum()), int(best.transient.sum()))
+    return model_notes(mdp) + reach_notes(int((~best.reachable).sum()), int(best.transient.sum()))
 
 
 def _as_json(mdp: PeriodicMDP, best: Solution, price: dict[str, float]) -> str:

@@ -56,6 +56,7 @@ class Policy(np.ndarray):
 
     @property
     def labels(self) -> dict[str, tuple[str, ...]] | None:
+        """The names along "phase", "state" and "action"."""
         if self._labels is None:
             return None
         shape = tuple(map(len, self._labels.values()))

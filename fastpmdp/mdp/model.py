@@ -168,7 +168,7 @@ class PeriodicMDP:
         vars(self).update(state, _tables=state["_tables"].locked())
 
     def names(self, axis: str) -> tuple[str, ...]:
-        """The labels along "phase", "state" or "action": their numbers, unless names were given."""
+        """The labels along an `axis`, "phase", "state" or "action": their numbers, unless names were given."""
         count = self.rewards.shape[LABELLED.index(checks.choice("axis", axis, LABELLED))]
         return self._labels.get(axis) or tuple(map(str, range(count)))
 

@@ -29,7 +29,7 @@ _GAP = 0.12
 _TICK_GAP = 0.07  # from the axes to their ticks' labels, and next to their own labels
 _X_LABEL_GAP, _Y_LABEL_GAP = 0.28, 0.6
 _TITLE_POINTS = 10
-_MOST_TICKS = 7
+_FEWEST_TICKS, _MOST_TICKS = 3, 7
 
 
 def page(panels: Sequence[Panel], heading: str | None = None) -> Figure:
@@ -105,7 +105,7 @@ def _ticks(axis: Axis) -> list[tuple[float, str]]:
         locators = [LogLocator(numticks=_MOST_TICKS), LogLocator(subs=(1, 2, 5), numticks=_MOST_TICKS), *locators]
     for locator in locators:  # from the roundest values, to those that a narrow range needs
         ticks = [tick for tick in np.asarray(locator.tick_values(low, high)).tolist() if low <= tick <= high]
-        if len(ticks) >= 3:
+        if _FEWEST_TICKS <= len(ticks) <= _MOST_TICKS:
             break
     return list(zip(ticks, _labels(ticks), strict=True))
 

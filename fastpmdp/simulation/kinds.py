@@ -1,6 +1,7 @@
 """What kind of learner a stored label names. The learner itself may no longer exist, so only its text is read."""
 
 PSRL = ("ppsrl", "psrl")
+SAMPLING = (*PSRL, "ptsde", "tsde", "sharedpsrl")
 TUCRL = ("ptucrl", "tucrl")
 NOT_LEARNING = ("optimal", "uniform", "fixed")
 

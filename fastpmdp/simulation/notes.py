@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from ..inputs.checks import printable
-from .kinds import NOT_LEARNING, TUCRL, built_in_name
+from .kinds import NOT_LEARNING, SAMPLING, TUCRL, built_in_name
 from .tails import has_rare_runs
 
 if TYPE_CHECKING:
@@ -50,7 +50,7 @@ def notes_on(results: Iterable["Result"]) -> list[str]:
     return list(dict.fromkeys(notes))
 
 
-def model_notes(unreachable: int, transient: int) -> list[str]:
+def reach_notes(unreachable: int, transient: int) -> list[str]:
     """A warning for a model in which not every (phase, state) can be reached from every other."""
     kinds = []
     if unreachable:
@@ -77,10 +77,14 @@ def _is_limited(result: "Result") -> bool:
 
 
 def _stranded(result: "Result") -> list[str]:
+    """The note on places that cannot be reached, if this learner may chase them."""
     settings = result.settings
-    if built_in_name(result.learner) in TUCRL and not settings["transient"]:
+    name = built_in_name(result.learner)
+    if name in SAMPLING or name in NOT_LEARNING:
         return []
-    return model_notes(settings["unreachable"], settings["transient"])
+    if name in TUCRL and not settings["transient"]:
+        return []
+    return reach_notes(settings["unreachable"], settings["transient"])
 
 
 def _names(results: list["Result"], concerns: Callable[["Result"], object]) -> str:

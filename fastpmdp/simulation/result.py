@@ -13,8 +13,8 @@ from ..inputs.checks import InputError, PathLike, choice
 from ..io.files import read_npz, write_npz
 from .former import former_label, told_period
 from .found import missed_period
-from .notes import model_notes, notes_on  # noqa: F401
-from .tails import carried_by_one, has_rare_runs
+from .notes import notes_on
+from .tails import is_carried
 
 FORMAT = 2  # format 1 has the same arrays, and labels that go by the defaults of releases 0.1.0 and 0.2.0
 CURVES = ("reward", "regret", "gap_regret")
@@ -76,6 +76,7 @@ class Result:
 
     @property
     def model_hash(self) -> str:
+        """The `hash` of the model that was played."""
         return self.settings["model_hash"]
 
     @property
@@ -85,10 +86,12 @@ class Result:
 
     @property
     def horizon(self) -> int:
+        """The steps of each run."""
         return int(self.times[-1])
 
     @property
     def runs(self) -> int:
+        """The number of runs."""
         return len(self.episodes)
 
     @property
@@ -104,16 +107,16 @@ class Result:
     @property
     def carried(self) -> bool:
         """Whether a few runs carry the mean at the horizon. Then its interval supports no verdict."""
-        finals = (self.gap_regret[:, -1], self.units("gap_regret")[:, -1])
-        return has_rare_runs(self.settings) or any(map(carried_by_one, finals))
+        return is_carried(self.settings, self.gap_regret[:, -1], self.units("gap_regret")[:, -1])
 
     def units(self, measure: str) -> Array:
-        """[unit, c]: the independent curves of "reward", "regret" or "gap_regret", over which intervals are taken.
+        """[unit, c]: the independent curves of a `measure`, which is "reward", "regret" or "gap_regret".
 
-        They are the runs or, where the runs of several model instances are pooled, the instances' means.
+        Intervals are taken over them. They are the runs or, if several instances are pooled, the instances' means.
         """
         curves = getattr(self, choice("measure", measure, CURVES))
-        if len(sizes := self.settings.get("instances", ())) < 2:
+        sizes = self.settings.get("instances", ())
+        if len(sizes) < 2:
             return curves
         instances = np.split(curves, np.cumsum(sizes)[:-1])
         return np.array([runs.mean(axis=0) for runs in instances if len(runs)])
@@ -127,7 +130,7 @@ class Result:
         return f"Result({self.learner!r}, horizon={self.horizon}, runs={self.runs}, mean regret={mean:.6g})"
 
     def save(self, path: PathLike) -> None:
-        """Write an .npz of plain arrays, atomically."""
+        """Write the result to `path`, as an .npz of plain arrays that `fp.load` reads."""
         arrays = {name: getattr(self, name) for name in ("times", *PER_RUN)}
         write_npz(Path(path), FORMAT, arrays | {"settings": json.dumps(self.settings)})
 

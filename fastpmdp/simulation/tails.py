@@ -33,6 +33,11 @@ def carried_by_one(values: Array) -> bool:
     return bool(excess > noise * special.stdtrit(count - 2, 1 - OUTLIER_RISK / count))
 
 
+def is_carried(settings: Mapping[str, Any], runs: Array, units: Array) -> bool:
+    """Whether a few runs carry a learner's mean, given the final gap regret of its `runs` and of its `units`."""
+    return has_rare_runs(settings) or carried_by_one(runs) or carried_by_one(units)
+
+
 def has_rare_runs(settings: Mapping[str, Any]) -> bool:
     """Whether these are long runs of posterior sampling under the doubling rule.
 

@@ -5,6 +5,7 @@ import itertools
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from ..analysis.study import split
 from ..arrays import Array
 from ..exact import hitting
 from ..inputs.checks import InputError, whole
@@ -14,7 +15,7 @@ from ..simulation.parallel import describe
 from ..simulation.setup import Setup, checkpoint_times
 from . import identity
 from .entries import Options, blamed
-from .manifest import LEARNER, Cell, Manifest, place
+from .manifest import Cell, Manifest, place
 from .resuming import Past
 from .spec import Study
 
@@ -73,7 +74,7 @@ def _variants(study: Study) -> list[Variant]:
     found = []
     for entry in study.learners:
         for point in study.points(study.learner_keys(entry)):
-            overrides = {key.removeprefix(LEARNER): value for key, value in point.items()}
+            _, overrides = split(point)
             with blamed(place(entry.label, point)):
                 learner = entry.make(overrides)
                 found.append(Variant(entry.label, point, learner, entry.identity(learner, overrides)))

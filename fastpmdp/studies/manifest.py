@@ -12,6 +12,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from ..analysis.study import split
 from ..inputs import checks, specs
 from ..inputs.checks import InputError
 from ..io.files import NewerFormatError, atomic, check_version
@@ -21,7 +22,6 @@ from .store import FORMAT, names_in, persistently
 NAME = "study.json"
 SWEEPS = "sweeps"
 _ID_DIGITS = 12
-LEARNER = "learner."  # the start of a grid key that is a learner's option
 
 
 def place(label: str, point: dict[str, Any]) -> str:
@@ -86,7 +86,7 @@ def _relabelled(old: Manifest) -> Manifest:
     cells: dict[str, Cell] = {}
     renamed = {}
     for cell in old.cells:
-        varied = [key.removeprefix(LEARNER) for key in cell.point if key.startswith(LEARNER)]
+        _, varied = split(cell.point)
         label = former_label(cell.learner, cell.settings[0]["options"], varied)
         if label != cell.learner:
             renamed[label] = cell.learner

@@ -119,7 +119,7 @@ class StudyResults:
         return [StudyResults(folder, text) for folder, text in texts.items() if text != self._text]
 
     def blocks(self, cell: Cell, instance: int) -> Iterator[tuple[Array, range, Array]]:
-        """The stored runs of one series: (times, run numbers, one record per run)."""
+        """The stored runs of a `cell` on one `instance`, in blocks: (times, run numbers, one record per run)."""
         for block in self._blocks(cell, instance):
             yield np.array(block.header["times"], np.int64), block.runs, block.records
 

@@ -12,18 +12,17 @@ from typing import Annotated, Any
 
 import msgspec
 
+from ..analysis.study import LEARNER, LENGTHS
 from ..inputs import checks, specs
 from ..inputs.checks import InputError, PathLike, shown, unknown
 from ..simulation.setup import ENGINES, MAX_RUNS, checkpoint_times
 from . import entries
 from .entries import LearnerEntry, ModelEntry, Options, blamed, plain
-from .manifest import LEARNER
 
 StudyLike = PathLike | Mapping[str, Any]
-LENGTHS = ("horizon", "cycles")
 MAX_SERIES = 10**5  # cells times instances
 MAX_FILE_BYTES = 2**24
-_MAX_SEED = 2**64 - 1
+_MAX_SEED = 2**64 - 1  # the seeds above are those of further instances
 _TOML_RULES = "Text needs straight quotes, a Windows path single quotes, and a number no comma"
 
 _List = Annotated[list[Any], msgspec.Meta(min_length=1, max_length=MAX_SERIES)]

@@ -5,7 +5,7 @@ import dataclasses
 import numpy as np
 
 import fastpmdp as fp
-from fastpmdp.simulation.notes import model_notes, notes_on
+from fastpmdp.simulation.notes import notes_on, reach_notes
 
 
 def test_the_papers_results_share_their_notes():
@@ -37,5 +37,8 @@ def test_the_advice_on_a_start_that_is_never_entered_again_is_true():
     mdp = fp.PeriodicMDP(transitions, rewards)
     sampling = fp.simulate(mdp, "ppsrl:rule=geometric", 1e8, runs=3)
     assert sampling.gap_regret[:, -1].max() < 1e4
-    assert "ppsrl) does not; ptucrl too chases" in sampling.notes()[-1]
-    assert "(ptucrl)" in model_notes(unreachable=2, transient=0)[0] and not model_notes(0, 0)
+    assert not sampling.notes()
+    chasing = fp.simulate(mdp, "ptucrl", 1e5, runs=2)
+    assert chasing.gap_regret[:, -1].min() > 1e4
+    assert "ppsrl) does not; ptucrl too chases" in chasing.notes()[-1]
+    assert "(ptucrl)" in reach_notes(unreachable=2, transient=0)[0] and not reach_notes(0, 0)
