@@ -1,7 +1,7 @@
 """From a log of steps to a period, a model, and what that model's best policy earns on steps it has not seen."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any
 
@@ -51,15 +51,19 @@ class Estimate:
 
     model: PeriodicMDP
     visits: Array
-    evidence: dict[int, float]
     every: str | None
     columns: Mapping[str, Any]
+    _search: periodicity.Search
     _hold_out: Callable[[], Judgement | None]
-    _notes: tuple[str, ...] = field(default=())
+    _notes: tuple[str, ...]
 
     @property
     def period(self) -> int:
         return self.model.period
+
+    @property
+    def evidence(self) -> dict[int, float]:
+        return self._search.evidence
 
     @property
     def policy(self) -> Policy:
@@ -71,10 +75,10 @@ class Estimate:
 
     def notes(self) -> list[str]:
         """What to know before trusting the model: a doubtful period, thin data, and rows that were left out."""
-        return list(self._notes)
+        return [*self._search.doubts(), *self._notes]
 
     def __repr__(self) -> str:
-        return f"Estimate({self.model}, steps={self.visits.sum()}, notes={len(self._notes)})"
+        return f"Estimate({self.model}, steps={self.visits.sum()}, notes={len(self.notes())})"
 
 
 def estimate_model(
@@ -136,15 +140,15 @@ def estimate_model(
     with reading.naming(log):
         read = reading.read(log, every=every, columns=columns, timezone=timezone, dayfirst=dayfirst)
         steps = Steps.of(read)
-        found = periodicity.find(read, steps, given, max_period)
-        phases = read.time.phase_names(found.period) or counting.numbers(found.period)
+        search = periodicity.Search(read, steps, given, max_period)
+        phases = read.time.phase_names(search.period) or counting.numbers(search.period)
         names = {"phase": phases, "state": read.states, "action": read.actions}
         counted = counting.count(steps, names, share)
 
-    notes = (*found.doubts, *_thin(counted, share), *_losses(read, counted), *read.time.notes, *_lookalikes(read))
-    hold_out = partial(_held_out, steps, _first_half(read), names, share)
+    notes = (*_thin(counted, share), *_losses(read, counted), *read.time.notes, *_lookalikes(read))
+    hold_out = partial(_held_out, read, steps, names, share)
     length = None if read.time.every is None else str(read.time.every)
-    return Estimate(counted.model, frozen(counted.visits), found.evidence, length, read.columns, hold_out, notes)
+    return Estimate(counted.model, frozen(counted.visits), length, read.columns, search, hold_out, notes)
 
 
 def _first_half(log: Log) -> Array:
@@ -154,7 +158,8 @@ def _first_half(log: Log) -> Array:
     return when < np.partition(when, middle)[middle]
 
 
-def _held_out(steps: Steps, is_early: Array, names: Names, share: bool) -> Judgement | None:
+def _held_out(log: Log, steps: Steps, names: Names, share: bool) -> Judgement | None:
+    is_early = _first_half(log)
     late = steps[~is_early]
     period = len(names["phase"])
     if not is_early.any():

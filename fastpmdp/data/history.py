@@ -72,10 +72,7 @@ def _playable(log: reading.Log, phase: Array, mdp: PeriodicMDP) -> Array:
     playable = allowed & ~stranded
     if playable.all():
         return playable
-    counted = counting.usable(phase, log.state, log.next_state, mdp.period, mdp.n_states)[0]
-    seen = np.zeros_like(mdp.allowed)
-    seen[tuple(index[counted] for index in pairs)] = True
-    if not np.array_equal(seen, mdp.allowed):
+    if not counting.is_counted_from(mdp, *pairs, log.next_state):
         step = int(playable.argmin())
         problem = "leads to a state in which the model allows nothing" if allowed[step] else "is not allowed"
         raise InputError(f"{log.where(step)}: {mdp.place([index[step] for index in pairs])} {problem}")

@@ -70,7 +70,7 @@ def judge(
             read.time.require_fit(given)
         steps = Steps.of(read)
         steps, chance, unknown = _matched(read, steps, names, weights)
-        cycle = given or math.lcm(len(weights), periodicity.find(read, steps).period)
+        cycle = given or math.lcm(len(weights), periodicity.Search(read, steps).period)
         found = pricing.price(steps, chance, cycle)
     notes = (*found.notes(), *(() if found.covered else unknown), *read.time.notes)
     return dataclasses.replace(found, _notes=notes)

@@ -1,7 +1,7 @@
 """Choosing a log's period: which candidates it can support, which wins, and what is in doubt."""
 
 import math
-from typing import NamedTuple
+from functools import cached_property
 
 import numpy as np
 
@@ -18,14 +18,6 @@ CLEAR = math.log(20)  # a lead in score that leaves no doubt
 STEPS_PER_PAIR = 100  # with fewer, finding no period is no sign that there is none
 
 
-class Found(NamedTuple):
-    """The period, the score of each candidate, and any doubts in words."""
-
-    period: int
-    evidence: dict[int, float]
-    doubts: list[str]
-
-
 def checked(period: int | str | None) -> int | None:
     """A user's period, or None if it is to be found."""
     if period is None or (isinstance(period, str) and period == "unknown"):
@@ -35,31 +27,56 @@ def checked(period: int | str | None) -> int | None:
     return checks.whole("period", period, high=MAX_PERIOD)
 
 
-def find(log: Log, steps: Steps, given: int | None = None, largest: int | None = None) -> Found:
-    """The period of the log's steps, up to `largest`. One that is `given`, or that a phase column gives, is kept."""
-    if given:
-        log.time.require_fit(given)
-    labelled = len(log.time.phases)
-    if labelled:
-        given = given or labelled
-        if labelled % given:
-            raise InputError(f"its phase column has {labelled} phases, which does not fit period {given}")
-        largest = labelled
-    elif largest is None:
-        span = int(np.ptp(steps.clock)) + 1
-        supported = min(span // REPEATS, len(steps) // (REPEATS * len(log.states)), LONGEST_DEFAULT)
-        largest = max(supported, given or 1)
+class Search:
+    """The period of a log's steps, up to `largest`. One that is `given`, or that a phase column gives, is kept.
 
-    weighed = periods.weigh(_one_at_a_time(log, steps), largest)
-    evidence = dict(enumerate(weighed.scores.tolist(), 1))
-    if labelled:
-        evidence = {period: score for period, score in evidence.items() if labelled % period == 0}
-    best = max(evidence, key=evidence.__getitem__)
-    if given is None:
-        return Found(best, evidence, _doubts(log, weighed, evidence, best))
-    if given % best and evidence[best] - evidence[given] > CLEAR:
-        return Found(given, evidence, [f"Period {given} is in doubt: the log points to period {best}."])
-    return Found(given, evidence, [])
+    The candidates are weighed only when something depends on them, since that takes as long as all the rest.
+    """
+
+    def __init__(self, log: Log, steps: Steps, given: int | None = None, largest: int | None = None) -> None:
+        if given:
+            log.time.require_fit(given)
+        labelled = len(log.time.phases)
+        if labelled:
+            given = given or labelled
+            if labelled % given:
+                raise InputError(f"its phase column has {labelled} phases, which does not fit period {given}")
+            largest = labelled
+        elif largest is None:
+            span = int(np.ptp(steps.clock)) + 1
+            supported = min(span // REPEATS, len(steps) // (REPEATS * len(log.states)), LONGEST_DEFAULT)
+            largest = max(supported, given or 1)
+        self.log = log
+        self.steps = steps
+        self.given = given
+        self.largest = largest
+
+    @cached_property
+    def _weighed(self) -> periods.Evidence:
+        return periods.weigh(_one_at_a_time(self.log, self.steps), self.largest)
+
+    @cached_property
+    def evidence(self) -> dict[int, float]:
+        """The score of each candidate."""
+        labelled = len(self.log.time.phases)
+        scores = enumerate(self._weighed.scores.tolist(), 1)
+        return {period: score for period, score in scores if not labelled or labelled % period == 0}
+
+    @property
+    def best(self) -> int:
+        return max(self.evidence, key=self.evidence.__getitem__)
+
+    @property
+    def period(self) -> int:
+        return self.given or self.best
+
+    def doubts(self) -> list[str]:
+        """What speaks against `period`, in words."""
+        if self.given is None:
+            return _doubts(self.log, self._weighed, self.evidence, self.best)
+        if self.given % self.best and self.evidence[self.best] - self.evidence[self.given] > CLEAR:
+            return [f"Period {self.given} is in doubt: the log points to period {self.best}."]
+        return []
 
 
 def _one_at_a_time(log: Log, steps: Steps) -> Steps:

@@ -8,8 +8,8 @@ import numpy as np
 from ..arrays import Array
 from ..inputs.checks import InputError, shown
 from ..io import labels
-from ..io.roles import listed
 from ..io.dates import DAY, SECOND
+from ..io.roles import listed
 from ..io.table import Table
 from . import spacing
 from .spacing import Step

@@ -86,6 +86,7 @@ def is_counter(table: Table, column: int) -> bool:
 def refuse_unread_counter(table: Table) -> None:
     """Without a clock the rows are taken for consecutive steps. Refuse that if a column like `hour` says otherwise."""
     counters = [i for i in table.others() if is_counter(table, i) and table.variety(i) > 1]
+    counters += [i for i in table.others() if stamps.may_be_numbered_dates(table, i) and i not in counters]
     if counters and not any(is_steady(table, i) for i in counters):
         names = table.names(counters)
         as_phase = f", {roles.argument('phase', names[:1])} if it goes round" if "state" in table else ""
@@ -106,4 +107,4 @@ def is_steady(table: Table, column: int) -> bool:
     if visited.size > visited.max() + 1:
         return bool((visited == np.arange(visited.size) % (visited.max() + 1)).all())
     rises = np.diff(table.values(column)[starts])
-    return bool(np.isnan(rises).all() or (rises == abs(rises[0])).all())
+    return bool(np.isnan(rises).all() or np.allclose(rises, abs(rises[0]), rtol=0.01, atol=0))

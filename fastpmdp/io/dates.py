@@ -24,7 +24,12 @@ _EXPECTED = "a date and time such as 2025-03-31 14:00"
 _YEAR_LAST = r"^(\d\d?)[-/.] ?(\d\d?)[-/.] ?(\d\d|\d{4})$"
 _DATE = r".*\d{4}.*|.*\w+\W+\w+\W+\d\d"  # it has a year, which pandas would otherwise make up
 _TIME = r"\d\d?(:\d\d(:\d\d(\.\d+)?)?)?([AP]M)?"
+_WITHOUT_COLONS = r"(?i)(\dT\d\d|\d \d\d$)(\d\d)?+(\d\d)?+(?(3)|(?![.,]))"  # but not T10.5, which is half past
+_YEAR_AFTER_TIME = r"^(.+) (\d\d:\d\d:\d\d(?: [A-Z]+)?) (\d{4})$"  # as C, Java and the shell write a time
 _ZONED = r"^(?P<time>.*?)(?P<utc>Z|UTC|GMT)?(?:(?P<hours>[-+](?:0\d|1[0-4])):?(?P<minutes>[0-5]\d)?)?$"
+# Hours ahead of UTC. CST, BST and IST are left out, since each is the name of several zones.
+_ZONES = {"WET": 0, "WEST": 1, "CET": 1, "CEST": 2, "EET": 2, "EEST": 3, "JST": 9, "AEST": 10, "AEDT": 11}
+_ZONES |= {"EST": -5, "EDT": -4, "MST": -7, "MDT": -6, "PST": -8, "PDT": -7}
 
 
 class DayOrMonthError(InputError):
@@ -55,9 +60,11 @@ def _cut(text: "pd.Series") -> tuple["pd.Series", "pd.Series"]:
     """Each cell's date and its time of day. Few of either are distinct, and only those need parsing."""
     import pandas as pd
 
+    if re.match(_YEAR_AFTER_TIME, text.iloc[0]):
+        text = text.str.replace(_YEAR_AFTER_TIME, r"\1 \3 \2", regex=True)
     colon = text.str.find(":").to_numpy(np.int64)
     if (colon < 0).all():  # ISO 8601 may do without, as in 20250331T1400, and so may 2 PM
-        text = text.str.replace(r"(?i)(\dT\d\d|\d \d\d$)(\d\d)?(\d\d)?", _with_colons, regex=True)
+        text = text.str.replace(_WITHOUT_COLONS, _with_colons, regex=True)
         text = text.str.replace(r"(?i)( \d\d?) ?([AP]M)$", r"\1:00\2", regex=True)
         colon = text.str.find(":").to_numpy(np.int64)
     cuts = np.where((colon >= 2) & (colon < _LONGEST), colon - 2, _LONGEST)
@@ -82,7 +89,7 @@ def _parsed(text: "pd.Series", pattern: str) -> "pd.Series":
 def _unambiguous(dates: "pd.Series") -> "pd.Series":
     """The dates that have the year first or a month's name, and NaT for the others."""
     dates = dates.str.removesuffix("T").str.removesuffix(",")
-    months = _parsed(dates, "%b-%y")  # as Excel shows them
+    months = _parsed(dates.where(dates.str.contains("-"), ""), "%b-%y")  # as Excel shows them
     sound = dates.str.fullmatch(_DATE) & ~dates.str.contains(r"^\d\d?\W+\d\d?\W+\d|[-+]$|[T ]\d+[.,]\d+$")
     times = _parsed(dates.where(sound, ""), "mixed")
     return months.fillna(times.where(times == times.dt.normalize()))
@@ -133,6 +140,7 @@ def times_of_day(table: Table, column: int, text: "pd.Series") -> Stamps:
 
     codes, distinct = pd.factorize(text)
     cells = pd.Series(distinct, dtype=object).str.upper().str.replace(r"\s[-–]\s.*|^T", "", regex=True)
+    cells = cells.replace({f" {name}$": f"{hours:+03}" for name, hours in _ZONES.items()}, regex=True)
     parts = cells.str.replace(r"\s|(?<=[APM])\.", "", regex=True).str.replace(",", ".").str.extract(_ZONED)
     clock = parts["time"].replace("", "00:00")
     ends_day = clock.str.fullmatch(r"24:00(:00(\.0+)?)?").to_numpy(bool)

@@ -92,7 +92,7 @@ def _rows(body: bytes, header: Header, as_text: Sequence[int]) -> "pd.DataFrame"
                 sep=header.delimiter,
                 decimal="," if header.delimiter == ";" else ".",
                 names=range(width),
-                dtype=dict.fromkeys(as_text, "category"),
+                dtype=dict.fromkeys(as_text, str),
                 keep_default_na=False,
                 na_values={i: [""] for i in range(width) if i not in as_text},
                 skip_blank_lines=False,

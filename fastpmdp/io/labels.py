@@ -118,7 +118,7 @@ def axis(labels: Sequence[str]) -> list[str]:
     numbers = {number for number in map(whole, distinct) if number is not None}
     if any(whole(label) is None for label in distinct):
         return distinct
-    codes = {re.sub(r"\.0*$", "", label) for label in distinct if re.fullmatch(r"[0-9]+(\.0*|[eE][0-9]+)?", label)}
+    codes = [label for label in distinct if re.fullmatch(r"[0-9]+([eE][0-9]+)?", label)]
     if len(set(map(whole, codes))) < len(codes):
         return distinct
     return list(map(str, sorted(numbers)))

@@ -76,5 +76,3 @@ def _has_decimal_commas(rows: Sequence[Record], has_header: bool) -> bool:
 
 def counts_up(numbers: Array) -> bool:
     return numbers.size > 2 and numbers[0] in (0, 1) and bool((np.diff(numbers) == 1).all())
-
-

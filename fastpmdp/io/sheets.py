@@ -85,6 +85,8 @@ def _from_workbook(path: Path, find_header: Callable[[Head], Header]) -> Table:
     )
     tables, refusals = {}, []
     for name, sheet in workbook.items():
+        if sheet.empty:
+            continue
         sheet = sheet.map(str).astype(object)
         sheet.index += 1
         first_rows = sheet.iloc[: headers.MAX_TITLE_LINES + 1].iterrows()
@@ -96,7 +98,7 @@ def _from_workbook(path: Path, find_header: Callable[[Head], Header]) -> Table:
     if len(tables) > 1:
         raise InputError(f"the sheets {listed(list(tables))} each hold such a table; save the one to read on its own")
     if not tables:
-        raise refusals[0]
+        raise refusals[0] if refusals else InputError("the file is empty")
     return tables.popitem()[1]
 
 

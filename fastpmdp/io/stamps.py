@@ -56,6 +56,15 @@ def is_dated(table: Table, column: int) -> bool:
     return _compact(numbers, shortest=8) is not None
 
 
+def may_be_numbered_dates(table: Table, column: int) -> bool:
+    """Whether a column starts with numbers like Unix time or Excel's days, which mostly rise by one amount."""
+    numbers = table.only(slice(_SAMPLE)).values(column)
+    if numbers.size < _SAMPLE or not (_within(numbers, _SERIALS) or _within(numbers, (UNIX, np.inf))):
+        return False
+    rises = np.diff(numbers)
+    return bool((rises > 0).all() and np.isclose(rises, np.median(rises), rtol=0.01).mean() > 0.5)
+
+
 def has_years(table: Table, column: int) -> bool:
     return _within(table.only(slice(_SAMPLE)).values(column), dates.YEARS)
 
@@ -87,7 +96,9 @@ def in_zone(table: Table, found: Stamps, timezone: dt.tzinfo, run: Array) -> Sta
     summer = ~pd.DataFrame({"run": run, "local": found.local}).duplicated(keep=earlier).to_numpy()
     times = pd.Series(found.local.astype("M8[us]")).dt.tz_localize(timezone, ambiguous=summer, nonexistent="NaT")
     advice = "if the times are UTC, end them with Z"
-    table.refuse(times.isna().to_numpy(), lambda row: f"clocks in {timezone} skip {spelled(found.local[row])}; {advice}")
+    table.refuse(
+        times.isna().to_numpy(), lambda row: f"clocks in {timezone} skip {spelled(found.local[row])}; {advice}"
+    )
     return _from_times(times)
 
 
@@ -127,7 +138,8 @@ def _compact(numbers: Array, shortest: int) -> Stamps | None:
     for digits in range(shortest, len("20250131235959") + 1, 2):
         if _within(numbers / 10 ** (digits - 4), dates.YEARS) and not (numbers % 1).any():
             pattern = "%Y%m%d%H%M%S"[: digits - 2]
-            times = pd.to_datetime(pd.Series(numbers.astype(np.int64)), format=pattern, errors="coerce")
+            text = pd.Series(numbers.astype(np.int64)).astype(str)
+            times = pd.to_datetime(text, format=pattern, errors="coerce")
             return None if times.hasnans else _from_times(times)
     return None
 

@@ -3,12 +3,12 @@
 import numpy as np
 import pandas as pd
 import pytest
+from tabled import CASES, clocked, plain
 
 import fastpmdp as fp
 from fastpmdp.data.history import read_history
 from fastpmdp.inputs.checks import InputError
 from logged import play
-from tabled import CASES, clocked, plain
 
 WEEK = ["Sun", "Mon", "Tue", "Wed", "Thu", "Fri", "Sat"]
 
@@ -87,7 +87,7 @@ def test_working_days_on_a_model_of_the_whole_week_have_gaps():
     "phases, freq, message",
     [
         (["day", "night"], "12h", "do not tell which of the phases 'day', 'night'"),
-        (["06:00", "09:00", "17:00"], "8h", "do not go through the phases"),
+        (["06:00", "07:00", "17:00"], "8h", "do not go through the phases"),
         (WEEK, "h", "one row a step of 1d"),
         (WEEK[1:6], "D", "not on a day that steps of 1workday count"),
         (range(7), "B", "does not fit period 7"),

@@ -5,11 +5,11 @@ import datetime as dt
 import numpy as np
 import pandas as pd
 import pytest
+from tabled import CASES, clocked, plain, written
 
 import fastpmdp as fp
 from fastpmdp.data import reading, spacing
 from fastpmdp.inputs.checks import InputError
-from tabled import CASES, clocked, plain, written
 
 BERLIN = pd.date_range("2025-03-20", "2025-11-02", freq="h", tz="Europe/Berlin")
 
@@ -133,7 +133,7 @@ def test_working_days():
 
 def test_hours_of_working_days_and_opening_hours():
     hours = pd.date_range("2025-01-06", periods=4 * 168, freq="h")
-    time = reading.read(clocked(hours[hours.weekday < 5])).time
+    time = reading.read(clocked(hours[hours.day_of_week < 5])).time
     assert time.follows.all() and time.phase_names(120)[time.clock[-1] % 120] == "Fri 23:00"
     with pytest.raises(InputError, match="only 9 have rows"):
         fp.estimate_model(clocked(hours[(hours.hour >= 9) & (hours.hour < 18)]), 9)

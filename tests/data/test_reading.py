@@ -7,12 +7,12 @@ import sys
 import numpy as np
 import pandas as pd
 import pytest
+from tabled import CASES, plain, written
 
 import fastpmdp as fp
 from fastpmdp.data import reading
 from fastpmdp.inputs.checks import InputError
 from logged import play
-from tabled import CASES, plain, written
 
 
 @pytest.fixture
@@ -129,7 +129,9 @@ def test_a_period_is_refused_if_the_clock_restarts_with_each_episode():
 def test_a_row_without_a_reward_still_shows_where_the_last_led(tmp_path, cell):
     log = reading.read(written(tmp_path, f"state,action,reward\na,x,1\nb,y,{cell}\nc,x,3\na,,\n"))
     assert (log.reward.tolist(), log.next_state.tolist(), log.time.clock.tolist()) == ([1, 3], [1, 0], [0, 2])
-    assert log.actions == ["x"] and not log.time.follows[0] and "left out: 2, the first being line 3" in log.time.notes[0]
+    assert (
+        log.actions == ["x"] and not log.time.follows[0] and "left out: 2, the first being line 3" in log.time.notes[0]
+    )
 
 
 @pytest.mark.parametrize(

@@ -3,10 +3,10 @@
 import numpy as np
 import pandas as pd
 import pytest
+from tabled import CASES, written
 
 from fastpmdp.data import timeseries
 from fastpmdp.inputs.checks import InputError
-from tabled import CASES, written
 
 HOURS = pd.date_range("1970-01-05 02:00", periods=4, freq="h")
 PRICES = pd.Series([20.5, -3, np.nan, 40], HOURS, name="day_ahead")

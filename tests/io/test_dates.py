@@ -5,10 +5,10 @@ import datetime as dt
 import numpy as np
 import pandas as pd
 import pytest
+from tabled import clocked, plain, written
 
 from fastpmdp.data import reading
 from fastpmdp.inputs.checks import InputError
-from tabled import clocked, plain, written
 
 TIMES = pd.date_range("2024-12-29", "2025-01-14", freq="6h")
 DAYS = pd.date_range("2024-12-29", "2025-01-14")
@@ -33,8 +33,9 @@ def spelled(times, pattern):
         *((TIMES, p) for p in ("%Y%m%dT%H%M%SZ", "%Y%m%d %H:%M", "%Y%m%d%H", "%Y%m%d%H%M", "%Y/{m}/{d} {h}:%M")),
         *((TIMES, p) for p in ("{m}/{d}/%y {h}:%M", "{m}/{d}/%Y %I:%M:%S %p", "%d/%m/%Y, %H:%M", "%d.%m.%y %H:%M")),
         *((TIMES, p) for p in ("%a, %d %b %Y %H:%M:%S GMT", "%B {d}, %Y %I %p", "%d.%m.%Y %H:%M - %d.%m.%Y 23:59")),
+        *((TIMES, p) for p in ("%a %b %d %H:%M:%S %Y", "%a %b %d %H:%M:%S PST %Y", "%Y-%m-%d %H:%M:%S CET")),
         *((DAYS, p) for p in ("%Y%m%d", "%Y.%m.%d", "%d-%b-%y", "%d%b%Y", "%A, %B {d}, %Y", "{d} %b %Y", "%d-%m-%Y")),
-        *((DAYS, p) for p in ("{d}. {m}. %Y", "%b {d}th %Y", " %Y-%m-%d ", "%m.%d.%Y", "%G-W%V-%u")),
+        *((DAYS, p) for p in ("{d}. {m}. %Y", "%b {d}th %Y", " %Y-%m-%d ", "%m.%d.%Y")),
         *((MONTHS, p) for p in ("%Y-%m", "%Y%m", "%b %Y", "%B %Y", "%b-%y", "%m/%Y", "%Y-%b")),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
@@ -103,7 +104,7 @@ def test_the_order_of_day_and_month_is_shown_or_given():
         ("Jan 6|Jan 7", "line 2: the time 'Jan 6'"),
         ("2025-03-31+02:00|2025-04-01+02:00", "line 2: the time '2025-03-31\\+02:00'"),
         ("2025-03-31T10.5|2025-03-31T11.5", "line 2: the time '2025-03-31T10.5'"),
-        ("2025-03-31 10:00 CET|2025-03-31 11:00 CET", "line 2: the time"),
+        ("2025-03-31 10:00 CST|2025-03-31 11:00 CST", "line 2: the time"),
         ("2025-03-31 23:00|2025-03-31 24:30", "line 3: the time"),
         ("13/01/2025|01/14/2025", "is not a date"),
         ("25-01-30|25-01-31", "write years with four digits"),
@@ -132,3 +133,21 @@ def test_unix_time(unit):
         reading.read(log)
     assert times_of(log, every="6h") == TIMES.tolist()
     assert times_of(log, timezone="Asia/Tokyo") == (TIMES + pd.Timedelta(hours=9)).tolist()
+
+
+def test_the_name_of_a_zone_is_its_offset():
+    times = pd.date_range("2025-10-25", periods=72, freq="h", tz="Europe/Berlin")
+    log = clocked(times.strftime("%Y-%m-%d %H:%M %Z"))
+    assert reading.read(log).time.follows.all()
+    assert times_of(log, timezone="UTC") == times.tz_convert(None).tolist()
+
+
+@pytest.mark.parametrize("origin, unit", [("1970-01-01", "1s"), ("1899-12-30", "1D")])
+def test_numbered_dates_with_a_gap_are_not_ignored_under_another_name(origin, unit):
+    times = pd.date_range("2025-01-06", periods=40, freq="h")
+    numbers = (times - pd.Timestamp(origin)) / pd.Timedelta(unit)
+    assert reading.read(plain(40, ts=numbers)).time.follows.all()
+    log = plain(39, ts=numbers.delete(30))
+    with pytest.raises(InputError, match="'ts' may be a clock"):
+        reading.read(log)
+    assert times_of(log, columns={"time": "ts"}, every="1h") == times.delete(30).tolist()

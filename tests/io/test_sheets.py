@@ -7,12 +7,12 @@ import numpy as np
 import openpyxl
 import pandas as pd
 import pytest
+from tabled import CASES, written
 
 import fastpmdp as fp
 from fastpmdp.data import reading
 from fastpmdp.inputs.checks import InputError
 from fastpmdp.io import numerals, policy_csv, series
-from tabled import CASES, written
 
 LOG = [["date", "time", "state", "action", "reward"]]
 LOG += [[dt.date(2025, 1, 6), dt.time(6 * k), "007", k % 2, reward] for k, reward in enumerate([1.234, None, -2, 4])]
@@ -64,14 +64,25 @@ def test_a_damaged_file_and_a_missing_reader(tmp_path, monkeypatch, suffix, pack
 
 def test_numbers_as_people_type_them():
     typed = {"0,25": 0.25, "25 %": 0.25, "1/4": 0.25, "(3)": -3, "3-": -3, "−１２": -12, "'-1": -1, "1E3": 1000}
-    typed |= {"$1,234.5": 1234.5, "-1.234,5 €": -1234.5, "1 234 567": 1234567, "0.1234567890123456789": 0.12345678901234568}
+    typed |= {
+        "$1,234.5": 1234.5,
+        "-1.234,5 €": -1234.5,
+        "1 234 567": 1234567,
+        "0.1234567890123456789": 0.12345678901234568,
+    }
     assert numerals.parse(list(typed)).tolist() == list(typed.values())
     assert np.isnan(numerals.parse(["", "1_0", "1/0", "5 kg", "1,2,3", "1 2", "1/2/3", "0x10"])).all()
 
 
 @pytest.mark.parametrize(
     "cells, first",
-    [('"1,234"|"2,345.5"', 1234), ('"1,234"|"0,5"', 1.234), ("1.234|2", 1.234), ('"1,234"|2', None), ('1.234|"0,5"', None)],
+    [
+        ('"1,234"|"2,345.5"', 1234),
+        ('"1,234"|"0,5"', 1.234),
+        ("1.234|2", 1.234),
+        ('"1,234"|2', None),
+        ('1.234|"0,5"', None),
+    ],
 )
 @pytest.mark.parametrize("delimiter", ",;")
 def test_a_mark_before_three_digits_needs_the_rest_of_the_file(tmp_path, cells, first, delimiter):

@@ -6,13 +6,13 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from tabled import CASES
 
 import fastpmdp as fp
 from fastpmdp.data import reading, timeseries
 from fastpmdp.data.history import read_history
 from fastpmdp.inputs.checks import InputError
 from fastpmdp.io import policy_csv, series
-from tabled import CASES
 
 
 @pytest.fixture
@@ -189,7 +189,10 @@ SAMPLES = {
     "history": (lambda path: read_history(path, MODEL), "step,state,action,reward\n1,0,0,1\n2,1,0,0\n3,2,1,1"),
     "policy": (lambda path: policy_csv.read(path, MODEL), "phase,state,action,probability\n0,0,0,0.5\n0,0,1,0.5"),
     "series": (series.read, "hour,price\n0,1\n1,2\n2,3"),
-    "fleet": (reading.read, "unit,day,hour,state,action,cost,done\nu,6.1.25,0,0,0,1,0\nu,6.1.25,6,0,0,1,1\nv,6.1.25,0,0,0,1,0"),
+    "fleet": (
+        reading.read,
+        "unit,day,hour,state,action,cost,done\nu,6.1.25,0,0,0,1,0\nu,6.1.25,6,0,0,1,1\nv,6.1.25,0,0,0,1,0",
+    ),
     "timed series": (timeseries.read, "time,price\n2025-01-06 00:00Z,1\n2025-01-06 01:00Z,2\n2025-01-06 02:00Z,3"),
     "bare series": (series.read, "1\n2\n3"),
 }
@@ -216,3 +219,9 @@ def test_any_text_gives_a_result_or_a_short_refusal(tmp_path_factory, kind, chan
         except InputError as error:
             assert len(str(error)) < 500 + len(str(path)) and str(error).isprintable()
             assert changes or other is not None, "the sample itself must be read"
+
+
+def test_labels_in_a_file_stay_text(file):
+    rows = "".join(f"{state},{action},{state},1,0\n" for state in ("1.5", "1.50") for action in ("true", "TRUE"))
+    mdp = fp.load_model(file(f"state,action,next_state,probability,reward\n{rows}"))
+    assert mdp.names("state") == ("1.5", "1.50") and mdp.names("action") == ("true", "TRUE")
