@@ -26,12 +26,14 @@ class Case(NamedTuple):
 CASES = [
     # Bourel, Maillard and Talebi (2020), read from Figure 3.
     Case("ucrl2:clip=true", RIVER, 990_000, 76_300),
-    Case("ucrl2b", RIVER, 990_000, 8_290, slack=0.1),
+    Case("ucrl2b:delta=0.0167", RIVER, 990_000, 8_290),  # their code divides δ by three times as much
+    Case("ucrl2b", RIVER, 990_000),
     Case("klucrl", RIVER, 990_000, 6_000, slack=0.1),
     Case("ucrl3:trust_repeats=true", RIVER, 990_000, 810),
     Case("ucrl3:trust_repeats=true,support=observed", RIVER, 990_000, 810),
     Case("ucrl3", RIVER, 990_000),
-    Case("psrl", RIVER, 990_000, 290),
+    Case("psrl:rule=doubling", RIVER, 990_000, 290),
+    Case("psrl", RIVER, 990_000),
     Case("tucrl", RIVER, 990_000),
     Case("tsde", "riverswim", 100_000),
     # Pesquerel and Maillard (2022), read from a figure.

@@ -16,7 +16,7 @@ import support
 PLUMBING = {"band", "escape", "frame", "panels", "styles"}  # what the figures are made of
 PUBLIC = {
     f"{module.__name__}.{name}": getattr(module, name)
-    for module in (fp, fp.models, fp.plot, fp.learners)
+    for module in (fp, fp.models, fp.plot, fp.learners, fp.planning)
     for name in module.__all__
     if callable(getattr(module, name))
 }

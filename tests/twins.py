@@ -20,6 +20,13 @@ def masked():
     return fp.PeriodicMDP(sparse.csr_array(transitions), rewards, allowed=allowed)
 
 
+def paid_by_transition(states=4, actions=2, period=3):
+    """A model whose rewards depend on the next state, and those rewards [N, S, A, S]. Its range is (0, 1)."""
+    transitions = fp.models.garnet(states, actions, period, seed=1).transitions
+    rewards = np.random.default_rng(2).random(transitions.shape)
+    return fp.PeriodicMDP(transitions, rewards, (0, 1)), rewards
+
+
 def walk_law(chances, sources, targets, steps):
     """The law of (counts by edge, end state) of a walk from state 0, by enumeration."""
     law = {((0,) * len(chances), 0): 1.0}

@@ -33,15 +33,8 @@ def test_lengths_and_budgets(mdp, engine):
     assert lengths(steps=300.9) == [300, 300, 300, 100] and lengths(budgets=np.zeros((3, 4, 2))) == [1] * 1000
     budgets = np.full((3, 4, 2), np.inf)
     budgets[1, 2, 0] = 4.5
-    visits = []
-    fp.simulate(
-        mdp,
-        answering(lambda s: visits.append(s.visits[1, 2, 0]) or fp.Episode(ZEROS, budgets=budgets)),
-        9999,
-        1,
-        engine=engine,
-    )
-    assert set(np.diff(visits)) == {5}
+    run = fp.trace(mdp, answering(fp.Episode(ZEROS, budgets=budgets)), 9999, engine=engine, stats=True)
+    assert set(np.diff([stats.visits[1, 2, 0] for stats in run.stats])) == {5}
 
 
 def test_a_bare_array_is_an_episode_with_doubling_budgets(mdp):
@@ -51,10 +44,11 @@ def test_a_bare_array_is_an_episode_with_doubling_budgets(mdp):
 
 @pytest.mark.parametrize("engine, horizon", [("step", 1e6), ("leap", 1e12)])
 def test_a_random_policy_has_its_chances_and_its_counts_come_back(mdp, engine, horizon):
-    chances, seen = np.random.default_rng(0).dirichlet([1, 1], (2, 4)), []
-    learner = answering(lambda stats: seen.append(stats.transition_counts) or fp.Episode(chances, horizon - 1))
+    chances = np.random.default_rng(0).dirichlet([1, 1], (2, 4))
+    learner = answering(lambda stats: fp.Episode(chances, horizon - 1, record={"counts": stats.transition_counts}))
     learner.period = 2
-    visits = fp.simulate(mdp, learner, horizon, runs=1, engine=engine).visits[0]
+    run = fp.trace(mdp, learner, horizon, engine=engine)
+    visits, seen = run.result.visits[0], run.records["counts"]
     counts = seen[1].sum(-1)
     assert counts.sum() == horizon - 1 and np.abs(counts.sum(0) - visits.sum(0)).sum() == 1
     for weights, fits in ((chances, True), (0.98 * chances + 0.01, False)):
@@ -83,28 +77,22 @@ def test_a_bad_episode(mdp, episode, message):
 
 
 def test_a_task_tells_the_mask_and_nothing_of_the_model():
-    class Curious(support.Varied):
-        tasks = []
+    class Curious:
+        def __init__(self, period):
+            self.period = period
 
         def reset(self, task, rng):
-            super().reset(task, rng)
-            self.tasks.append(task)
+            self.task = task
+
+        def plan(self, stats, rng):
+            return fp.Episode(self.task.allowed.argmax(axis=2), record={"task": self.task})
 
     mdp = twins.masked()
-    for period in (None, 1, 3):
-        fp.simulate(mdp, Curious(period), 99, runs=1)
-    told, blind, wrong = Curious.tasks
-    assert (told.period, told.n_states, told.n_actions, told.horizon, told.start, told.reward_range) == (
-        2,
-        5,
-        3,
-        99,
-        0,
-        (0, 1),
-    )
-    assert (
-        (told.allowed[:, :4] == mdp.allowed[:, :4]).all() and told.closed[:, 4].all() and not told.closed[:, :4].any()
-    )
+    told, blind, wrong = (fp.trace(mdp, Curious(period), 99).records["task"][0] for period in (None, 1, 3))
+    assert (told.period, told.n_states, told.n_actions) == (2, 5, 3)
+    assert (told.horizon, told.start, told.reward_range) == (99, 0, mdp.reward_range)
+    assert (told.allowed[:, :4] == mdp.allowed[:, :4]).all()
+    assert told.closed[:, 4].all() and not told.closed[:, :4].any()
     assert (blind.allowed[0, :4] == mdp.allowed[:, :4].all(0)).all() and (wrong.allowed == blind.allowed).all()
     assert not any(isinstance(value, np.ndarray) and value.dtype.kind == "f" for value in vars(told).values())
 
@@ -151,7 +139,7 @@ def test_a_subclass_keeps_its_own_default_name_and_plan(mdp):
     for cls in (Plain, Decorated):
         for learner, spec in ((cls(), "pucrl2:scale=0.01"), (cls(scale=1.0), "pucrl2")):
             support.assert_same(fp.simulate(mdp, learner, 999, 2), fp.simulate(mdp, spec, 999, 2))
-            assert learner.identity() != fp.learners.make(spec).identity() and learner.spec.startswith(cls.__name__)
+            assert learner.code() != fp.learners.make(spec).code() and learner.spec.startswith(cls.__name__)
     assert fp.simulate(mdp, Planning(), 99, runs=1).visits[..., 1].sum() == 99
     assert (
         fp.simulate(mdp, Planning(rule="vanishing"), 999, runs=1).episodes
@@ -177,7 +165,7 @@ def with_deadline(steps):
 
 def test_an_edited_kernel_agent_is_not_stale_and_a_past_deadline_is_an_error(mdp):
     assert fp.simulate(mdp, with_deadline(1), 500, runs=1).episodes == 500
-    with pytest.raises(fp.InputError, match="deadline 0 for an episode that starts at step 1"):
+    with pytest.raises(fp.InputError, match="deadline lies before its first step"):
         fp.simulate(mdp, with_deadline(0), 500, runs=1)
 
 
@@ -190,20 +178,24 @@ def test_fixed_earns_what_evaluate_says(mdp, tmp_path):
         run = fp.trace(mdp, fp.learners.Fixed(policy), 1e12)
         assert run.result.reward[0, -1] / 1e12 == pytest.approx(fp.evaluate(mdp, policy).gain, abs=3e-6)
         assert run.policy_gains[0] == pytest.approx(fp.evaluate(mdp, policy).gain) and np.isnan(run.optimistic_gains[0])
-    assert fp.learners.Fixed([0, 1]).identity() != fp.learners.Fixed([1, 0]).identity()
+    assert fp.learners.Fixed([0, 1]).options() != fp.learners.Fixed([1, 0]).options()
 
 
 @pytest.mark.parametrize("period", [None, 2, "unknown"])
 def test_a_history_adds_to_the_counts_alone(period):
     """The log is of another model, so it has transitions that this one lacks."""
     thin, full = (fp.models.garnet(4, 2, 3, branching) for branching in (2, 4))
-    mdp, seen = fp.PeriodicMDP(thin.transitions, 10 * thin.rewards, (0, 10)), []
+    mdp = fp.PeriodicMDP(thin.transitions, 10 * thin.rewards, (0, 10))
     log = fp.trace(fp.PeriodicMDP(full.transitions, 10 * full.rewards), "uniform", 500, log=True).log
-    learner = answering(
-        lambda s: seen.append((s.t, s.transition_counts, s.reward_sums)) or fp.Episode(np.zeros(s.shape[:2], int), 300)
-    )
+
+    def answer(stats):
+        seen = (stats.t, stats.transition_counts, stats.reward_sums)
+        return fp.Episode(np.zeros(stats.shape[:2], int), 300, record={"seen": seen})
+
+    learner = answering(answer)
     learner.period = period
     run = fp.trace(mdp, learner, 601, log=True, history=log)
+    seen = run.records["seen"]
     assert [t for t, _, _ in seen] == [1, 301, 601] and run.result.visits.sum() == 601
     for t, found, found_sums in seen:
         counts, sums = np.zeros(found.shape), np.zeros(found_sums.shape)

@@ -1,6 +1,9 @@
 """What every learner owes, and each one's formulas."""
 
+import dataclasses
+import inspect
 import math
+import re
 
 import numpy as np
 import pytest
@@ -11,12 +14,10 @@ import naive
 import support
 import twins
 from fastpmdp.engines import statistics
-from fastpmdp.engines.episode import FINISHED
 from fastpmdp.learners import REGISTRY, borl, ucrl3
 from fastpmdp.sampling import rng
-from fastpmdp.simulation.parallel import prepare
+from fastpmdp.simulation.contract import awkward_models
 from fastpmdp.simulation.result import PER_RUN
-from fastpmdp.simulation.runs import Game, Player
 
 OWN = ["support:Varied", "support:Greedy", "support:QuickGreedy:period=2", "support:Varied:period=unknown"]
 VARIANTS = ["pucrl2:period=2,planner=modified", "pucrl2:period=unknown,rule=dynamic", "pucrl3:support=observed"]
@@ -34,13 +35,18 @@ def for_model(learner, mdp):
 
 @pytest.mark.parametrize("learner", EVERY)
 def test_contract(learner):
-    sizes = [(4, 2, 3), (1, 2, 3), (4, 1, 3), (4, 2, 1), (1, 1, 1)]
-    plain = [fp.models.garnet(*size, noise="bernoulli" if size[1] == 2 else "none") for size in sizes]
-    for mdp in (*plain, twins.masked()):
-        best, period, own = fp.solve(mdp), mdp.period, for_model(learner, mdp)
+    if learner != "fixed":
+        fp.check_learner(learner)
+    for mdp in awkward_models().values() if learner == "fixed" else ():
+        fp.check_learner(for_model(learner, mdp), models=[mdp])
+
+
+@pytest.mark.parametrize("learner", EVERY)
+def test_regret_and_reward_follow_from_the_visits(learner):
+    for mdp in (fp.models.garnet(4, 2, 3, noise="bernoulli"), fp.models.garnet(1, 1, 1), twins.masked()):
+        best, period = fp.solve(mdp), mdp.period
         for horizon in (1, 2, 3001):
-            result = fp.simulate(mdp, own, horizon, runs=3, n_jobs=1)
-            support.assert_same(result, fp.simulate(mdp, own, horizon, runs=2, n_jobs=2), slice(2))
+            result = fp.simulate(mdp, for_model(learner, mdp), horizon, runs=2, n_jobs=1)
             assert (result.visits.sum(axis=(2, 3)) == np.bincount(np.arange(horizon) % period, minlength=period)).all()
             assert not result.visits[:, ~mdp.allowed].any()
             tables = (np.nan_to_num(table, posinf=0, neginf=0) for table in (mdp.rewards, best.gaps))
@@ -49,6 +55,57 @@ def test_contract(learner):
             np.testing.assert_allclose(result.gap_regret[:, -1], lost, atol=1e-8)
             assert mdp.noise != "none" or np.allclose(result.reward[:, -1], earned)
             assert result.times[-1] == horizon and (result.episodes >= 1).all() and (result.episodes <= horizon).all()
+
+
+@pytest.mark.parametrize("learner", EVERY)
+def test_a_reward_by_transition_is_what_is_paid_and_seen(learner):
+    mdp, rewards = twins.paid_by_transition()
+    own = fp.learners.make(for_model(learner, mdp))
+    needs = own.needs((3, 4, 2), 999)
+    run = fp.trace(mdp, own, 999, log=True, stats=not needs.stepwise)
+    step, state, action, reward, following = run.log.values()
+    np.testing.assert_array_equal(reward, rewards[(step - 1) % 3, state, action, following])
+    assert run.result.reward[0, -1] == pytest.approx(reward.sum())
+
+    for known in [] if needs.stepwise else run.stats[-3:]:
+        steps = np.arange(known.t - 1 - known.visits.sum(), known.t - 1)
+        pair = np.ravel_multi_index((steps % known.shape[0], state[steps], action[steps]), known.shape)
+        for sums, power in ((known.reward_sums, 1), (known.reward_square_sums, 2)):
+            np.testing.assert_allclose(sums.ravel(), np.bincount(pair, reward[steps] ** power, sums.size), atol=1e-9)
+
+
+class Auditor(support.Greedy):
+    """It stops the run at a reward other than that of its transition."""
+
+    def __init__(self, rewards):
+        super().__init__()
+        self.rewards = rewards
+
+    def observe(self, phase, state, action, reward, next_state):
+        if reward != self.rewards[phase, state, action, next_state]:
+            raise ValueError("another reward")
+
+
+@fp.compiled
+class QuickAuditor(Auditor):
+    pass
+
+
+@pytest.mark.parametrize("auditor", [Auditor, QuickAuditor])
+def test_an_agent_observes_the_reward_of_its_transition(auditor):
+    mdp, rewards = twins.paid_by_transition()
+    assert fp.simulate(mdp, auditor(rewards), 3000, runs=1).visits.all()
+    with pytest.raises(ValueError, match="another reward"):
+        fp.simulate(mdp, auditor(np.repeat(mdp.rewards[..., None], 4, axis=3)), 3000, runs=1)
+
+
+@pytest.mark.parametrize("name", REGISTRY)
+def test_help_gives_every_option_with_its_default_and_meaning(name):
+    cls = REGISTRY[name]
+    text = inspect.getdoc(cls)
+    for field in dataclasses.fields(cls):
+        entry = re.search(rf"^{field.name} : (.+)\n    \S.{{8}}", text, re.MULTILINE)
+        assert entry and (name == "fixed" or entry[1].endswith(f"default {getattr(cls(), field.name)!r}"))
 
 
 @pytest.mark.parametrize("learner", EVERY)
@@ -82,7 +139,8 @@ def test_a_trace_is_that_run_and_its_log_adds_up(learner):
 def test_long_runs_keep_to_the_mask_or_say_that_they_cannot_leap(learner):
     mdp = twins.masked()
     own = fp.learners.make(for_model(learner, mdp))
-    if own.stepwise() or own.history((1, 4, 3), 99):
+    needs = own.needs((1, 4, 3), 99)
+    if needs.stepwise or needs.window:
         with pytest.raises(fp.InputError, match="cannot leap"):
             fp.simulate(mdp, own, 1e7, engine="leap")
     else:
@@ -162,15 +220,17 @@ def test_l1_radii(learner, reward, radius):
     """The expected values are n times the squared radii."""
     balls = sets_at_n_10000(learner)
     np.testing.assert_allclose(balls.reward, 0.25 + math.sqrt(reward / 1e4))
-    np.testing.assert_allclose(2 * balls.slack / 1e4, math.sqrt(radius / 1e4))
+    np.testing.assert_allclose(balls.radius, math.sqrt(radius / 1e4))
 
 
 def test_clip_widening_and_laplace_with_many_states():
-    assert (sets_at_n_10000("pucrl2:clip=true,scale=100").reward == 1).all()
-    wide, narrow = (sets_at_n_10000(f"swucrl2:window=1e6,widening={eta}").slack for eta in (0.3, 0))
-    np.testing.assert_allclose(2 * (wide - narrow) / 1e4, 0.3)
-    slack = agent_after("ucrl2:radius=laplace", np.eye(2000, dtype=int)[None, :, None], 0, 0, 9).sets.slack
-    np.testing.assert_allclose(slack, math.sqrt(2000 * math.log(2) + math.log(2**0.5 * 4000 / 0.05)))
+    for spec, is_cut in (("pucrl2:clip=true,", True), ("swucrl2:window=1e6,", True), ("pucrl2:", False)):
+        sets_at_n_10000(f"{spec}scale=100").backup(0, np.zeros(4), q := np.empty(8), 0)
+        assert (q == 1).all() if is_cut else (q > 1).all()
+    wide, narrow = (sets_at_n_10000(f"swucrl2:window=1e6,widening={eta}").radius for eta in (0.3, 0))
+    np.testing.assert_allclose(wide - narrow, 0.3)
+    radius = agent_after("ucrl2:radius=laplace", np.eye(2000, dtype=int)[None, :, None], 0, 0, 9).sets.radius
+    np.testing.assert_allclose(radius, 2 * math.sqrt(2000 * math.log(2) + math.log(2**0.5 * 4000 / 0.05)))
 
 
 def test_bernstein_and_kl_radii():
@@ -218,9 +278,9 @@ def holds(sets, counts, p, reward):
     """Whether prepared sets hold the true model, in which all pairs are alike."""
     counts = counts.reshape(-1, p.size)
     n, seen = counts.sum(1), counts > 0
-    if hasattr(sets, "slack"):
-        inside = np.abs(counts - n[:, None] * p).sum(1) <= 2 * sets.slack
-    elif hasattr(sets, "radius"):
+    if isinstance(sets, fp.planning.L1Balls):
+        inside = np.abs(counts - n[:, None] * p).sum(1) <= n * sets.radius
+    elif isinstance(sets, fp.planning.KLBalls):
         inside = stats.entropy(counts, p, axis=1) <= sets.radius
     else:
         lower, upper = np.zeros(counts.shape), np.repeat(sets.cap[:, None], p.size, 1)
@@ -314,31 +374,22 @@ def test_reference_rewards_on_the_papers_example(period, mean, deviation):
 
 @pytest.mark.parametrize("learner", ["swucrl2:window=37", "borl"])
 def test_the_window_equals_a_recount(learner):
-    """With a checkpoint at every step, the ring buffer can be as long as the run, and be checked against it."""
     mdp = fp.models.garnet(4, 2, 3, noise="bernoulli")
     for horizon in (30, 111, 500, 1234):
-        setup = prepare(mdp, learner, horizon, 1, horizon, "step")
-        expected = Player(setup).play(0, [0])["reward"][0]
-        setup.history = horizon
-        game, last = Game(Player(setup), 0, 0), 0  # last: the steps before the last episode
-        game.engine.clock["pausing"] = 1
-        while game.advance() != FINISHED:
-            last = last if game.engine.clock["playing"] else game.engine.t
-        known = game.engine.stats
-        np.testing.assert_array_equal(game.engine.ledger.reward, expected)
-        pair, following, _, reward = (column[:horizon] for column in known.tape)
-        np.testing.assert_array_equal(np.cumsum(reward), expected)
-        np.testing.assert_array_equal(following[:-1], pair[1:] // 2)
-
-        kept = known.visits.sum() - (horizon - last)
+        run = fp.trace(mdp, learner, horizon, checkpoints=horizon, log=True, stats=True)
+        _, state, action, reward, following = run.log.values()
+        np.testing.assert_array_equal(np.cumsum(reward), run.result.reward[0])
         block = int(3 * 4 ** (2 / 3) * (2 * horizon) ** 0.5)
-        assert kept == min(last, 37) if learner != "borl" else kept <= last % block
-        window = slice(last - kept, None)
-        np.testing.assert_array_equal(known.visits, np.bincount(pair[window], minlength=8))
-        np.testing.assert_array_equal(known.reward_sums, np.bincount(pair[window], reward[window], 8))
-        counts = np.zeros((4, 8))
-        np.add.at(counts, (following[window], pair[window]), 1)
-        np.testing.assert_array_equal(known.table[0], counts)
+        for known in run.stats:
+            before, kept = known.t - 1, known.visits.sum()
+            assert kept == min(before, 37) if learner != "borl" else kept <= before % block
+            window = slice(before - kept, before)
+            counts, sums = np.zeros((4, 2, 4)), np.zeros((4, 2))
+            np.add.at(counts, (state[window], action[window], following[window]), 1)
+            np.add.at(sums, (state[window], action[window]), reward[window])
+            np.testing.assert_array_equal(known.transition_counts[0], counts)
+            np.testing.assert_array_equal(known.visits[0], counts.sum(-1))
+            np.testing.assert_array_equal(known.reward_sums[0], sums)
 
 
 def test_a_window_of_one_makes_every_step_an_episode(mdp):
@@ -366,33 +417,37 @@ def test_borls_arms():
 
 
 class Recorder(support.Random):
-    seen = []  # a class attribute, which copies share
+    """It plays bare actions, and checks what it sees against what it saw and played last time."""
+
+    def __init__(self, period, rewards):
+        self.period, self.rewards = period, rewards
+        self.plans, self.last = 0, None
 
     def plan(self, stats, rng):
-        self.plans = getattr(self, "plans", 0) + 1
-        policy = super().plan(stats, rng)
-        self.seen.append((self.plans, stats.t, stats.visits, stats.reward_sums, stats.transition_counts, policy))
-        return policy
+        assert self.plans == stats.episode  # each run starts afresh
+        visits, counts = stats.visits, stats.transition_counts
+        assert visits.shape == (self.period or 3, 4, 2) and not visits.flags.writeable
+        assert visits.sum() == stats.t - 1 and (counts.sum(-1) == visits).all()
+        assert self.period or np.allclose(stats.reward_sums, visits * self.rewards)
+        if self.last:
+            before, policy = self.last
+            room = np.where(policy[..., None] == np.arange(2), np.maximum(1, before), 0)
+            assert (visits - before <= room).all()
+            # Flow is conserved, except where the walk began and where it stands, and there the budget is spent.
+            surplus = np.roll(counts.sum(axis=(1, 2)), 1, axis=0) - visits.sum(-1)
+            surplus[0, 0] += 1
+            assert np.abs(surplus).sum() == 1 and (visits - before == room)[surplus == 1].all()
+        self.plans += 1
+        self.last = visits, super().plan(stats, rng)
+        return self.last[1]
 
 
 @pytest.mark.parametrize("engine, horizon", [("step", 1e5), ("leap", 1e11)])
 @pytest.mark.parametrize("period", [None, 2])
 def test_a_users_learner_sees_its_statistics_under_the_doubling_rule(mdp, period, engine, horizon):
-    Recorder.seen.clear()
     wide = fp.PeriodicMDP(mdp.transitions, 10 * mdp.rewards, (0, 10))
-    result = fp.simulate(wide, Recorder(period), horizon, runs=2, n_jobs=1, engine=engine)
-    assert [plans for plans, *_ in Recorder.seen] == [k + 1 for count in result.episodes for k in range(count)]
-    run = Recorder.seen[: result.episodes[0]]
-    for (_, _, before, _, _, policy), (_, t, visits, sums, counts, _) in zip(run, run[1:], strict=False):
-        assert visits.shape == (period or 3, 4, 2) and not visits.flags.writeable
-        assert visits.sum() == t - 1 and (counts.sum(-1) == visits).all()
-        assert period or np.allclose(sums, visits * mdp.rewards)
-        room = np.where(policy[..., None] == np.arange(2), np.maximum(1, before), 0)
-        assert (visits - before <= room).all()
-        # Flow is conserved, except where the walk began and where it stands, and there the budget is spent.
-        surplus = np.roll(counts.sum(axis=(1, 2)), 1, axis=0) - visits.sum(-1)
-        surplus[0, 0] += 1
-        assert np.abs(surplus).sum() == 1 and (visits - before == room)[surplus == 1].all()
+    result = fp.simulate(wide, Recorder(period, mdp.rewards), horizon, runs=2, n_jobs=1, engine=engine)
+    assert (result.episodes > 30).all()
 
 
 @pytest.mark.parametrize(

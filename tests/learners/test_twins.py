@@ -1,5 +1,6 @@
 """The newer learners and episode rules, against their definitions."""
 
+import itertools
 import math
 
 import numpy as np
@@ -16,14 +17,16 @@ import twins
     [("pqlearning", twins.QLearning), ("poptimisticq", twins.OptimisticQ), ("pdifferentialq", twins.DifferentialQ)],
 )
 def test_q_learners_take_the_steps_of_their_twins(spec, twin):
-    mdp = fp.models.garnet(4, 2, 3, noise="bernoulli")
-    support.assert_same(*(fp.simulate(mdp, learner, 30_000, runs=1) for learner in (spec, twin())))
+    for mdp, horizon in ((fp.models.garnet(4, 2, 3, noise="bernoulli"), 30_000), (twins.paid_by_transition()[0], 3000)):
+        support.assert_same(*(fp.simulate(mdp, learner, horizon, runs=1) for learner in (spec, twin())))
 
 
-@pytest.mark.parametrize("index", ["paper", "code"])
-@pytest.mark.parametrize("noise", ["none", "bernoulli"])
+@pytest.mark.parametrize(
+    "index, noise", [*itertools.product(["paper", "code"], ["none", "bernoulli"]), ("paper", "by transition")]
+)
 def test_imed_plays_a_least_index(index, noise):
-    log, close = fp.trace(fp.models.garnet(4, 3, 2, noise=noise), f"pimedrl:index={index}", 900, log=True).log, []
+    mdp = twins.paid_by_transition(4, 3, 2)[0] if noise == "by transition" else fp.models.garnet(4, 3, 2, noise=noise)
+    log, close = fp.trace(mdp, f"pimedrl:index={index}", 900, log=True).log, []
     for steps in range(0, 900, 6):
         indices = twins.imed_indices(log, steps, (2, 4, 3), index == "code")
         close.append(indices[log["action"][steps]] <= indices.min() + 0.02)
@@ -64,28 +67,38 @@ def test_plans_converge_although_a_state_is_unreachable(learner):
     assert not fp.simulate(chains.cosine_and_a_ghost(), learner, 1e12, runs=1).capped.any()
 
 
-@pytest.mark.parametrize("learner", ["ptsde", "pucrl2:rule=dynamic", "pucrl2:rule=vanishing", "pucrl2"])
-def test_episodes_end_as_their_rule_says(mdp, learner):
+@pytest.mark.parametrize(
+    "learner, rule",
+    [("ptsde", "dynamic"), ("ppsrl", "geometric"), ("pucrl2", "doubling"), ("ppsrl:rule=doubling", "doubling")]
+    + [(f"pucrl2:rule={rule}", rule) for rule in ("dynamic", "vanishing", "geometric")],
+)
+def test_episodes_end_as_their_rule_says(mdp, learner, rule):
     run = fp.trace(mdp, learner, 3000, log=True)
     pairs = np.ravel_multi_index(((run.log["step"] - 1) % 3, run.log["state"], run.log["action"]), (3, 4, 2))
     for k, (t, length) in enumerate(zip(run.starts[:-1], run.lengths[:-1], strict=True)):
         before, own = np.bincount(pairs[: t - 1], minlength=24), pairs[t - 1 : t - 1 + length]
         during = np.bincount(own, minlength=24)
-        if "dynamic" in learner or learner == "ptsde":
+        if rule == "dynamic":
             longest = 1 + (run.lengths[k - 1] if k else 1)
             assert (np.bincount(own[:-1], minlength=24) <= before).all() and length <= longest
             assert (during > before).any() or length == longest
         else:
-            budgets = np.maximum(1, np.ceil(before * (math.sqrt(math.log(1 + t) / t) if "vanishing" in learner else 1)))
+            budgets = np.maximum(1, before)
+            if rule == "vanishing":
+                budgets = np.floor((1 + math.sqrt(math.log(1 + t) / t)) * budgets) - before + 1
+            longest = math.ceil(t / 64) if rule == "geometric" else math.inf
             phase, state = (t - 1 + length) % 3, run.log["state"][t - 1 + length]
             refused = (phase * 4 + state) * 2 + run.policies[k][phase, state]
-            assert (during <= budgets).all() and during[refused] == budgets[refused]
+            assert (during <= budgets).all() and length <= longest
+            assert during[refused] == budgets[refused] or length == longest
 
 
-def test_exact_psrl_plays_the_best_policy_of_its_sample():
+def test_psrl_plays_the_best_policy_of_its_sample():
     """With so much history the sample is the model itself, to about 1e-3, and the first plan is made at t = 1."""
     mdp = fp.models.riverswim(4)
     history = fp.trace(mdp, "uniform", 1e6, log=True).log
-    exact, coarse = (fp.trace(mdp, f"psrl:precision={x}", 1, history=history) for x in ("exact", "coarse"))
-    assert exact.policy_gains[0] == pytest.approx(exact.result.gain) and coarse.policy_gains[0] < 0.1
-    assert exact.optimistic_gains[0] == pytest.approx(exact.result.gain, abs=0.02)
+    run = fp.trace(mdp, "psrl", 1, history=history)
+    assert run.policy_gains[0] == pytest.approx(run.result.gain)
+    assert run.optimistic_gains[0] == pytest.approx(run.result.gain, abs=0.02)
+    coarse = fp.extended_value_iteration(mdp.transitions, mdp.rewards, 0, epsilon=1)  # 1/√t would not do
+    assert fp.evaluate(mdp, coarse.policy).gain < 0.1

@@ -1,5 +1,7 @@
 """The inner maxima, and extended value iteration."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -27,6 +29,13 @@ def as_rows(counts):
     return rows.Rows(first, np.diff(first), matrix.indices, matrix.data, counts.sum(1))
 
 
+def as_counts(counts, tabled=False):
+    """What a set is built from, for one phase."""
+    pairs, states = counts.shape
+    table = counts.T[None].copy() if tabled else np.empty((0, 0, 0))
+    return SimpleNamespace(shape=(1, states, pairs // states), rows=as_rows(counts), table=table)
+
+
 def values(rng, states):
     u = rng.random(states)
     return u - u.max()
@@ -46,8 +55,8 @@ def test_ranking(seed, states):
         rows.rank_states(ranking, 0, u := rng.integers(40, size=states).astype(float))
         assert sorted(ranking.order[0]) == list(range(states)) and (np.diff(u[ranking.order[0]]) >= 0).all()
     state = rng.permutation(states)[: rng.integers(states + 1)]
-    rows.rank_entries(ranking.work, state, 0, state.size)
-    assert u[state[ranking.work[1, : state.size]]].tolist() == sorted(u[state])
+    rows.rank_entries(ranking, rows.Rows(np.array([0]), np.array([state.size]), state, None, None), 0)
+    assert u[state[ranking.entries[: state.size]]].tolist() == sorted(u[state])
 
 
 @given(seeds, st.integers(1, 7), st.booleans(), st.sampled_from([2.5, 40]))
@@ -55,9 +64,8 @@ def test_the_l1_step_agrees_with_a_linear_programme(seed, states, tabled, widest
     rng = np.random.default_rng(seed)
     counts, u = random_counts(rng, states), values(rng, states)
     total, radius = counts.sum(1), rng.uniform(0, widest, len(counts))
-    balls = l1.new_balls(as_rows(counts), counts.T[None].copy() if tabled else np.empty((0, 0, 0)), (1, states, 3))
-    balls.slack[:] = total * radius / 2
-    l1.count_informed(total, balls.slack, balls.informed)
+    balls = l1.new_l1_balls(as_counts(counts, tabled))
+    balls.radius[:] = radius
     p, q = counts / np.maximum(total, 1)[:, None], backup(balls, u)
     np.testing.assert_allclose(q, naive.l1_step(p, radius, u), atol=1e-13)
     for j in np.flatnonzero(total)[:3]:
@@ -69,7 +77,7 @@ def test_the_box_step_and_support_selection(seed, states, select):
     rng = np.random.default_rng(seed)
     counts, u = random_counts(rng, states), values(rng, states)
     p, seen = counts / np.maximum(counts.sum(1, keepdims=True), 1), counts > 0
-    boxes = box.new_boxes(as_rows(counts), (1, states, 3), select)
+    boxes = box.new_boxes(as_counts(counts), select)
     boxes.reward[:], boxes.cap[:] = 0, np.where(seen.any(1), rng.random(len(p)) ** 2, 1)
     lower = p * rng.random(p.shape)
     upper = np.where(seen, np.minimum(1, p + rng.random(p.shape) / 3), boxes.cap[:, None])
@@ -93,7 +101,7 @@ def test_the_box_step_and_support_selection(seed, states, select):
 def test_the_kl_step_agrees_with_an_optimiser(seed, states):
     rng = np.random.default_rng(seed)
     counts, u = random_counts(rng, states, 1), values(rng, states)
-    balls = kl.new_kl_balls(as_rows(counts), states)
+    balls = kl.new_kl_balls(as_counts(counts))
     balls.radius[:] = 10 ** rng.uniform(-3, 0.3, states)
     for row, d, value in zip(counts, balls.radius, backup(balls, u), strict=True):
         assert value == pytest.approx(naive.kl_by_optimiser(row / row.sum(), d, u) if row.any() else 0, abs=2e-6)

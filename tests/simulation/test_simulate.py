@@ -13,11 +13,11 @@ from hypothesis import strategies as st
 import chains
 import fastpmdp as fp
 import support
-from fastpmdp.engines.episode import FINISHED
 from fastpmdp.inputs import memory
-from fastpmdp.jit.kernels import QUOTA
+from fastpmdp.jit import links, pulse, structs
 from fastpmdp.simulation import parallel as simulation
 from fastpmdp.simulation import runs
+from fastpmdp.simulation.setup import checkpoint_times
 
 
 @pytest.mark.parametrize("backend", ["threading", "loky", "multiprocessing", "sequential"])
@@ -30,12 +30,12 @@ def test_run_i_is_the_same_everywhere(mdp, backend):
 
 @given(st.integers(1, 400), st.integers(1, 500) | st.integers(1, 10**15))
 def test_checkpoints(count, horizon):
-    times = runs.checkpoint_times(count, horizon)
+    times = checkpoint_times(count, horizon)
     assert times.size == min(count, horizon) and times[0] >= 1 and times[-1] == horizon and (np.diff(times) > 0).all()
 
 
 def test_checkpoints_serve_both_kinds_of_axis(mdp):
-    times = runs.checkpoint_times(200, 10**9)
+    times = checkpoint_times(200, 10**9)
     assert np.diff(times).max() <= 10**7 and (times[1:] / times[:-1]).max() <= 2
     result = fp.simulate(mdp, "pucrl2", 1000, runs=2, checkpoints=[500, 1e1])
     assert result.times.tolist() == [10, 500, 1000]
@@ -106,13 +106,14 @@ def test_memory_limits_jobs_and_refuses_psrl(monkeypatch):
 @pytest.mark.parametrize(
     "learner, engine", [("pucrl2", "step"), ("pucrl2", "leap"), ("pucrl2:planner=modified", "step")]
 )
-def test_kernels_return_to_python_after_bounded_work(learner, engine):
+def test_kernels_return_to_python_after_bounded_work(learner, engine, monkeypatch):
     mdp = fp.models.cosine(200) if "modified" in learner else fp.models.garnet(40, 2, 9)
     player = runs.Player(simulation.prepare(mdp, learner, 3e4 if "modified" in learner else 1e8, 1, 1, engine))
-    game, work = runs.Game(player, 0, 0), []
-    while game.advance() != FINISHED:
-        work.append(game.engine.clock["work"])
-    assert len(work) > 5 and max(work) < 10 * QUOTA
+    work = []  # the last piece of it before each call, which follows less than one BEAT of other work
+    listener = links.PythonLink(lambda operations: work.append(operations) or 0)
+    monkeypatch.setattr(runs, "new_pulse", lambda _: structs.pin(pulse.Pulse(np.zeros(1, np.int64), listener)))
+    player.play(0, [0])
+    assert len(work) > 5 and max(work) < 9 * pulse.BEAT
 
 
 @pytest.mark.parametrize("jobs", [1, 2])
