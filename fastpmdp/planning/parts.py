@@ -72,7 +72,8 @@ def backup(transitions: Any, rewards: Any, radius: Any, values: Any) -> Array:
         raise InputError(f"rewards must have the shape [S, A] of one phase, not {shape}")
     p_hat = _floats("transitions", transitions, (*shape, shape[0]), "[S, A, S]")
     rewards = _floats("rewards", rewards, shape, "[S, A]")
-    radius = _floats("radius", np.full(shape, radius) if np.isscalar(radius) else radius, shape, "[S, A]")
+    radius = arrays.numeric("radius", radius)
+    radius = _floats("radius", np.full(shape, radius) if radius.ndim == 0 else radius, shape, "[S, A]")
     values = _floats("values", values, shape[:1], "[S]")
     q = np.empty(shape)
     if _backup(p_hat, rewards, radius, values.copy(), values.argsort(), q):

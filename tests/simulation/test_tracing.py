@@ -9,8 +9,9 @@ import fastpmdp as fp
 import naive
 import support
 import twins
+from fastpmdp.mdp.payments import Outcomes
 
-OPTIMISTS = ["pucrl2", "pucrl2:radius=laplace", "pucrlb", "pucrl3", "pklucrl", "ptucrl"]
+OPTIMISTS = ["pucrl2", "pucrl2:radius=laplace", "pucrlb", "pucrl3", "pklucrl"]
 
 
 @pytest.fixture
@@ -99,7 +100,26 @@ def test_covered_agrees_with_the_definition_of_the_sets(mdp, name, twin, scale):
 def test_a_blind_learners_sets_lose_a_periodic_model_and_a_multiples_do_not():
     blind, double = (fp.trace("cosine:period=5", f"pucrl2:period={m}", 1e9, stats=True).covered for m in (1, 10))
     assert blind[0] and not blind[-1] and double.all()
-    assert fp.trace(chains.cosine_and_a_ghost(), "ptucrl", 1e9, stats=True).covered.all()
+
+
+def test_tucrls_sets_lose_the_model_only_while_a_reachable_state_is_unseen():
+    run = fp.trace("riverswim", "tucrl", 1e9, stats=True)
+    has_seen_all = np.array([known.visits.any(axis=2).all() for known in run.stats])
+    assert has_seen_all[-1] and run.covered[has_seen_all].all() and not run.covered.all()
+    assert fp.trace(chains.cosine_and_a_ghost(), "ptucrl", 1e9, stats=True).covered[-20:].all()
+
+
+@pytest.mark.parametrize("engine, horizon", [("step", 1e5), ("leap", 1e12)])
+def test_two_rewards_on_one_transition_are_each_seen(engine, horizon):
+    """It pays 0.2 with chance 3/4 and 0.6 otherwise, so the mean is 0.3 and the mean square 0.12."""
+    zeros = np.zeros(2, int)
+    outcomes = Outcomes(zeros, zeros, np.array([0.75, 0.25]), np.array([0.2, 0.6]), (1, 1, 1))
+    mdp = fp.PeriodicMDP(np.ones((1, 1, 1, 1)), outcomes, (0, 1))
+    run = fp.trace(mdp, "pucrlb", horizon, engine=engine, log=engine == "step", stats=True)
+    known = run.stats[-1]
+    means = np.ravel([known.reward_sums, known.reward_square_sums]) / (known.t - 1)
+    assert means == pytest.approx([0.3, 0.12], abs=(known.t - 1) ** -0.5)
+    assert engine == "leap" or set(run.log["reward"]) == {0.2, 0.6}
 
 
 def test_what_has_no_sets_or_no_statistics(mdp):
