@@ -59,8 +59,8 @@ class Fit:
         if math.isnan(self.exponent):
             return "no fit"
         if math.isnan(self.low):
-            return f"{self.exponent:.2f}"
-        return f"{self.exponent:.2f} [{self.low:.2f}, {self.high:.2f}]"
+            return f"{self.exponent:z.2f}"
+        return f"{self.exponent:z.2f} [{self.low:z.2f}, {self.high:z.2f}]"
 
 
 @dataclass(frozen=True)

@@ -161,7 +161,7 @@ def wide_table(problems: Sequence[Standings], score: Standings | None, tuned: st
             rows.append([f"  {option}", *(_value_text(entry, option) if entry else "" for entry in tuned_entries)])
     title = _titled(", ".join([measure.capitalize(), *shared]), tuned)
     footnote = f"{score.problem.title}." if score else ""
-    return Table(title, rows, left=[0], bold="no learner is better beyond the noise", footnote=footnote)
+    return Table(title, rows, left=[0], bold="the best of its column, or not beaten beyond the noise", footnote=footnote)
 
 
 def _wide_cell(standings: Standings, label: str) -> str:
