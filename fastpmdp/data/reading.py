@@ -27,18 +27,8 @@ _ROLES = Wanted(
     takes_choice=True,
 )
 _TRACE = {"step", "state", "action", "reward", "next_state"}
-_NO_LABEL = {
-    "nan",
-    "n/a",
-    "#n/a",
-    "null",
-    "<na>",
-    "#div/0!",
-    "#value!",
-    "#ref!",
-    "#name?",
-    "#num!",
-}  # how tools write a missing label
+# How tools write a missing label.
+_NO_LABEL = {"nan", "n/a", "#n/a", "null", "<na>", "#div/0!", "#value!", "#ref!", "#name?", "#num!"}
 _NO_SUCCESSOR = _NO_LABEL | {"na", "none"}  # these two may be names of states
 _FLAGS = dict.fromkeys(("true", "t", "yes", "y", "1"), True) | dict.fromkeys(("false", "f", "no", "n", "0", ""), False)
 
@@ -150,6 +140,8 @@ def read(
     run = _runs(rows, wanted, successor)
     options = timeline.Options(given.every, given.timezone, given.dayfirst, mdp.names("phase") if mdp else phases)
     time = ordering.timeline(rows, (state, action, np.nan_to_num(reward, nan=np.inf), successor), options, run)
+    if "time" not in wanted.chose:
+        clocks.refuse_unlikely(rows, time.rows)
     if done.any() and not {"time", "step", "phase"} & set(rows.roles):
         time.clock = np.arange(time.rows.size)  # play goes on from one episode to the next
     time.done = done[time.rows]

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from ..arrays import Array
-from ..inputs.checks import InputError
+from ..inputs.checks import InputError, shown
 from . import roles, stamps
 from .table import Table
 
@@ -76,6 +76,19 @@ def _found(table: Table) -> list[int]:
     if not dated and year and month and stamps.has_years(table, year[0]):
         return year + month + named(table, "day")
     return dated
+
+
+def refuse_unlikely(table: Table, order: Array) -> None:
+    """Refuse to shuffle the rows into an `order` [T] by dates whose name does not say that they are the clock."""
+    if "time" not in table or table.roles["time"][0] in table.of_index:
+        return
+    name = table.name("time")
+    forwards = np.mean(np.diff(order) > 0) if order.size > 1 else 1
+    if _MOSTLY < forwards < 1 - _MOSTLY and not any(roles.recognise([name], role) for role in ("time", "date", "year")):
+        raise InputError(
+            f"the rows are not in the order of the dates in {shown(name)}. If those are the steps' times, give "
+            f"{roles.argument('time', [name])}, and if each row follows the last, {roles.argument('time')}"
+        )
 
 
 def is_counter(table: Table, column: int) -> bool:

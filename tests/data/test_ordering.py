@@ -197,3 +197,12 @@ def test_a_column_that_may_be_a_clock_must_be_settled_unless_it_agrees_with_the_
 def test_refusals_name_the_cause(tmp_path, rows, every, message):
     with pytest.raises(InputError, match=message):
         reading.read(written(tmp_path, f"time,state,action,reward\n{rows}\n"), every)
+
+
+def test_dates_under_another_name_do_not_shuffle_the_rows():
+    days = pd.date_range("2025-01-01", periods=31)[np.random.default_rng(0).permutation(31)]
+    log = plain(31, installed=days, reward=np.arange(31))
+    with pytest.raises(InputError, match="not in the order of the dates in 'installed'"):
+        reading.read(log)
+    assert reading.read(log, columns={"time": None}).reward.tolist() == list(range(31))
+    assert reading.read(log, columns={"time": "installed"}).reward.tolist() == days.argsort().tolist()
