@@ -80,9 +80,10 @@ def test_an_unfinished_study_with_instances(tmp_path):
 
 def test_a_report_drops_its_stale_figures_and_flags_sparse_checkpoints(tmp_path):
     study = {"learners": ["uniform"], "horizon": 999, "runs": 2, "checkpoints": [9], "model": {"name": "cosine"}}
+    swept = fp.sweep(study, tmp_path, n_jobs=1)
     for name in ("scaling-period.png", "scaling-mine.png"):
         (tmp_path / name).touch()
-    assert "coarse" in fp.report(fp.sweep(study, tmp_path, n_jobs=1))
+    assert "coarse" in fp.report(swept)
     assert [path.name for path in tmp_path.glob("scaling-*")] == ["scaling-mine.png"]
 
 

@@ -8,7 +8,7 @@ import pytest
 import fastpmdp as fp
 import support
 from fastpmdp.simulation.parallel import prepare
-from fastpmdp.studies import shipping
+from fastpmdp.studies import identity, shipping
 
 FILES = {
     "shipped/__init__.py": "",
@@ -72,8 +72,12 @@ def played_elsewhere(tmp_path, monkeypatch):
         (tmp_path / name).write_text(text)
     monkeypatch.syspath_prepend(tmp_path)
 
-    def played(spec, home):
-        parcel = shipping.pack(prepare("cosine", fp.learners.make(spec), 50, 2, 3, "step"))
+    def played(spec, home, hidden=False):
+        learner = fp.learners.make(spec)
+        identity.of_learner(learner, {})  # as a sweep does first, which loads what the code imports as it runs
+        parcel = shipping.pack(prepare("cosine", learner, 50, 2, 3, "step"))
+        if hidden:
+            (tmp_path / "shipped").rename(tmp_path / "gone")
         command = [sys.executable, "-c", WORKER]
         return subprocess.check_output(command, input=parcel, cwd=home, env=support.ENV).decode().strip()
 
@@ -84,7 +88,7 @@ def played_elsewhere(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("name", ["Planner", "Agent"])
 def test_code_travels_with_all_that_it_imports(played_elsewhere, name):
-    assert played_elsewhere(f"shipped.own:{name}", support.TESTS) == "100"
+    assert played_elsewhere(f"shipped.own:{name}", support.TESTS, hidden=True) == "100"
 
 
 def test_a_module_that_cannot_travel_is_imported_by_the_worker(played_elsewhere, tmp_path):
