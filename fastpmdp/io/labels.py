@@ -109,6 +109,15 @@ def is_jumbled(labels: Sequence[str]) -> bool:
     return 1 < falls < len(numbers) - 1
 
 
+def by_counter(labels: Sequence[str]) -> list[str]:
+    """Labels in the order of their one number if that counts in even steps, as in h0 … h23, or else as they are."""
+    numbers = [found[0] for found in _numbers_in(labels) or [] if len(found) == 1]
+    steps = [after - before for before, after in itertools.pairwise(sorted(numbers))]
+    if not steps or not all(math.isclose(step, steps[0]) for step in steps):
+        return list(labels)
+    return [label for _, label in sorted(zip(numbers, labels, strict=True))]
+
+
 def axis(labels: Sequence[str]) -> list[str]:
     """The distinct labels: sorted and spelled plainly if all are whole numbers, else as they first appear.
 

@@ -134,11 +134,14 @@ class _Spelling(NamedTuple):
 def _phases_in_order(phases: list[str]) -> tuple[list[str], list[str]]:
     """The phases in the order that their names show, and what the user should be warned of."""
     ordered = labels.phase_order(phases)
+    jumbled = not labels.calendar_places(phases) and labels.is_jumbled(ordered)
+    if jumbled:  # the rows were shuffled, or sorted by another column
+        ordered = labels.by_counter(ordered)
     notes = []
     if ordered != phases:
         order = "calendar order" if labels.calendar_places(phases) else "the order of their numbers"
         notes.append(f"the phases were not in {order}, and were put in it: {listed(ordered, 5)}")
-    elif not labels.calendar_places(phases) and labels.is_jumbled(phases):
+    elif jumbled:
         notes.append(f"the phases are played as they first appear, not by their numbers: {listed(phases, 5)}")
     missing = labels.first_missing(ordered)
     if missing is not None:

@@ -38,6 +38,7 @@ class Progress:
         self.shown = shown
         self.unit = unit
         self.done = 0
+        self.told: int | None = None  # what the last line said was done
         self.bar = tqdm(total=total, unit=f" {unit}", leave=False, disable=None if shown else True)
         self.start = time.monotonic()
         self.last_line = self.start
@@ -51,7 +52,8 @@ class Progress:
 
     def _line(self) -> None:
         self.last_line = time.monotonic()
-        if self.shown:
+        if self.shown and self.done != self.told:
+            self.told = self.done
             elapsed = tqdm.format_interval(self.last_line - self.start)
             say(f"{self.done:,} of {self.total:,} {self.unit} done in {elapsed}")
 

@@ -102,9 +102,17 @@ def test_phases_with_numbers_that_were_sorted_as_text(tmp_path, pattern, step):
     assert mdp.rewards.ravel().tolist() == [sorted(phases).index(phase) for phase in phases]
 
 
-def test_phases_with_numbers_in_no_order_are_pointed_out(tmp_path):
+@pytest.mark.parametrize("shuffle", [lambda names: sorted(names)[::-1], lambda names: names[::2] + names[1::2]])
+def test_counted_phases_in_any_other_jumble(tmp_path, shuffle):
+    phases = [f"h{k}" for k in range(24)]
+    with pytest.warns(UserWarning, match="the order of their numbers"):
+        assert load(tmp_path, cycle(shuffle(phases))).names("phase") == tuple(phases)
+
+
+def test_numbers_that_count_nothing_give_no_order(tmp_path):
+    phases = ("price 30", "price 12", "price 55", "price 20")
     with pytest.warns(UserWarning, match="played as they first appear"):
-        assert load(tmp_path, cycle(["h2", "h0", "h3", "h1"])).names("phase") == ("h2", "h0", "h3", "h1")
+        assert load(tmp_path, cycle(phases)).names("phase") == phases
 
 
 def test_each_row_pays_its_own_reward_and_is_saved(tmp_path):
