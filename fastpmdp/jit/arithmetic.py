@@ -140,12 +140,13 @@ def first_largest(values: Array) -> int:
     """`np.argmax` of floats [n], in which NaN counts as the largest. Numba's is a call, and takes twice as long."""
     if values.size == 0:
         raise ValueError("attempt to get the largest of an empty array")
-    best, largest = 0, values[0]
-    for i in range(1, values.size):
+    best, largest = 0, -math.inf
+    for i in range(values.size):
         value = values[i]
-        takes_over = (not value <= largest) & (largest == largest)
-        best = i if takes_over else best
-        largest = value if takes_over else largest
+        if math.isnan(value):
+            return i
+        best = i if value > largest else best
+        largest = value if value > largest else largest
     return best
 
 
@@ -153,8 +154,10 @@ def largest(values: Array) -> float:
     """`np.max` of floats [n], which is NaN if any is."""
     if values.size == 0:
         raise ValueError("attempt to get the largest of an empty array")
-    best, has_nan = values[0], False
-    for i in range(1, values.size):
-        best = values[i] if values[i] > best else best
-        has_nan |= values[i] != values[i]
-    return math.nan if has_nan else best
+    best = -math.inf
+    for i in range(values.size):
+        value = values[i]
+        if math.isnan(value):
+            return value
+        best = value if value > best else best
+    return best

@@ -11,6 +11,7 @@ import numpy as np
 from llvmlite import ir as llvm
 from numba import types
 from numba.core import cgutils, ir
+from numba.core.compiler import Flags
 from numba.core.lowering import Lower
 
 from . import arithmetic, failures, generators
@@ -118,9 +119,13 @@ class Guarded(Lower):
         return kind, self.context.cast(self.builder, self.loadvar(variable.name), own, kind)
 
     def run(self, function: Callable[..., Any], result: Any, *arguments: tuple[Any, Any]) -> Any:
-        """Compile a call of a Python function, on these (type, value)."""
+        """Compile a Python function into this place, with these (type, value) as its arguments."""
         kinds, values = zip(*arguments, strict=True)
-        return self.context.compile_internal(self.builder, function, result(*kinds), values)
+        flags = Flags()
+        flags.nrt = flags.forceinline = True
+        signature = result(*kinds)
+        compiled = self.context.compile_subroutine(self.builder, function, signature, flags=flags)
+        return self.context.call_internal(self.builder, compiled.fndesc, signature, values)
 
 
 class LikePython(Guarded):

@@ -102,6 +102,12 @@ def _pay(arena: Arena, pair: int, entry: int) -> float:
 
 
 @inline
+def _index(number: int) -> int:
+    """The same number, now known not to be negative. That spares the agent's tables a test at each use."""
+    return signed(np.uint32(number))
+
+
+@inline
 def _steps(arena: Arena, agent: Any, until: int) -> bool:
     """Step until t = `until`. Return False if the agent chooses an action that is not allowed."""
     layout, clock = arena.layout, arena.clock
@@ -115,7 +121,7 @@ def _steps(arena: Arena, agent: Any, until: int) -> bool:
         pairs = pair_index(layout, first + state, 0)
         cells, j = layout.table[pairs], random >> shift
 
-        action = _integer(agent.act(phase, state, arena.rng))
+        action = _integer(agent.act(_index(phase), _index(state), arena.rng))
         if not 0 <= action < actions or (arena.masked and not arena.allowed[phase, state, action]):
             arena.refused[0] = action
             break
@@ -126,7 +132,7 @@ def _steps(arena: Arena, agent: Any, until: int) -> bool:
         if arena.path.entry.size:
             arena.path.entry[t], arena.path.paid[t] = entry, reward
 
-        agent.observe(phase, state, action, reward, following)
+        agent.observe(_index(phase), _index(state), action, reward, _index(following))
         first, state = next_phase(layout, first), following
         phase = phase + 1 if phase + 1 < period else 0
         t += 1
