@@ -13,7 +13,7 @@ from numba.core.typed_passes import NativeLowering, NopythonRewrites, NopythonTy
 from numba.core.untyped_passes import MakeFunctionToJitFunction
 from numba.extending import register_jitable
 
-from . import arithmetic, lowering, refusals, structs
+from . import arithmetic, lowering, origins, refusals, structs
 from .typed import is_whole, number_type, statements
 
 wider: dict[tuple[str, str], type] = {}
@@ -38,6 +38,16 @@ def checked(function: FunctionType, like_python: bool = True, error_model: str =
 
 class Guarded(CompilerBase):
     like_python = False
+
+    def compile_extra(self, function: FunctionType) -> Any:
+        """Only this setting reaches into Numba's versions of NumPy's functions, and overrules NUMBA_BOUNDSCHECK=0."""
+        before = numba.config.BOUNDSCHECK
+        if not origins.is_ours(function):
+            numba.config.BOUNDSCHECK = 1  # no other thread compiles meanwhile
+        try:
+            return super().compile_extra(function)
+        finally:
+            numba.config.BOUNDSCHECK = before
 
     def define_pipelines(self) -> list[Any]:
         passes = DefaultPassBuilder.define_nopython_pipeline(self.state)

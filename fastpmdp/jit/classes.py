@@ -69,7 +69,7 @@ def _dispatcher(token: str, original: Any) -> Any:
     scope = dict(function.__globals__)
     cells = tuple(CellType() for _ in function.__closure__ or ())
     copy = FunctionType(function.__code__, scope, function.__name__, function.__defaults__, cells)
-    like_python = function is original and origins.package_of(function.__module__) != origins.package_of(__name__)
+    like_python = function is original and not origins.is_ours(function)
     error_model = getattr(original, "targetoptions", {}).get("error_model", "python")
     dispatcher = _dispatchers[token, original] = checking.checked(copy, like_python, error_model)
 

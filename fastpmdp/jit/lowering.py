@@ -1,7 +1,6 @@
 """Turning users' typed code into machine code that fails where Numba's would crash, or give another number."""
 
 import contextlib
-import functools
 import math
 import operator
 from collections.abc import Callable, Iterator
@@ -38,18 +37,8 @@ _QUICKER = {
 }
 
 
-@functools.cache
-def _always_checking(context: type) -> type:
-    """Numba's own context lets NUMBA_BOUNDSCHECK=0 overrule what a function asks for."""
-    return type(context.__name__, (context,), {"enable_boundscheck": True})
-
-
 class Guarded(Lower):
     """Numba's arithmetic, but no index or recursion can end the process, and an error has its line."""
-
-    def init(self) -> None:
-        super().init()
-        self.context.__class__ = _always_checking(type(self.context))
 
     def lower_inst(self, statement: Any) -> None:
         blocks = self.builder.function.blocks

@@ -4,6 +4,7 @@ import functools
 import hashlib
 import sys
 from pathlib import Path
+from types import FunctionType
 
 _INSTALLED = {"site-packages", "dist-packages"}
 _FOUNDATIONS = {*sys.stdlib_module_names, "fastpmdp", "numba", "numpy", "scipy"}
@@ -13,8 +14,8 @@ def package_of(module: str | None) -> str:
     return (module or "").partition(".")[0]
 
 
-def is_ours(cls: type) -> bool:
-    return package_of(cls.__module__) == package_of(__name__)
+def is_ours(code: type | FunctionType) -> bool:
+    return package_of(code.__module__) == package_of(__name__)
 
 
 def is_foundation(module: str | None) -> bool:
