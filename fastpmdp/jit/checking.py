@@ -179,11 +179,9 @@ def _insert(block: Any, before: Any, value: Any, target: Any = None) -> Any:
 
 def _check_unbound_variables(function: Any) -> None:
     """Give a flag to each variable that some path reads before it is set. Numba would read it as 0."""
-    blocks, start = function.blocks, min(function.blocks)
-    uses = analysis.compute_use_defs(blocks)
-    live = analysis.compute_live_map(analysis.compute_cfg_from_blocks(blocks), blocks, uses.usemap, uses.defmap)
-    entry = blocks[start]
-    for name in sorted(name for name in live[start] if not name.startswith("$")):
+    blocks = function.blocks
+    entry = blocks[min(blocks)]
+    for name in sorted(name for name in _read_before_set(blocks) if not name.startswith("$")):
         flag = entry.scope.redefine(f"{name}_is_bound", entry.loc)
         for block in blocks.values():
             for statement in list(block.body):
@@ -193,6 +191,16 @@ def _check_unbound_variables(function: Any) -> None:
                 if isinstance(statement, ir.Assign) and statement.target.name == name:
                     _insert(block, statement, ir.Const(True, statement.loc), flag)
         _insert(entry, entry.body[0], ir.Const(False, entry.loc), flag)
+
+
+def _read_before_set(blocks: Any) -> set[str]:
+    uses = analysis.compute_use_defs(blocks)
+    needed = {label: set(names) for label, names in uses.usemap.items()}  # on entering each block
+    for _ in blocks:  # each pass carries a name at least one block further back
+        for label, block in blocks.items():
+            for following in block.terminator.get_targets():
+                needed[label] |= needed[following] - uses.defmap[label]
+    return needed[min(blocks)]
 
 
 def _reads(statement: Any, name: str) -> bool:

@@ -22,6 +22,7 @@ from .mentions import mentions
 
 _MAX_DEPTH = 20  # of objects within objects
 _MAX_CAUSE = 200  # characters of Numba's message
+_PREAMBLE = re.compile("mode pipeline|Resolution failure")  # lines of Numba's that tell nothing
 _dispatchers: dict[tuple[str, object], Any] = {}
 
 
@@ -203,7 +204,7 @@ class Compiled:
             elif hasattr(owner, name):
                 value = getattr(owner, name)
                 if not _is_usable(value):
-                    self.unusable[name] = shown(value)
+                    self.unusable[name] = "a function, and no ordinary method" if callable(value) else shown(value)
                 else:
                     yield name, _widened(value, checking.wider.get((token, name)))
 
@@ -264,7 +265,9 @@ def _is_plumbing(file: Path) -> bool:
 
 def _cause(text: str) -> str | None:
     """The most telling line of a message of Numba's."""
-    lines = [line.strip() for line in text.splitlines() if line.strip() and "mode pipeline" not in line]
+    if "compiler re-entrant" in text:
+        return "a method calls itself; only a plain function may"
+    lines = [line.strip() for line in text.splitlines() if line.strip() and not _PREAMBLE.search(line)]
     for line in lines:
         if line.startswith(("Unknown attribute", "Untyped global", "Use of unsupported")):
             return line

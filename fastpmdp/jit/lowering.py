@@ -13,7 +13,7 @@ from numba.core import cgutils, ir
 from numba.core.compiler import Flags
 from numba.core.lowering import Lower
 
-from . import arithmetic, failures, generators
+from . import arithmetic, failures, generators, refusals
 from .typed import called, is_whole, narrow_variables, number_type
 
 _INT, _FLOAT = types.int64, types.float64
@@ -91,9 +91,19 @@ class Guarded(Lower):
             elif part != types.none:
                 axis += 1
 
-    def _lower_call_RecursiveCall(self, *arguments: Any) -> Any:
+    def _lower_call_RecursiveCall(self, callee: Any, expr: Any, signature: Any) -> Any:
+        """Numba's own leaves such a call to be linked at run time, which crashes a kernel that comes from the cache."""
+        dispatcher = callee.dispatcher_type.dispatcher
+        if finished := dispatcher.overloads.get(signature.args):
+            self.context.add_linking_libs([finished.library])
+            target = finished.fndesc
+        elif dispatcher.py_func is self.func_ir.func_id.func and signature.args == self.fndesc.argtypes:
+            target = self.fndesc
+        else:
+            raise refusals.refusal("calls go round in a ring; a function may only call itself, on like types", expr)
+        arguments = self.fold_call_args(callee, signature, expr.args, expr.vararg, expr.kws)
         with failures.one_level_deeper(self.context, self.builder):
-            return super()._lower_call_RecursiveCall(*arguments)
+            return self.context.call_internal(self.builder, target, signature, arguments)
 
     def kind(self, variable: ir.Var) -> Any:
         return types.unliteral(self.typeof(variable.name))

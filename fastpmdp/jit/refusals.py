@@ -39,13 +39,17 @@ def refuse_unsafe(function: Any, typemap: Any) -> None:
         is_field = operation == "getattr" and hasattr(typemap[value.value.name], "members")
         if name in _UNCHECKED and not is_field:
             raise refusal(f"{name} has no bounds check", statement)
-        if _draws_globally(callee):
+        if _draws_globally(callee) or _is_global_generator(value):
             raise refusal("it uses a global generator; draw from `rng`, which act is given", statement)
 
 
 def _draws_globally(function: Any) -> bool:
     is_method = isinstance(getattr(function, "__self__", None), _GLOBAL_GENERATORS)
     return is_method or str(getattr(function, "__module__", "")).startswith("numpy.random")
+
+
+def _is_global_generator(value: Any) -> bool:
+    return isinstance(value, ir.Global | ir.FreeVar) and isinstance(value.value, np.random.Generator)
 
 
 def refuse_unlike_python(function: Any, typemap: Any, calltypes: Any) -> None:
@@ -70,10 +74,6 @@ def _unlike_python(statement: Any, typemap: Any, calltypes: Any) -> str | None:
     operation = getattr(value, "op", None)
     if operation == "unary" and value.fn is operator.invert and types.unliteral(kind) == types.boolean:
         return "~True is -2 in Python, and False in NumPy; write `not`"
-    if operation == "inplace_binop" and isinstance(kind, types.Array) and is_whole(kind.dtype):
-        gives_fractions = isinstance(number_type(typemap[value.rhs.name]), types.Float) or value.fn is operator.itruediv
-        if gives_fractions:
-            return f"an array of {kind.dtype} cannot take fractions in place; make it of floats"
     if operation == "call":
         return _call_reason(value, typemap, calltypes[value])
     return None

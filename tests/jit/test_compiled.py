@@ -31,19 +31,23 @@ class Busy:
 
     mode = "soft"
     period = 2
+    t = 0
 
     def reset(self, task, rng):
         self.task, self.q, self.trail = task, rng.random(task.shape), Trail()
         self.last, self.bold, self.rng, self.unused = (0, 0), False, rng, {"any": "thing"}
 
-    def weights(self, phase, state):
-        weights = self.q[phase, state] + 0.1
+    def weights(self, phase, state, least=0.1):
+        weights = self.q[phase, state] + least
         return weights / (weights[0] + weights[1])
 
     def act(self, phase, state, rng):
+        self.t += 1
+        if rng.random() < 50 * self.t**-1 + 2**-self.t:
+            return 0
         draw, q = rng.integers(5), self.q[phase, state]
         if draw == 0 and self.mode == "soft":
-            return rng.choice(self.task.n_actions, p=self.weights(phase, state))
+            return rng.choice(self.task.n_actions, p=self.weights(state=state, phase=phase))
         if draw == 1:
             return rng.choice(np.flatnonzero(q == q.max()))
         if draw == 2:
@@ -93,7 +97,7 @@ def test_an_agent_sees_the_steps_of_the_model():
 
 
 SOURCE = """
-import numba
+import math, numba
 import numpy as np
 import fastpmdp as fp
 CHOICE = {choice}
@@ -103,11 +107,21 @@ def poke(array, i):
 @fp.compiled
 class Agent:
     def reset(self, task, rng):
-        self.q, self.table, self.none = np.zeros(3), dict(), None
+        self.q, self.table, self.none, self.t, self.small = np.zeros(3), dict(), None, 10**5, np.zeros(3, "float32")
     def act(self, phase, state, rng):
         return {act}
-    def observe(self, phase, state, action, reward, next_state):
+    def observe(self, phase, {parameters}, reward, next_state):
         {observe}
+    def forever(self):
+        return self.forever()
+def endless(depth):
+    return 0 if depth < 0 else 1 + endless(depth + 1)
+def pick(left=0, right=0):
+    return right
+def even(n):
+    return 1 if n == 0 else odd(n - 1)
+def odd(n):
+    return 0 if n == 0 else even(n - 1)
 """
 
 
@@ -117,8 +131,9 @@ def written(tmp_path, monkeypatch):
     monkeypatch.syspath_prepend(tmp_path)
     monkeypatch.setattr(sys, "dont_write_bytecode", True)
 
-    def write(act="CHOICE", observe="pass", choice=0):
-        (tmp_path / "own_agent.py").write_text(SOURCE.format(act=act, observe=observe, choice=choice))
+    def write(**parts):
+        usual = {"act": "CHOICE", "observe": "pass", "choice": 0, "parameters": "state, action"}
+        (tmp_path / "own_agent.py").write_text(SOURCE.format(**usual | parts))
         sys.modules.pop("own_agent", None)
         importlib.invalidate_caches()
         return "own_agent:Agent"
@@ -140,6 +155,13 @@ def written(tmp_path, monkeypatch):
         ({"observe": "self.table[state] = 1"}, fp.InputError, r"table is \{\}.*own_agent.py:16"),
         ({"observe": "self.none = state"}, fp.InputError, r"self.none starts as none.*own_agent.py:16"),
         ({"observe": "self.q[0] = self.qq[0]"}, fp.InputError, r"self.qq is not a field.*own_agent.py:16"),
+        ({"observe": "self.q[0] = self.t**4"}, OverflowError, r"64 bits.*own_agent.py:16"),
+        ({"observe": "self.q[0] = math.log(state)"}, ValueError, r"domain.*own_agent.py:16"),
+        ({"act": "int(np.nan * state)"}, ValueError, r"NaN.*own_agent.py:14"),
+        ({"observe": "self.small[0] += 0.1"}, fp.InputError, r"float32.*own_agent.py:16"),
+        ({"act": "endless(0)"}, RecursionError, r"own_agent.py:20"),
+        ({"act": "even(state)"}, fp.InputError, r"in a ring.*own_agent.py:26"),
+        ({"act": "self.forever()"}, fp.InputError, r"calls itself.*own_agent.py:18"),
         ({"observe": "open('file')"}, fp.InputError, r"open.*own_agent.py:16"),
         ({"observe": "np.apply_over_axes(np.sum, self.q, 0)"}, fp.InputError, r"apply_over_axes.*own_agent.py:16"),
     ],
@@ -160,9 +182,18 @@ def test_a_bad_action_in_plain_python(mdp, action):
         fp.simulate(mdp, Bad(), 10)
 
 
-def test_an_edit_takes_effect_at_once(mdp, written):
-    for action, code in ((0, {}), (1, {"choice": 1}), (0, {"choice": 1, "act": "1 - CHOICE"})):
-        assert fp.simulate(mdp, written(**code), 99, runs=1).visits[..., action].sum() == 99
+@pytest.mark.parametrize(
+    "common, edit",
+    [
+        ({}, {"choice": 1}),
+        ({"act": "pick(left=1)"}, {"act": "pick(right=1)"}),
+        ({"act": "self.t > 1", "observe": "self.t = state"}, {"parameters": "action, state"}),
+    ],
+    ids=str,
+)
+def test_an_edit_takes_effect_at_once(mdp, written, common, edit):
+    before, after = (fp.simulate(mdp, written(**code), 99, runs=1).visits for code in (common, common | edit))
+    assert not np.array_equal(before, after)
 
 
 def test_a_class_from_a_script_runs_on_processes_and_in_a_study(mdp, tmp_path):

@@ -12,6 +12,7 @@ import pytest
 from fastpmdp.jit import checking, failures, refusals
 
 NAN, INF, LARGEST = math.nan, math.inf, 2**63 - 1
+FAILURES = (ArithmeticError, ValueError, IndexError, RecursionError, StopIteration, UnboundLocalError, RuntimeWarning)
 ROW = np.array([1.0, 3.0, 2.0, 3.0])
 
 
@@ -19,6 +20,7 @@ def both(body):
     """`def f(a, b)` with this body, which starts on line 2 of own.py: in Python, and checked."""
     lines = body if "return" in body else f"return {body}"
     scope = {"np": np, "math": math, "operator": operator, "random": random, "__name__": "own"}
+    scope["RNG"] = np.random.default_rng(0)
     exec(compile("def f(a, b):\n    " + lines.replace("\n", "\n    "), "own.py", "exec"), scope)
     plain, inner = scope["f"], dict(scope)
     inner["f"] = checking.checked(type(plain)(plain.__code__, inner))
@@ -32,7 +34,7 @@ def outcome(function, arguments):
         with warnings.catch_warnings(), failures.users_lines():
             warnings.simplefilter("error", RuntimeWarning)
             return function(*arguments)
-    except (ArithmeticError, ValueError, IndexError, RecursionError, UnboundLocalError, RuntimeWarning) as error:
+    except FAILURES as error:
         return error
 
 
@@ -74,9 +76,10 @@ CASES = [
     ("a**b + np.power(2, b)", [(np.arange(3), 2)], [(np.arange(3), -1)]),
     ("a[1:] += a[:-1]\na -= a[::-1]\nreturn a", [(ROW, 0)], []),
     ("a += b\nreturn a", [(ROW, ROW), (ROW, ROW[:1])], [(ROW, ROW[:2]), (ROW[:2], ROW)]),
-    ("np.maximum(a, 2.0, b)", [(ROW, ROW)], [(ROW, ROW[:2])]),
+    ("np.add(a, 2.0, b)", [(ROW, ROW)], [(ROW, ROW[:2])]),
     ("a[b]", [(ROW, 3), (ROW, -4)], [(ROW, 4), (ROW, -5), (ROW, 10**15)]),
     ("a[b]", [(ROW, ROW > 2), (ROW, np.array([0, -1]))], [(ROW, ROW[:2] > 2), (ROW, np.array([10**9]))]),
+    ("np.take_along_axis(a, b, 0)", [(ROW, np.array([1]))], [(ROW, np.array([10**10]))]),
     ("a[:, b] = 0\nreturn a", [(np.ones((2, 4)), ROW > 2)], [(np.ones((4, 2)), ROW > 2)]),
     ("for i in range(a):\n    if i > b: best = i\nreturn best", [(3, 0)], [(3, 5), (0, 0)]),
     ("if a == 0: return 0\nreturn 1 + f(a - b, b)", [(200, 1)], [(1, 0), (10**7, 1)]),
@@ -102,6 +105,13 @@ def test_the_line_is_that_of_the_failing_statement():
     assert [outcome(checked, (np.ones(2, int), b)).__notes__ for b in (2, 0)] == [["at own.py:3"], ["at own.py:4"]]
 
 
+def test_recursion_leaves_nothing_to_be_linked_at_run_time():
+    """A kernel with such a symbol runs once, and ends the next process, which loads it from the cache."""
+    plain, checked = both("if a <= 0: return 0.0\nreturn b + f(a - 1, 0.5 * b)")
+    assert checked(3, 1) == plain(3, 1)
+    assert all(".numba.unresolved" not in code for code in checked.inspect_llvm().values())
+
+
 def test_bounds_are_checked_whatever_the_environment_says(monkeypatch):
     monkeypatch.setenv("NUMBA_BOUNDSCHECK", "0")
     try:
@@ -123,7 +133,7 @@ def test_bounds_are_checked_whatever_the_environment_says(monkeypatch):
         ("np.argsort(a)", ROW, "ties"),
         ("x = [0, 0]; x[0] += a; return x[0]", 0.5, "starts with int64"),
         ("len(range(a))", 2.5, "whole number"),
-        ("a += 0.5; return a", np.arange(3), "fractions"),
+        ("RNG.random()", 0, "`rng`"),
         ("len({a, b})", 1, "set"),
         ("np.random.rand()", 0, "`rng`"),
         ("np.random.randint(2)", 0, "`rng`"),

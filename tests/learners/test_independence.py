@@ -153,3 +153,28 @@ def test_a_learner_with_plan_is_treated_alike(period):
     support.assert_same(one, other)
     with pytest.raises(fp.InputError, match="Shared.plans"):
         fp.simulate("cosine", Shared(), 500, runs=3)
+
+
+def test_a_subclass_with_build_is_treated_alike():
+    class Own(learners.PPSRL):
+        def __post_init__(self):
+            super().__post_init__()
+            vars(self)["own"] = np.random.default_rng(0)
+
+        def build(self, stats, task):
+            task.stream[:] = self.own.integers(2**63, size=4)
+            return super().build(stats, task)
+
+    class Shared(learners.PUCRL2):
+        builds = [0]
+
+        def build(self, stats, task):
+            self.builds[0] += 1
+            return learners.PUCRL2(scale=1 / self.builds[0]).build(stats, task)
+
+    bandit = fp.models.garnet(1, 3, 2)  # without noise, so that only the learner's draws tell runs apart
+    result = fp.simulate(bandit, Own(), 500, runs=3, n_jobs=1)
+    assert len({visits.tobytes() for visits in result.visits}) == 3
+    support.assert_same(result, fp.simulate(bandit, Own(), 500, runs=3, n_jobs=2))
+    with pytest.raises(fp.InputError, match="Shared.builds"):
+        fp.simulate(bandit, Shared(), 500, runs=3, n_jobs=1)
