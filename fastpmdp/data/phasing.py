@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from ..arrays import Array
-from ..inputs.checks import InputError, shown
+from ..inputs.checks import InputError
 from ..io import labels
 from ..io.dates import DAY, SECOND
 from ..io.roles import listed
@@ -49,14 +49,6 @@ def _as_they_follow(phase: Array, follows: Array, count: int) -> list[int]:
         order.append(likeliest[0] if likeliest else next(iter(left)))
         del left[order[-1]]
     return order
-
-
-def by_label(own: Sequence[str], names: Sequence[str]) -> Array:
-    """The index among `names` of each label of a phase column."""
-    indices = labels.match(own, names)
-    if -1 in indices:
-        raise InputError(f"its phase {shown(own[indices.index(-1)])} is none of {listed(names)}")
-    return np.array(indices)
 
 
 def by_calendar(local: Array, clock: Array, step: Step, names: Sequence[str]) -> Array:

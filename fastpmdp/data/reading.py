@@ -90,7 +90,6 @@ class Log:
     action: Array
     next_state: Array
     reward: Array
-    description: str
 
     @property
     def columns(self) -> dict[str, str | list[str]]:
@@ -154,9 +153,9 @@ def read(
         first = rows.where(time.rows[unpaid.argmax()])
         time.notes.append(f"Rows without a reward were left out: {unpaid.sum():,}, the first being {first}.")
         time = time.only(~unpaid)
-    description = table.report(given.log, "the log", rows, time.extent())
+    table.report(given.log, "the log", rows, time.extent())
     kept = time.rows
-    return Log(rows, time, states, actions, state[kept], action[kept], next_state[kept], reward[kept], description)
+    return Log(rows, time, states, actions, state[kept], action[kept], next_state[kept], reward[kept])
 
 
 def _is_model(rows: Table) -> bool:

@@ -100,11 +100,11 @@ class Timeline:
         return self.every.phase_names(period) if self.every else None
 
     def phases_among(self, names: Sequence[str]) -> Array:
-        """int[T]: each row's index among the phases of a model or a policy. It refuses to guess."""
+        """int[T]: each row's index among the phases that the rows were read for. It refuses to guess."""
         if len(names) == 1:
             return np.zeros_like(self.clock)
         if self.phases:
-            return phasing.by_label(self.phases, names)[self.clock]
+            return self.clock
         if self.times is None or self.every is None or list(names) == list(map(str, range(len(names)))):
             self.require_fit(len(names))
             return self.clock % len(names)

@@ -18,23 +18,8 @@ from . import ordering, spacing, timeline
 class Series:
     """`values` [T] in time order, with their steps in `time`. Rows without a value are left out."""
 
-    table: Table
     time: timeline.Timeline
     values: Array
-    description: str
-
-    @property
-    def name(self) -> str:
-        """The name of the values' column."""
-        return self.table.header[self.table.roles["value"][0]] or "value"
-
-    @property
-    def columns(self) -> dict[str, str | list[str]]:
-        """{role: column}, as they were read."""
-        return self.table.as_read()
-
-    def where(self, step: int) -> str:
-        return self.table.where(self.time.rows[step])
 
 
 def read(
@@ -70,7 +55,8 @@ def read(
         time = time.only(~np.isnan(values[time.rows]))
         if empty.any():
             time.notes.append(f"Rows without a value were left out: {empty.sum():,}, the first being {first_empty}.")
-    return Series(rows, time, values[time.rows], table.report(source, "the series", rows, time.extent()))
+    table.report(source, "the series", rows, time.extent())
+    return Series(time, values[time.rows])
 
 
 def _goes_round(rows: Table) -> bool:

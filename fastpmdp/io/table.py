@@ -41,12 +41,11 @@ def naming(source: object, otherwise: str = "the table") -> Iterator[None]:
         raise InputError(f"{name_of(source, otherwise)}: {error}") from error
 
 
-def report(source: object, otherwise: str, table: "Table", extent: str) -> str:
+def report(source: object, otherwise: str, table: "Table", extent: str) -> None:
     """Say which columns were read and how far the rows reach. Commands print what is logged here."""
     columns = (f"{role} from {' and '.join(map(shown, table.names(keys)))}" for role, keys in table.roles.items())
     description = f"Read {name_of(source, otherwise)}: {', '.join(columns)}; {printable(extent, 200)}."
     logging.getLogger("fastpmdp.reading").info(description)
-    return description
 
 
 class Table:

@@ -3,12 +3,12 @@
 import numpy as np
 import pandas as pd
 import pytest
-from tabled import CASES, clocked, plain
 
 import fastpmdp as fp
 from fastpmdp.data.history import read_history
 from fastpmdp.inputs.checks import InputError
 from logged import play
+from tabled import CASES, clocked, plain
 
 WEEK = ["Sun", "Mon", "Tue", "Wed", "Thu", "Fri", "Sat"]
 

@@ -5,11 +5,11 @@ import datetime as dt
 import numpy as np
 import pandas as pd
 import pytest
-from tabled import CASES, clocked, plain, written
 
 import fastpmdp as fp
 from fastpmdp.data import reading, spacing
 from fastpmdp.inputs.checks import InputError
+from tabled import CASES, clocked, plain, written
 
 BERLIN = pd.date_range("2025-03-20", "2025-11-02", freq="h", tz="Europe/Berlin")
 

@@ -7,12 +7,12 @@ import sys
 import numpy as np
 import pandas as pd
 import pytest
-from tabled import CASES, plain, written
 
 import fastpmdp as fp
 from fastpmdp.data import reading
 from fastpmdp.inputs.checks import InputError
 from logged import play
+from tabled import CASES, plain, written
 
 
 @pytest.fixture
@@ -57,8 +57,9 @@ def test_the_user_names_columns_and_is_told_what_was_read(tmp_path, caplog):
     with caplog.at_level(logging.INFO, "fastpmdp.reading"):
         log = reading.read(path, columns={"state": "stock", "cost": "takings", "time": ["Day", "At"]})
     assert log.columns == {"state": "Stock", "action": "action", "cost": "takings", "time": ["Day", "At"]}
-    assert log.reward.tolist() == [-3, -4] and caplog.messages == [log.description]
-    assert log.description.endswith("'Day' and 'At'; 2 rows, every 6h, from 2025-01-06 06:00 to 2025-01-06 12:00.")
+    assert log.reward.tolist() == [-3, -4]
+    (said,) = caplog.messages
+    assert said.endswith("'Day' and 'At'; 2 rows, every 6h, from 2025-01-06 06:00 to 2025-01-06 12:00.")
     assert steps(path, columns=log.columns) == steps(path, columns=log.columns | {"run": None})
 
 

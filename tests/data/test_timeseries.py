@@ -3,10 +3,10 @@
 import numpy as np
 import pandas as pd
 import pytest
-from tabled import CASES, written
 
 from fastpmdp.data import timeseries
 from fastpmdp.inputs.checks import InputError
+from tabled import CASES, written
 
 HOURS = pd.date_range("1970-01-05 02:00", periods=4, freq="h")
 PRICES = pd.Series([20.5, -3, np.nan, 40], HOURS, name="day_ahead")
@@ -36,7 +36,7 @@ def test_the_column_is_never_guessed():
     for wanted in (None, "price"):
         with pytest.raises(InputError, match="any of 'demand', 'spot'; say which with column="):
             timeseries.read(path, wanted=wanted)
-    assert timeseries.read(path, wanted="demand").columns == {"value": "demand", "time": "time"}
+    assert timeseries.read(path, wanted="demand").values.tolist() == pd.read_csv(path)["demand"].tolist()
     assert timeseries.read(path, "spot").values.tolist() == [10, 30, 20, 60]
     with pytest.raises(InputError, match="no column 'price', only 'zone'"):
         timeseries.read(path, "price")
@@ -46,7 +46,7 @@ def test_the_column_is_never_guessed():
 
 def test_an_empty_row_for_the_hour_that_the_clocks_skip():
     read = timeseries.read(CASES / "blank_spring_hour.csv", timezone="Europe/Berlin")
-    assert read.values.tolist() == [10, 20, 50, 30] and read.time.follows.all() and read.where(2) == "line 5"
+    assert read.values.tolist() == [10, 20, 50, 30] and read.time.follows.all()
 
 
 def test_two_series_in_one_file_are_refused():

@@ -5,10 +5,10 @@ import datetime as dt
 import numpy as np
 import pandas as pd
 import pytest
-from tabled import clocked, plain, written
 
 from fastpmdp.data import reading
 from fastpmdp.inputs.checks import InputError
+from tabled import clocked, plain, written
 
 TIMES = pd.date_range("2024-12-29", "2025-01-14", freq="6h")
 DAYS = pd.date_range("2024-12-29", "2025-01-14")

@@ -7,12 +7,12 @@ import numpy as np
 import openpyxl
 import pandas as pd
 import pytest
-from tabled import CASES, written
 
 import fastpmdp as fp
 from fastpmdp.data import reading
 from fastpmdp.inputs.checks import InputError
 from fastpmdp.io import numerals, policy_csv, series
+from tabled import CASES, written
 
 LOG = [["date", "time", "state", "action", "reward"]]
 LOG += [[dt.date(2025, 1, 6), dt.time(6 * k), "007", k % 2, reward] for k, reward in enumerate([1.234, None, -2, 4])]

@@ -6,13 +6,13 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from tabled import CASES
 
 import fastpmdp as fp
 from fastpmdp.data import reading, timeseries
 from fastpmdp.data.history import read_history
 from fastpmdp.inputs.checks import InputError
 from fastpmdp.io import policy_csv, series
+from tabled import CASES
 
 
 @pytest.fixture
