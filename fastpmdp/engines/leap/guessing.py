@@ -25,7 +25,7 @@ from .stacks import HEADER, Stacks, free_words, move
 
 _MAX_SWEEPS = 80  # halving gets from 1e15 cycles to one in 50
 _LONG_CYCLE = 32  # phases from which on the gate is too small a part of the chain to need a margin
-_WORDS_PER_ENTRY = int(costs.BINOMIAL / costs.DRAW / 2) + 7  # that a sweep can fill: fresh draws, and a split
+_WORDS_PER_ENTRY = int(costs.BINOMIAL / costs.DRAW / 2) + 7  # fresh draws, and a split
 _WORDS_PER_NODE = 2 * (HEADER + OVERDRAWN)
 _NO_HOLES_YET = 2**62
 
@@ -140,6 +140,12 @@ def _sweep_phase(guess: Guess, phase: int, is_gate: bool, may_be_rough: bool) ->
     return waiting
 
 
+@inline
+def words_for_phase(entries: int, states: int) -> int:
+    """The most words that sweeping one phase can fill."""
+    return _WORDS_PER_ENTRY * entries + _WORDS_PER_NODE * states
+
+
 @helper
 def _sweep(guess: Guess, gate: int) -> tuple[bool, bool]:
     """Go once round. Return whether the piles had room for that, and whether every cursor has moved exactly."""
@@ -148,7 +154,7 @@ def _sweep(guess: Guess, gate: int) -> tuple[bool, bool]:
     phase, exact = gate, True
     for _ in range(0, chain.row.size, states):
         entries = layout.region[phase + states] - layout.region[phase]
-        if free_words(stacks) < _WORDS_PER_ENTRY * entries + _WORDS_PER_NODE * states:
+        if free_words(stacks) < words_for_phase(entries, states):
             return False, False
         waiting = _sweep_phase(guess, phase, phase == gate, entries >= guess.tuning.rough_entries)
         if waiting > 0:
