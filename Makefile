@@ -11,7 +11,7 @@ TESTS ?= tests
 WORKERS ?= 2
 PYTEST = pytest -q -n $(WORKERS) --dist loadfile
 
-.PHONY: paper test lint bounds oldest archive benchmark notebooks
+.PHONY: paper test lint docs bounds oldest archive benchmark notebooks
 
 paper: .venv/installed
 	$(BIN)/fastpmdp paper
@@ -24,6 +24,11 @@ lint: .venv/developing
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
+
+docs: .venv/developing
+	rm -rf build/manual && mkdir -p build/manual
+	cp -R README.md CHANGELOG.md CITATION.cff docs examples notebooks build/manual
+	$(BIN)/mkdocs build
 
 bounds: .venv/developing
 	NUMBA_BOUNDSCHECK=1 $(BIN)/$(PYTEST) $(KERNEL_TESTS)
