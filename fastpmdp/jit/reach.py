@@ -62,6 +62,11 @@ class Reach:
     """
 
     def __init__(self, things: tuple[object, ...]) -> None:
+        self._search(things)
+        if any(len(vars(module)) != size for module, size in self._modules):
+            self._search(things)  # following an import has added to a package whose variables were listed already
+
+    def _search(self, things: tuple[object, ...]) -> None:
         self.digests: dict[str, set[str]] = collections.defaultdict(set)
         self.unseen: list[object] = []
         self.read: set[str] = set()
@@ -72,6 +77,7 @@ class Reach:
         self._labels: dict[int, tuple[str, object]] = {}  # by id; the object is kept, so that the id stays its own
         self._namesakes: collections.Counter[str] = collections.Counter()
         self._globals: set[tuple[int, str]] = set()
+        self._modules: list[tuple[ModuleType, int]] = []  # each with the number of its variables
         self._waiting: list[_Variable] = []
         self._home = _home(things)
         self._take(_Variable(GIVEN, "", things, False))
@@ -217,7 +223,9 @@ class Reach:
             return module.__name__, origins.edition(module.__name__)
         label, is_new = self._label(module, module.__name__)
         if is_new:
-            for name, value in list(vars(module).items()):
+            variables = list(vars(module).items())
+            self._modules.append((module, len(variables)))
+            for name, value in variables:
                 self._list(label, name, value, hidden=name != "__getattr__")
         return label
 

@@ -1,5 +1,6 @@
 """Every edit that could change a run changes the fingerprint, and an unchanged learner keeps it in a new process."""
 
+import importlib
 import subprocess
 import sys
 import types
@@ -91,6 +92,23 @@ def test_a_file_or_a_variable_of_the_environment_that_it_reads_counts(tmp_path, 
         monkeypatch.setenv("OWN_WIDTH", in_environment)
         found.append(fingerprint(body="np.loadtxt('widths.txt') * float(os.environ['OWN_WIDTH'])"))
     assert found[0] == found[1] and len(set(found)) == 3
+
+
+def test_a_module_that_is_imported_late_counts_from_the_start(tmp_path, monkeypatch):
+    files = {
+        "__init__": "def plan():\n    from . import late\n    return late.action()",
+        "late": "def action():\n    from .parity import odd\n    return odd",
+        "parity": "odd = 1",
+    }
+    (tmp_path / "lazy").mkdir()
+    for name, text in files.items():
+        (tmp_path / f"lazy/{name}.py").write_text(text)
+    monkeypatch.syspath_prepend(tmp_path)
+    plan = importlib.import_module("lazy").plan
+    first = sources.fingerprint(plan)
+    assert plan() == 1 and sources.fingerprint(plan) == first
+    sys.modules["lazy.parity"].odd = 3
+    assert sources.fingerprint(plan) != first
 
 
 def test_comments_and_unused_values_count_only_for_a_kernels_line_numbers():
