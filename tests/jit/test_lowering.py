@@ -82,6 +82,8 @@ CASES = [
     ("np.take_along_axis(a, b, 0)", [(ROW, np.array([1]))], [(ROW, np.array([10**10]))]),
     ("a[:, b] = 0\nreturn a", [(np.ones((2, 4)), ROW > 2)], [(np.ones((4, 2)), ROW > 2)]),
     ("for i in range(a):\n    if i > b: best = i\nreturn best", [(3, 0)], [(3, 5), (0, 0)]),
+    ("for k in range(a): x = [i * k for i in range(b)]\nreturn sum([i for i in x])", [(3, 4), (1, 0)], [(0, 4)]),
+    ("if a: x = np.ones(b)\nif a: return x.sum()\nreturn 0.0", [(0, 2), (1, 2)], []),
     ("if a == 0: return 0\nreturn 1 + f(a - b, b)", [(200, 1)], [(1, 0), (10**7, 1)]),
     ("sorted([0, 1], key=lambda i: 2**-i * 2**(62 + i))[b] + a", [], [(0, 0)]),
 ]
