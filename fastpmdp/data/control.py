@@ -137,7 +137,7 @@ class Control:
 def _allowed(device: Device, reward: Array) -> Array:
     """bool[N, S, A], from rewards [N, K, S, A] that are -inf where an action is forbidden."""
     by_band = reward > -np.inf
-    allowed = by_band.all(axis=1)
+    allowed = np.asarray(by_band.all(axis=1))
     varies = allowed != by_band.any(axis=1)
     if varies.any():
         _, state, action = np.argwhere(varies)[0]

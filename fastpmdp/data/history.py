@@ -67,7 +67,7 @@ def _playable(log: reading.Log, phase: Array, mdp: PeriodicMDP) -> Array:
     """Which steps the model allows. Others are refused, unless it was counted from this log and left them out."""
     pairs = (phase, log.state, log.action)
     allowed = mdp.allowed[pairs]
-    has_action = mdp.allowed.any(axis=2)
+    has_action = np.asarray(mdp.allowed.any(axis=2))
     stranded = (log.next_state >= 0) & ~has_action[(phase + 1) % mdp.period, log.next_state]
     playable = allowed & ~stranded
     if playable.all():

@@ -4,6 +4,7 @@ import datetime as dt
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 
@@ -18,7 +19,7 @@ MONTH = 2_629_746 * SECOND  # the mean; a step of this length is a calendar mont
 YEAR = 12 * MONTH
 DAY_NAMES = ("Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun")
 MONTH_NAMES = ("Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec")
-ALL_DAYS = (0, 1, 2, 3, 4, 5, 6)
+ALL_DAYS: tuple[int, ...] = (0, 1, 2, 3, 4, 5, 6)
 WORKDAYS = (0, 1, 2, 3, 4)
 _UNITS = {
     "year years y": YEAR,
@@ -104,7 +105,7 @@ class Step:
         if period == self.per_year:
             return list(MONTH_NAMES[:: 12 // period])
         starts = self.starts(np.arange(period))
-        unit = "s" if self.length % MINUTE else "m"
+        unit: Literal["s", "m"] = "s" if self.length % MINUTE else "m"
         clocks = [stamp.partition("T")[2] for stamp in np.datetime_as_string(starts.astype("M8[us]"), unit)]
         if period == self.per_day:
             return clocks
