@@ -420,7 +420,8 @@ class Recorder(support.Random):
     """It plays bare actions, and checks what it sees against what it saw and played last time."""
 
     def __init__(self, period, rewards):
-        self.period, self.rewards = period, rewards
+        super().__init__(period)
+        self.rewards = rewards
         self.plans, self.last = 0, None
 
     def plan(self, stats, rng):

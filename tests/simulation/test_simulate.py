@@ -60,9 +60,10 @@ def test_learners_do_not_see_the_units(mdp):
 
 
 def test_unreachable_states_are_reported(mdp):
-    assert "2 unreachable" in fp.simulate(chains.lost_start(), "optimal", 10).notes()[0]
+    assert "2 unreachable" in fp.simulate(chains.lost_start(), "pucrl2", 10).notes()[-1]
     once = fp.PeriodicMDP([[[[0, 1]], [[0, 1]]]], [[[1], [0]]])
-    assert "1 (phase, state) that can be left" in fp.simulate(once, "optimal", 10).notes()[0]
+    assert "1 (phase, state) that can be left" in fp.simulate(once, "pucrl2", 10).notes()[-1]
+    assert not any("chase" in note for model in (mdp, "riverswim") for note in fp.simulate(model, "pucrl2", 10).notes())
     assert not fp.simulate(mdp, "optimal", 10).notes() + fp.simulate("riverswim", "optimal", 10).notes()
 
 
@@ -107,7 +108,7 @@ def test_memory_limits_jobs_and_refuses_psrl(monkeypatch):
     "learner, engine", [("pucrl2", "step"), ("pucrl2", "leap"), ("pucrl2:planner=modified", "step")]
 )
 def test_kernels_return_to_python_after_bounded_work(learner, engine, monkeypatch):
-    mdp = fp.models.cosine(200) if "modified" in learner else fp.models.garnet(40, 2, 9)
+    mdp = fp.models.cosine(100) if "modified" in learner else fp.models.garnet(40, 2, 9)
     player = runs.Player(simulation.prepare(mdp, learner, 3e4 if "modified" in learner else 1e8, 1, 1, engine))
     work = []  # the last piece of it before each call, which follows less than one BEAT of other work
     listener = links.PythonLink(lambda operations: work.append(operations) or 0)

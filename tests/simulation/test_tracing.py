@@ -103,7 +103,7 @@ def test_a_blind_learners_sets_lose_a_periodic_model_and_a_multiples_do_not():
 
 
 def test_tucrls_sets_lose_the_model_only_while_a_reachable_state_is_unseen():
-    run = fp.trace("riverswim", "tucrl", 1e9, stats=True)
+    run = fp.trace(chains.sticky(1e-3), "ptucrl", 1e9, stats=True)
     has_seen_all = np.array([known.visits.any(axis=2).all() for known in run.stats])
     assert has_seen_all[-1] and run.covered[has_seen_all].all() and not run.covered.all()
     assert fp.trace(chains.cosine_and_a_ghost(), "ptucrl", 1e9, stats=True).covered[-20:].all()
