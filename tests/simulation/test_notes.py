@@ -24,7 +24,7 @@ def test_a_note_says_which_results_and_runs_it_concerns():
 
 
 def test_a_period_that_was_not_found_is_named():
-    early = fp.simulate(fp.models.cosine(12), "pucrl2:period=unknown", 20, runs=2)
+    early = fp.simulate(fp.models.cosine(12), "pucrl2:period=unknown,max_period=5", 200, runs=2)
     assert early.missed_period.all() and "period was not found" in early.notes()[0]
     assert "period was not found" in str(fp.compare([early]))
 
