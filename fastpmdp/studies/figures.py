@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import matplotlib
 from matplotlib.axes import Axes
 
 from .. import learners, models
@@ -44,9 +45,10 @@ class Page:
 
     def write(self, folder: Path) -> str:
         """Write it as PNG and PDF, and say what was written."""
-        figure = page(self.panels, self.heading)
-        for kind in ("png", "pdf"):  # named in full, since a key may itself end in ".pdf"
-            canvas.save(figure, folder / f"{self.name}.{kind}", dpi=_DPI)
+        with matplotlib.rc_context({"text.hinting": "no_hinting"}):  # hinting takes a sixth of a PNG's time
+            figure = page(self.panels, self.heading)
+            for kind in ("png", "pdf"):  # named in full, since a key may itself end in ".pdf"
+                canvas.save(figure, folder / f"{self.name}.{kind}", dpi=_DPI)
         return f"{self.name}.png{self.remark}"
 
 

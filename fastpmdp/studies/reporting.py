@@ -86,9 +86,10 @@ def report(
 
     for path in stale:
         path.unlink()
-    with canvas.glyph_notes() as boxes, _old_objects_spared():
-        pages = figures.pages(study, summaries, laws, bound)
-        written += [page.write(out) for page in _counted(pages, "figures", progress)]
+    with canvas.glyph_notes() as boxes, _collector_paused():
+        for page in _counted(figures.pages(study, summaries, laws, bound), "figures", progress):
+            written.append(page.write(out))
+            gc.collect(0)  # only what this page has left
 
     if comparison.is_tuned:
         laws = [law for law in laws if law.key in asked]
@@ -98,13 +99,15 @@ def report(
 
 
 @contextlib.contextmanager
-def _old_objects_spared() -> Iterator[None]:
-    """Figures leave much garbage. Searching Numba's objects too at each collection would take a tenth of the time."""
-    gc.freeze()
+def _collector_paused() -> Iterator[None]:
+    """A figure is made of very many objects. Searching them for garbage meanwhile would take a fifth of the time."""
+    was_on = gc.isenabled()
+    gc.disable()
     try:
         yield
     finally:
-        gc.unfreeze()
+        if was_on:
+            gc.enable()
 
 
 def _counted(items: Sequence[Item], unit: str, shown: bool) -> Iterator[Item]:
