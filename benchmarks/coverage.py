@@ -37,8 +37,8 @@ def coverage(values: Array) -> float:
 
 def episodic_learners() -> list[str]:
     """The built-in learners that plan by episodes."""
-    learners = {name: fp.learners.make(name) for name in fp.learners.REGISTRY if name not in NOT_LEARNING}
-    return [name for name, learner in learners.items() if not learner.stepwise()]
+    learning = [name for name in fp.learners.REGISTRY if name not in NOT_LEARNING]
+    return [name for name in learning if not fp.learners.make(name).needs((1, 2, 2), HORIZONS[0]).stepwise]
 
 
 def reach(model: str, learner: str, horizons: Sequence[int], most_episodes: float) -> list[int]:
@@ -57,9 +57,8 @@ def _episodes(model: str, learner: str, horizon: int) -> int:
 
 
 def rows(tiny: bool, learners: Sequence[str] = (), most_episodes: float = MOST_EPISODES) -> Iterator[Row]:
-    if tiny:
-        learners = learners or ["pucrl2"]
-    for learner in learners or episodic_learners():
+    learners = learners or episodic_learners()
+    for learner in learners[:1] if tiny else learners:
         for model in MODELS:
             horizons = reach(model, learner, (10**3, 10**4) if tiny else HORIZONS, most_episodes)
             runs = SAMPLE if tiny else RUNS
