@@ -84,7 +84,8 @@ def rows(tiny: bool) -> Iterator[Row]:
             agent.observe(0, state, agent.act(0, state, rng), 0.0, following)
 
     ours, loop = best(simulation(river, Q(), steps), bare)
-    yield Row("A user's Q-learning in plain Python", ours / loop, "x a bare loop", 1.5, detail=f"{steps / ours:.3g} steps/s")
+    detail = f"{steps / ours:.3g} steps/s"
+    yield Row("A user's Q-learning in plain Python", ours / loop, "x a bare loop", 1.5, detail=detail)
 
     job = timed(simulation(fp.models.cosine(), Doubling(), 1e4 if tiny else 1e12, 1, "auto"))
 

@@ -132,7 +132,7 @@ def _is_checked(dispatcher: Any) -> bool:
 def _spell_out_operators(function: Any) -> None:
     """Turn `pow(a, b)` into `a ** b`, and likewise the functions of the module `operator`."""
     for statement in statements(function):
-        call = getattr(statement, "value", None)
+        call: Any = getattr(statement, "value", None)
         if getattr(call, "op", None) == "call" and len(call.args) == 2 and not (call.kws or call.vararg):
             callee = _constant(function, call.func)
             if callable(callee) and callee in _OPERATORS:
@@ -153,7 +153,7 @@ def _make_negative_powers_real(function: Any) -> None:
     """Turn `a ** -k` into `a ** (-k * 1.0)`. In Python it is a float, and in Numba it would be the whole number 0."""
     for block in function.blocks.values():
         for statement in list(block.body):
-            power = getattr(statement, "value", None)
+            power: Any = getattr(statement, "value", None)
             is_power = getattr(power, "op", None) in ("binop", "inplace_binop")
             if is_power and power.fn in (operator.pow, operator.ipow) and _has_minus_sign(function, power.rhs):
                 one = _insert(block, statement, ir.Const(1.0, power.loc))

@@ -114,7 +114,7 @@ def call(link: Link, value: int) -> int:
 def _compiled_call(link: Any, value: Any) -> Any:
     def choose(link: Any, value: Any) -> Any:
         if link.address != 0:
-            return _call_kernel(link.address, link.state, value)  # type: ignore[call-arg]
-        return _call_python(link.itself, value)  # type: ignore[call-arg]
+            return _call_kernel(link.address, link.state, value)
+        return _call_python(link.itself, value)
 
     return choose

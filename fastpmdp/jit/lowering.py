@@ -1,9 +1,8 @@
 """Turning users' typed code into machine code that fails where Numba's would crash, or give another number."""
 
-import contextlib
 import math
 import operator
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -55,7 +54,7 @@ class Guarded(Lower):
 
     def check_before(self, statement: Any) -> None:
         """Write the checks that Numba leaves out even when it checks bounds."""
-        expr = getattr(statement, "value", None)
+        expr: Any = getattr(statement, "value", None)
         operation = getattr(expr, "op", None)
         if isinstance(statement, ir.SetItem):
             self._check_masks(statement.target, statement.index)
@@ -219,16 +218,12 @@ class LikePython(Guarded):
         """`target += operand` on arrays, which may overlap."""
         target, operand = self.typed(expr.lhs), self.typed(expr.rhs)
         own = operand[0] if operand[0].layout == "C" else operand[0].copy(layout="A")  # a type that a copy has too
-        with self._temporary(own, self.run(arithmetic.apart, own, target, operand)) as separate:
-            function = self.context.typing_context.resolve_value_type(expr.fn)
-            signature = function.get_call_type(self.context.typing_context, (target[0], own), {})
-            result = self.context.get_function(function, signature)(self.builder, (target[1], separate))
+        separate = self.run(arithmetic.apart, own, target, operand)
+        function = self.context.typing_context.resolve_value_type(expr.fn)
+        signature = function.get_call_type(self.context.typing_context, (target[0], own), {})
+        result = self.context.get_function(function, signature)(self.builder, (target[1], separate))
+        self.decref(own, separate)
         return self.context.cast(self.builder, result, signature.return_type, kind)
-
-    @contextlib.contextmanager
-    def _temporary(self, kind: Any, value: Any) -> Iterator[Any]:
-        yield value
-        self.decref(kind, value)
 
     def lower_call(self, kind: Any, expr: Any) -> Any:
         function, arguments = called(expr, self.fndesc.typemap), expr.args

@@ -69,7 +69,9 @@ def mentions(code: CodeType) -> Mentions:
                 imports.append(Import(step.argval, steps[i - 1].argval, steps[i - 2].argval))
         texts.update(_texts(inner.co_consts))
     digest = hashlib.sha256(repr(_spelled(code)).encode()).hexdigest()
-    return Mentions(digest, *map(frozenset, (read, written, global_names, texts)), tuple(imports))  # type: ignore[call-arg]
+    return Mentions(
+        digest, frozenset(read), frozenset(written), frozenset(global_names), frozenset(texts), tuple(imports)
+    )
 
 
 def _spelled(constant: object) -> object:

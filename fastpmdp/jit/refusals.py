@@ -32,7 +32,7 @@ def reason_in(text: str) -> str | None:
 def refuse_unsafe(function: Any, typemap: Any) -> None:
     """For all of the user's code, that which is compiled by Numba in the plain class too."""
     for statement in statements(function):
-        value = getattr(statement, "value", None)
+        value: Any = getattr(statement, "value", None)
         operation = getattr(value, "op", None)
         callee = called(value, typemap) if operation == "call" else None
         name = value.attr if operation == "getattr" else getattr(callee, "__name__", None)

@@ -119,9 +119,10 @@ class OwnRun:
         for name, digests in self.before.digests.items():
             if _left.get(name) == digests:
                 raise self._sharing(name)
-        digests, module = _global_drawers.get(type(self.template), (None, ""))
-        if digests == self.before.digests:
-            raise self._drawing(module)
+        if type(self.template) in _global_drawers:
+            state, module = _global_drawers[type(self.template)]
+            if state == self.before.digests:
+                raise self._drawing(module)
         for item in self.before.unseen:
             if isinstance(item, Iterator):  # reading it changes it, and that cannot be seen
                 raise self._sharing(f"a {type(item).__name__} outside the object")

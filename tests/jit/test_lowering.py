@@ -121,7 +121,7 @@ def test_bounds_are_checked_whatever_the_environment_says(monkeypatch):
         assert numba.config.BOUNDSCHECK == 0
     finally:
         monkeypatch.undo()
-        numba.core.config.reload_config()
+        numba.config.reload_config()
     assert isinstance(error, IndexError)
 
 
