@@ -63,3 +63,11 @@ def cosine_and_a_ghost(period=5):
     base, transitions = fp.models.cosine(period), np.zeros((period, 3, 2, 3))
     transitions[:, :2, :, :2], transitions[:, 2, :, 0] = base.transitions, 1
     return fp.PeriodicMDP(transitions, np.pad(base.rewards, ((0, 0), (0, 1), (0, 0))), base.reward_range)
+
+
+def day_within_week(noise="none", weekend=0.3):
+    """The paper's example with N = 24, seven times over. On two days of the seven, staying put pays more."""
+    day = fp.models.cosine(24)
+    rewards = 0.7 * np.tile(day.rewards, (7, 1, 1))
+    rewards[5 * 24 :, :, 0] += weekend
+    return fp.PeriodicMDP(np.tile(day.transitions, (7, 1, 1, 1)), rewards, (-1, 1.5), noise)

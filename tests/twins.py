@@ -4,7 +4,7 @@ import math
 from collections import Counter
 
 import numpy as np
-from scipy import optimize, sparse, special
+from scipy import optimize, sparse
 
 import fastpmdp as fp
 import naive
@@ -37,21 +37,6 @@ def walk_law(chances, sources, targets, steps):
                 following[(*counts[:k], counts[k] + 1, *counts[k + 1 :]), int(targets[k])] += chance * chances[k]
         law = following
     return law
-
-
-def period_scores(log, period, states):
-    """The fit and the code of a candidate period, from a log with rewards in [0, 1]."""
-    fit = code = 0.0
-    pairs = np.c_[(log["step"] - 1) % period, log["state"], log["action"]]
-    for pair in np.unique(pairs, axis=0):
-        rows = (pairs == pair).all(axis=1)
-        n, c, wins = rows.sum(), np.bincount(log["next_state"][rows], minlength=states), log["reward"][rows].sum()
-        fit += special.xlogy(c, c / n).sum() + special.xlogy(wins, wins / n) + special.xlogy(n - wins, 1 - wins / n)
-        code += (
-            math.lgamma(states / 2) - math.lgamma(n + states / 2) + (special.gammaln(c + 0.5) - math.lgamma(0.5)).sum()
-        )
-        code += special.betaln(wins + 0.5, n - wins + 0.5) - special.betaln(0.5, 0.5)
-    return fit, code
 
 
 class Tabular:

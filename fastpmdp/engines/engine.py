@@ -91,6 +91,7 @@ class Engine:
         self.stats.now["place"] = layout.budget[node]
         self._plain: Run | None = None
         self._mixed: Run | None = None
+        self._taped: Run | None = None
         self._mixture = NO_MIXTURE
 
     @property
@@ -126,9 +127,11 @@ class Engine:
     def play(self, until: int = NEVER, taped: bool = False) -> int:
         """Play the order to its end, or as far as t = `until`. Return the steps that are left to the horizon."""
         run = self._run()
-        if taped:
-            run = pin(run._replace(style=Taping(self.mixture), pace=record(PACE, leap_from=NEVER)))
-        return play(run, until)
+        if not taped:
+            return play(run, until)
+        if self._taped is None or self._taped.chain is not run.chain:
+            self._taped = pin(run._replace(style=Taping(self.mixture), pace=record(PACE, leap_from=NEVER)))
+        return play(self._taped, until)
 
     def link(self) -> Link:
         """`play`, for a kernel whose policies are not random."""

@@ -16,7 +16,7 @@ from ..jit.links import PythonLink
 from ..jit.structs import pin
 from ..planning.bellman import NO_VOID, Bellman, Planner, default_cap, new_bellman, rounding_floor
 from ..planning.cyclic import new_cyclic
-from .learner import MAX_CANDIDATES, Learner, Needs, Planned, check_period
+from .learner import MAX_PERIOD, Learner, Needs, Planned, check_period
 from .loop import PLANS, Learning, PlanningAgent, learn
 from .options import option
 from .protocols import Task
@@ -64,7 +64,9 @@ class Episodic(Planning):
         "M, the period that it models, or 'unknown' to find it. None means the model's, or 1 for a blind learner.",
         check_period,
     )
-    max_period: int = option(32, "The longest period to try, if it is unknown.", checks.whole, 1, MAX_CANDIDATES)
+    max_period: int | None = option(
+        None, "The longest period to plan with, if it is unknown. None sets no limit.", checks.whole, 1, MAX_PERIOD
+    )
     rule: str = option(
         "doubling",
         "When an episode ends. 'doubling': when a pair's count would more than double. 'geometric': then, or after "

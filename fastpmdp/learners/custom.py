@@ -10,7 +10,7 @@ from ..inputs.checks import InputError
 from .base import Episodic
 from .episodic import PlanActor
 from .independence import OwnRun, Watched, seeded_copy
-from .learner import MAX_CANDIDATES, UNKNOWN, Learner, Needs, check_period
+from .learner import MAX_PERIOD, UNKNOWN, Learner, Needs, check_period
 from .stepwise import StepActor
 
 _SIMPLE = bool | int | float | str
@@ -76,8 +76,9 @@ class Custom(Learner):
 
     def search(self) -> tuple[int, float]:
         longest, delta = getattr(self.template, "max_period", None), getattr(self.template, "delta", None)
-        longest = 32 if longest is None else checks.whole(f"the max_period of {self.label}", longest, 1, MAX_CANDIDATES)
-        return longest, delta if isinstance(delta, float) and 0 < delta < 1 else 0.05
+        if longest is not None:
+            longest = checks.whole(f"the max_period of {self.label}", longest, 1, MAX_PERIOD)
+        return longest or MAX_PERIOD, delta if isinstance(delta, float) and 0 < delta < 1 else 0.05
 
     @property
     def stepwise(self) -> bool:

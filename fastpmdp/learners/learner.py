@@ -15,7 +15,6 @@ from .options import declared
 from .protocols import Task
 
 MAX_PERIOD = 10**7
-MAX_CANDIDATES = 1000  # their counts take memory in proportion to the square
 UNKNOWN = "unknown"
 DIAGNOSIS = fields("capped", "informed")
 """capped: plans that reached the cap. informed: the largest share of pairs whose transition data a plan used."""
@@ -110,8 +109,8 @@ class Learner:
         return period or (1 if self.blind else true_period)
 
     def search(self) -> tuple[int, float]:
-        """The longest period that it tries if it is told none, and the chance that it may drop a true one."""
-        return getattr(self, "max_period", 32), getattr(self, "delta", 0.05)
+        """The longest period that it may turn to if it is told none, and the chance that it may drop a true one."""
+        return getattr(self, "max_period", None) or MAX_PERIOD, getattr(self, "delta", 0.05)
 
     def needs(self, shape: tuple[int, int, int], horizon: int) -> Needs:
         """What it asks of a run with (M, S, A) = `shape`."""

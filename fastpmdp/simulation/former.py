@@ -29,7 +29,8 @@ def former_label(label: str, options: Mapping[str, Any], varied: Collection[str]
     -------
     str
         Such as "ppsrl:rule=doubling". If no learner of today behaves as that one did, the label has an option that
-        none takes, so it cannot be mistaken for one: `precision=coarse`, or `release=0.2.0` for the rule "vanishing".
+        none takes, so it cannot be mistaken for one: `precision=coarse`, or `release=0.2.0` for the rule "vanishing"
+        and for an unknown period.
     """
     was: dict[str, object] = {}
     if built_in_name(label) in PSRL or {"precision", "prior", "rule"} <= options.keys():  # or a subclass
@@ -41,6 +42,7 @@ def former_label(label: str, options: Mapping[str, Any], varied: Collection[str]
         was["release"] = "0.2.0"
     if options.get("period") == "unknown":
         was["max_period"] = options.get("max_period") or _LONGEST_PERIOD
+        was["release"] = "0.2.0"  # which had another test, so today's `max_period=32` is not that learner
 
     for option, value in was.items():
         if option not in varied and option not in _spelled_options(label):

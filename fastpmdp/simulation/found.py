@@ -11,6 +11,11 @@ from ..mdp.model import PeriodicMDP
 _ROUNDING = 1e-9
 
 
+def divisors(period: int) -> list[int]:
+    lengths = np.arange(1, period + 1)
+    return lengths[period % lengths == 0].tolist()
+
+
 def true_periods(mdp: PeriodicMDP, reachable: Array) -> list[int]:
     """The divisors of N after which the model repeats itself, on the (phase, state) that are `reachable` [N, S]."""
     # Two rows of transitions that give a random vector the same mean are the same row.
@@ -21,9 +26,8 @@ def true_periods(mdp: PeriodicMDP, reachable: Array) -> list[int]:
     tables = np.concatenate([moves, rewards], axis=2)
     tables[~reachable] = np.nan
 
-    lengths = np.arange(1, mdp.period + 1)
     periods = []
-    for period in lengths[mdp.period % lengths == 0].tolist():
+    for period in divisors(mdp.period):
         repeats = tables.reshape(mdp.period // period, -1)
         spread = np.fmax.reduce(repeats) - np.fmin.reduce(repeats)
         if not (spread > _ROUNDING).any():

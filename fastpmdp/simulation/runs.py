@@ -16,12 +16,12 @@ from ..jit.kernels import record
 from ..jit.pulse import new_pulse
 from ..learners.independence import independent_actor
 from ..learners.learner import DIAGNOSIS
-from ..learners.period import PeriodTest
+from ..learners.period.search import Search
 from ..sampling import rng
 from . import tasks
 from .setup import Setup
 
-_TESTED = 2**15  # steps that are taped at a time for the search for a period
+_TAPE = 2**15  # steps that are taped at a time for the search for a period
 
 
 class Observer(Protocol):
@@ -45,12 +45,12 @@ class Player:
             start=setup.mdp.start,
             leap_from=setup.leap_from,
             table=setup.needs.table,
-            tape=_TESTED if setup.seeks else setup.needs.window,
+            tape=_TAPE if setup.seeks else setup.needs.window,
             always_taped=setup.needs.window > 0,
             tuning=tuning or Tuning(),
         )
         self._worlds: dict[int, tuple[World, tasks.Masks]] = {}
-        self.world(setup.periods[0])
+        self.world(setup.first_period)
 
     def world(self, period: int) -> tuple[World, tasks.Masks]:
         """The tables for a period, and what it allows. Two threads may both build them, which only wastes time."""
@@ -110,8 +110,8 @@ class Game:
         self.progress.clock = self.engine.clock
         self.actor = independent_actor(setup.acting, self.stream)
         self.diagnosis = record(DIAGNOSIS, informed=math.nan)
-        self.search = PeriodTest(*setup.shape[1:], *setup.acting.search(), setup.periods) if setup.seeks else None
-        self._turn_to(setup.periods[0], None)
+        self.search = setup.new_search() if setup.seeks else None
+        self._turn_to(setup.first_period, None)
 
     def _turn_to(self, period: int, tested: Tally | None) -> None:
         setup = self.player.setup
@@ -127,7 +127,7 @@ class Game:
         else:
             self.actor.learn(lambda: self._play_episode(observer))
             while self.search and self.engine.t < self.engine.horizon:  # it has stopped for another period
-                self._turn_to(self.search.period, self.search.tally())
+                self._turn_to(self.search.period, self.search.tested.tally(self.search.period))
                 self.actor.learn(lambda: self._play_episode(observer))
         self.progress()
 
@@ -145,22 +145,29 @@ class Game:
         }
 
     def _play_episode(self, observer: Observer | None) -> int:
-        """`Engine.play`, with the first stretch taped for the search. Return the steps left under this period."""
+        """`Engine.play`, with pauses for the observer and the search. Return the steps left under this period."""
         engine, search = self.engine, self.search
         if observer:
             observer.planned()
-        tests_until = search.tests_until(engine.t) if search else 0
         while not engine.episode_over:
-            start = engine.t
             until = int(engine.ledger.times[engine.clock["checkpoint"]]) if observer else NEVER
-            if search and start < tests_until:
-                engine.play(min(until, tests_until, start + _TESTED), taped=True)
-                search.add(engine.stats.tape, start, engine.t)
+            if search:
+                self._play_for(search, until)
             else:
                 engine.play(until)
             if observer:
                 observer.played()
-        steps_left = engine.horizon - engine.t
-        if search and steps_left and search.judge() != self.period:
-            return 0
-        return steps_left
+            if search and search.period != self.period:
+                return 0
+        return engine.horizon - engine.t
+
+    def _play_for(self, search: Search, until: int) -> None:
+        """Play up to the search's next round or, on tape, a part of that round."""
+        engine, start = self.engine, self.engine.t
+        if start < search.round.start:
+            engine.play(min(until, search.round.start))
+            return
+        engine.play(min(until, search.round.stop, start + _TAPE), taped=True)
+        search.tested.add(engine.stats.tape, start, engine.t)
+        if engine.t == search.round.stop:
+            search.judge()

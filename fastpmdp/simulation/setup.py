@@ -10,17 +10,18 @@ import numpy as np
 
 from ..arrays import Array, frozen
 from ..data.history import Steps
-from ..engines.layout import measure
+from ..engines.layout import measure, model_entries
 from ..engines.leap import stacks
 from ..engines.order import NEVER
 from ..exact.optimum import Solution, solve
 from ..inputs import checks
 from ..inputs.checks import InputError
 from ..learners import Fixed, Learner, Optimal
-from ..learners.period import search_bytes
+from ..learners.period.search import Search, search_bytes
 from ..mdp.model import PeriodicMDP
 from ..mdp.policies import as_policy
 from . import tasks
+from .found import divisors
 from .result import CURVES, PER_RUN
 
 ENGINES = ("auto", "step", "leap")
@@ -34,6 +35,7 @@ _OPENING_STEPS, _OPENING_STEPS_PER_CELL = 200_000, 20
 _CELL_BYTES, _NODE_BYTES = 40, 200
 _PAIR_BYTES, _ENTRY_BYTES = 100, 64
 _TAPED_STEP_BYTES = 64
+_STRAY_CELLS = 2**21  # in the chain of a period that a search turns to, unless that divides the model's
 
 _solutions: "weakref.WeakKeyDictionary[PeriodicMDP, Solution]" = weakref.WeakKeyDictionary()
 _solving = threading.Lock()
@@ -77,17 +79,19 @@ class Setup:
 
         period = learner.modelled_period(mdp.period)
         self.seeks = period is None
-        self.shape = (period or learner.search()[0], mdp.n_states, mdp.n_actions)  # the largest that it may use
+        self.max_period, self.delta = learner.search()
+        # A search ends on a divisor of the model's period, but for a rare stray that `can_plan_with` keeps small.
+        periods = [period] if period else [m for m in divisors(mdp.period) if m <= self.max_period]
+        self.shape = (periods[-1], mdp.n_states, mdp.n_actions)
         self.needs = learner.needs(self.shape, self.horizon)
-        periods = [period] if period else range(1, self.shape[0] + 1)
-        longest = mdp.period if self.needs.stepwise else max(periods, key=lambda m: math.lcm(m, mdp.period))
-        self.nodes, self.cells = measure(mdp, longest)
+        self.nodes, self.cells = measure(mdp, mdp.period if self.needs.stepwise else periods[-1])
         self.leap_from = self._first_leap()
 
         self.solution = solution_of(mdp)  # travels to a worker, whose own could differ in the last digit
         self.periods = tasks.possible_periods(mdp, self.solution.reachable, periods, learner.spec)
+        self.first_period = self.periods[0]
         if past is not None:
-            tasks.check_past(past, learner.spec, self.needs, periods)
+            tasks.check_past(past, learner.spec, self.needs, periods if period else range(1, self.max_period + 1))
         # Only here does a learner get anything from the model: the policy that it is to follow.
         self.acting = learner
         if isinstance(learner, Optimal):
@@ -104,6 +108,17 @@ class Setup:
         first = {"step": NEVER, "leap": 0, "auto": _OPENING_STEPS + _OPENING_STEPS_PER_CELL * self.cells}[self.engine]
         return first if first < self.horizon else NEVER
 
+    def new_search(self) -> Search:
+        """The search of one run, for a learner that is not told the period."""
+        return Search((self.first_period, *self.shape[1:]), self.horizon, self.delta, self.can_plan_with)
+
+    def can_plan_with(self, period: int) -> bool:
+        """Whether a search may turn to this period: it keeps the allowed actions, and its chain can be simulated."""
+        common = math.gcd(period, self.mdp.period)
+        repeats = period // common
+        is_small = repeats == 1 or repeats * self.cells <= _STRAY_CELLS
+        return period <= self.max_period and common in self.periods and is_small
+
     def run_bytes(self) -> int:
         """The working memory of one run, at most."""
         mdp, pairs = self.mdp, math.prod(self.shape)
@@ -113,8 +128,8 @@ class Setup:
         if self.leap_from < NEVER:
             total += 2 * 8 * stacks.capacity(self.cells, self.nodes)
         if self.seeks:
-            kinds = min(mdp.matrix.nnz, mdp.n_states**2 * mdp.n_actions, self.horizon)
-            total += search_bytes(*self.shape[1:], self.shape[0], kinds)
+            outcomes = model_entries(mdp).successor.size * (2 if mdp.noise == "bernoulli" else 1)
+            total += search_bytes(mdp.n_states * mdp.n_actions, self.horizon, outcomes)
         return total
 
     def result_bytes(self) -> int:

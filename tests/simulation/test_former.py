@@ -22,9 +22,9 @@ PSRL = {"precision": "exact", "prior": 1.0, "rule": "doubling", "period": None, 
         ("ptsde", PSRL | {"rule": "dynamic"}, "ptsde"),
         ("pucrl2", {"rule": "doubling", "max_period": 32}, "pucrl2"),
         ("pucrl2:rule=vanishing", {"rule": "vanishing"}, "pucrl2:rule=vanishing,release=0.2.0"),
-        ("pucrl2:period=unknown", {"period": "unknown", "max_period": 32}, "pucrl2:period=unknown,max_period=32"),
-        ("Mine:max_period=9", {"period": "unknown", "max_period": 9}, "Mine:max_period=9"),
-        ("Mine", {"period": "unknown"}, "Mine:max_period=32"),
+        ("ucrl2:period=unknown", {"period": "unknown"}, "ucrl2:period=unknown,max_period=32,release=0.2.0"),
+        ("Mine:max_period=9", {"period": "unknown", "max_period": 9}, "Mine:max_period=9,release=0.2.0"),
+        ("Mine", {"period": "unknown"}, "Mine:max_period=32,release=0.2.0"),
     ],
 )
 def test_an_old_label_says_what_it_was(label, options, expected):
@@ -37,7 +37,7 @@ def test_an_option_that_a_grid_varies_stays_out_of_the_label():
 
 def test_a_result_of_format_1_is_relabelled_and_stays_so(tmp_path):
     old = fp.load(STORED / "format1" / "result-0.2.0.npz")
-    assert (old.learner, old.version) == ("ppsrl:period=unknown,rule=doubling,max_period=32", "0.2.0")
+    assert (old.learner, old.version) == ("ppsrl:period=unknown,rule=doubling,max_period=32,release=0.2.0", "0.2.0")
     old.save(tmp_path / "again.npz")
     assert fp.load(tmp_path / "again.npz").settings == old.settings
     assert_same(fp.load(tmp_path / "again.npz"), old)

@@ -143,7 +143,7 @@ def test_old_cells_are_named_for_what_they_were():
     doubling, unknown, vanishing = (cell.learner for cell in study.cells)
     assert study.study["learners"] == [doubling, unknown, vanishing]
     assert study.result("ppsrl").learner == doubling == "ppsrl:rule=doubling"
-    assert unknown == "pucrl2:period=unknown,max_period=32" and "release=" in vanishing
+    assert unknown == "pucrl2:period=unknown,max_period=32,release=0.2.0" and "release=" in vanishing
 
 
 @pytest.mark.parametrize("name, runs", [("inventory", 2), ("storage", 2), ("several", 4)])

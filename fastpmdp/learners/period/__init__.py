@@ -1,0 +1,1 @@
+"""Finding an unknown period from the steps that were played. docs/reference/period-proof.md has the method."""
