@@ -50,7 +50,7 @@ class Player:
             tuning=tuning or Tuning(),
         )
         self._worlds: dict[int, tuple[World, tasks.Masks]] = {}
-        self.world(setup.first_period)
+        self.world(setup.periods[0])
 
     def world(self, period: int) -> tuple[World, tasks.Masks]:
         """The tables for a period, and what it allows. Two threads may both build them, which only wastes time."""
@@ -74,9 +74,10 @@ class Player:
         """
         arrays: dict[str, Array] = {}
         for i, index in enumerate(indices):
-            for name, value in Game(self, seed, int(index), watch).play().items():
+            for name, outcome in Game(self, seed, int(index), watch).play().items():
+                value = np.asarray(outcome)
                 if i == 0:
-                    arrays[name] = np.empty((len(indices), *np.shape(value)), np.asarray(value).dtype)
+                    arrays[name] = np.empty((len(indices), *value.shape), value.dtype)
                 arrays[name][i] = value
             if enough():
                 return {name: array[: i + 1] for name, array in arrays.items()}
@@ -111,7 +112,7 @@ class Game:
         self.actor = independent_actor(setup.acting, self.stream)
         self.diagnosis = record(DIAGNOSIS, informed=math.nan)
         self.search = setup.new_search() if setup.seeks else None
-        self._turn_to(setup.first_period, None)
+        self._turn_to(setup.periods[0], None)
 
     def _turn_to(self, period: int, tested: Tally | None) -> None:
         setup = self.player.setup

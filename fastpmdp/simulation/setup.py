@@ -17,7 +17,7 @@ from ..exact.optimum import Solution, solve
 from ..inputs import checks
 from ..inputs.checks import InputError
 from ..learners import Fixed, Learner, Optimal
-from ..learners.period.search import Search, search_bytes
+from ..learners.period.search import Search, Terms, search_bytes
 from ..mdp.model import PeriodicMDP
 from ..mdp.policies import as_policy
 from . import tasks
@@ -79,9 +79,9 @@ class Setup:
 
         period = learner.modelled_period(mdp.period)
         self.seeks = period is None
-        self.max_period, self.delta = learner.search()
-        # A search ends on a divisor of the model's period, but for a rare stray that `can_plan_with` keeps small.
-        periods = [period] if period else [m for m in divisors(mdp.period) if m <= self.max_period]
+        longest = period or learner.search()[0]
+        # A search ends on a divisor of the model's period, but for a rare stray that `is_playable` keeps small.
+        periods = [period] if period else [m for m in divisors(mdp.period) if m <= longest]
         self.shape = (periods[-1], mdp.n_states, mdp.n_actions)
         self.needs = learner.needs(self.shape, self.horizon)
         self.nodes, self.cells = measure(mdp, mdp.period if self.needs.stepwise else periods[-1])
@@ -89,9 +89,8 @@ class Setup:
 
         self.solution = solution_of(mdp)  # travels to a worker, whose own could differ in the last digit
         self.periods = tasks.possible_periods(mdp, self.solution.reachable, periods, learner.spec)
-        self.first_period = self.periods[0]
         if past is not None:
-            tasks.check_past(past, learner.spec, self.needs, periods if period else range(1, self.max_period + 1))
+            tasks.check_past(past, learner.spec, self.needs, periods if period else range(1, longest + 1))
         # Only here does a learner get anything from the model: the policy that it is to follow.
         self.acting = learner
         if isinstance(learner, Optimal):
@@ -110,14 +109,15 @@ class Setup:
 
     def new_search(self) -> Search:
         """The search of one run, for a learner that is not told the period."""
-        return Search((self.first_period, *self.shape[1:]), self.horizon, self.delta, self.can_plan_with)
+        longest, delta = self.learner.search()
+        return Search(*self.shape[1:], Terms(self.periods[0], longest, self.is_playable, delta, self.horizon))
 
-    def can_plan_with(self, period: int) -> bool:
+    def is_playable(self, period: int) -> bool:
         """Whether a search may turn to this period: it keeps the allowed actions, and its chain can be simulated."""
         common = math.gcd(period, self.mdp.period)
         repeats = period // common
         is_small = repeats == 1 or repeats * self.cells <= _STRAY_CELLS
-        return period <= self.max_period and common in self.periods and is_small
+        return common in self.periods and is_small
 
     def run_bytes(self) -> int:
         """The working memory of one run, at most."""

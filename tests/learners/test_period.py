@@ -123,6 +123,13 @@ def test_surprises_and_gains_are_the_plain_sums():
     np.testing.assert_allclose(rivals.gains(pieces, 90), 4 * np.array(products) / (found**2).sum(), atol=1e-5)
 
 
+def test_a_long_run_of_equal_rewards_is_no_surprise():
+    """Were its sums rounded, every period would stand out, and all steps would be tested."""
+    steps = kept(np.zeros(10**6), np.zeros(10**6), np.full(10**6, 0.3), [(0, 10**6)])
+    channel, rng = evidence.channels(steps.outcomes)[1], np.random.default_rng(0)
+    assert not any(rivals.rivals(steps, channel, 1, 100, rng) for _ in range(5))
+
+
 @pytest.mark.parametrize("in_doubt", [False, True])
 def test_the_limit_grows_while_few_steps_are_tested(in_doubt):
     rounds = rounds_until(10**15, in_doubt)
@@ -163,7 +170,7 @@ STATIONARY = {
 def test_a_stationary_model_is_given_no_period(name, monkeypatch):
     """Every round here tests a rival, so the test alone keeps the period. Scored in hindsight, rivals do win."""
     rng = np.random.default_rng(0)
-    monkeypatch.setattr(search, "rival", lambda *_: int(rng.integers(2, 6)))
+    monkeypatch.setattr(search, "rivals", lambda *_: [int(rng.integers(2, 6))])
     assert (periods(STATIONARY[name], "pucrl2:period=unknown", 400, runs=40) != 1).mean() <= 0.05
     monkeypatch.setattr(search, "code", evidence.fit)
     assert (periods(STATIONARY[name], "pucrl2:period=unknown", 400, runs=40) != 1).mean() > 0.05
@@ -260,10 +267,10 @@ def test_a_period_beyond_max_period_is_reported(noise):
 
 def test_a_search_turns_only_to_periods_that_can_be_played():
     wide = prepare(fp.models.cosine(8760), "pucrl2:period=unknown", 10, 1, 1, "auto")
-    assert [wide.can_plan_with(period) for period in (7, 24, 8759, 8760)] == [True, True, False, True]
+    assert [wide.is_playable(period) for period in (7, 24, 8759, 8760)] == [True, True, False, True]
     apart = fp.PeriodicMDP(np.ones((2, 1, 2, 1)), [[[0, -np.inf]], [[-np.inf, 1]]])
     masked = prepare(apart, "pucrl2:period=unknown", 10, 1, 1, "auto")
-    assert [period for period in range(1, 7) if masked.can_plan_with(period)] == [2, 4, 6]
+    assert [period for period in range(1, 7) if masked.is_playable(period)] == [2, 4, 6]
 
 
 def test_a_users_learner_is_reset_at_each_change():

@@ -53,7 +53,7 @@ def fit(channel: Channel, counts: Counts, period: int) -> float:
     symbols = channel.pair.size
     phase = np.append(counts.phase, channel.first) % period
     symbol = np.append(channel.symbol[counts.outcome], np.arange(symbols))
-    count = np.append(counts.count, np.full(symbols, -1))
+    count = np.append(counts.times, np.full(symbols, -1))
     _, c = _totals(phase, symbol, count)
     _, n = _totals(phase, channel.pair[symbol], count)
     return float(xlogy(c, c).sum() - xlogy(n, n).sum())
@@ -70,10 +70,10 @@ def code(channel: Channel, counts: Counts, period: int) -> float:
     phase, symbol = counts.phase % period, channel.symbol[counts.outcome]
 
     bets = np.log(sizes * (sizes + 1.0))[np.unique(channel.pair)]
-    shown, c = _totals(phase, symbol, counts.count)
+    shown, c = _totals(phase, symbol, counts.times)
     prior = alpha[channel.pair[shown]]
     numerators = gammaln(c + prior) - gammaln(prior)
-    pair, n = _totals(phase, channel.pair[symbol], counts.count)
+    pair, n = _totals(phase, channel.pair[symbol], counts.times)
     prior = (sizes * alpha)[pair]
     denominators = gammaln(n + prior) - gammaln(prior)
     return float(numerators.sum() - denominators.sum() - bets.sum())

@@ -1,4 +1,4 @@
-"""Picking, from all periods at once, the one that is worth a test. A poor pick costs time, and never a true period.
+"""Picking, from all periods at once, the few that are worth a test. A poor pick costs time, and never a true period.
 
 What the period in use cannot explain of a step is its *surprise*. If the model repeats after K steps, then surprises
 that lie a multiple of K apart agree, and one Fourier transform shows that for every K.
@@ -15,7 +15,8 @@ _LEAST_GAIN = 0.25  # nats a cell. A rival that gains less is far from paying fo
 _NOISE = 2.0  # a rival K seldom gains this much times √(pieces/K) by chance: it is 2.8 standard deviations
 _SHORTEST_PIECE = 2**16  # steps
 _CYCLES = 4  # of the longest rival, in a piece
-_NO_SPREAD = 1e-12  # a variance that is only rounding
+_MOST_RIVALS = 4
+_VALUES = 2**12  # so few that the sums of their squares are exact
 
 
 @kernel
@@ -55,7 +56,7 @@ def surprises(stretch: Stretch, pair: Array, value: Array, period: int, pairs: i
     steps, sums, squares = np.moveaxis(moments, 2, 0)
     mean = sums / np.maximum(steps, 1)
     scatter = squares - sums * mean
-    varies = scatter > _NO_SPREAD * steps
+    varies = scatter > 0
     scale = varies / np.sqrt(np.where(varies, scatter, 1))
     result = np.empty(stretch.outcome.size, np.float32)
     _standardise(stretch.outcome, pair, value, mean, scale, result)
@@ -80,19 +81,22 @@ def gains(pieces: Array, limit: int) -> Array:
     return count * sums / products[0]
 
 
-def rival(tested: Tested, channel: Channel, period: int, limit: int, rng: np.random.Generator) -> int | None:
-    """The period up to `limit` that best explains what `period` does not, in the latest stretch, if any stands out."""
-    value = rng.standard_normal(channel.pair.size)[channel.symbol]  # symbols have no order, so any numbers will do
+def rivals(tested: Tested, channel: Channel, period: int, limit: int, rng: np.random.Generator) -> list[int]:
+    """The few periods up to `limit`, if any, that stand out as explaining what `period` does not."""
+    # Symbols have no order, so any numbers will do. Whole ones leave a cell with one symbol no spread from rounding.
+    value = rng.integers(_VALUES, size=channel.pair.size).astype(float)[channel.symbol]
     surprise = surprises(tested.stretches[-1], tested.outcomes["pair"].copy(), value, period, tested.pairs)
-    # Pieces are several times as quick to transform as the whole, which is needed only to tell 8,759 from 8,760.
+    # Pieces are several times as quick to transform. The whole is needed only to tell a long period from the next.
     count = surprise.size // max(_SHORTEST_PIECE, _CYCLES * limit)
-    if count > 1 and _standing_out(surprise[: surprise.size // count * count].reshape(count, -1), limit) is None:
-        return None
+    if count > 1 and not _standing_out(surprise[: surprise.size // count * count].reshape(count, -1), limit):
+        return []
     return _standing_out(surprise[None], limit)
 
 
-def _standing_out(pieces: Array, limit: int) -> int | None:
+def _standing_out(pieces: Array, limit: int) -> list[int]:
     if not pieces.any():
-        return None
+        return []
     excess = gains(pieces, limit) - _NOISE * np.sqrt(len(pieces) / np.arange(1, limit + 1))
-    return int(excess.argmax()) + 1 if excess.max() > _LEAST_GAIN else None
+    (high,) = np.nonzero(excess > _LEAST_GAIN)
+    highest = high[np.argsort(-excess[high])[:_MOST_RIVALS]]
+    return (highest + 1).tolist()

@@ -8,7 +8,7 @@ import numpy as np
 
 from ...engines.order import NEVER
 from .evidence import Channel, channels, code, fit, margin
-from .rivals import rival
+from .rivals import rivals
 from .tested import Counts, Tested
 
 _FIRST_ROUND = 32  # steps
@@ -59,16 +59,38 @@ def search_bytes(pairs: int, horizon: int, counts: int) -> int:
     return int(_STEP_BYTES * tested + _LATEST_STEP_BYTES * stretch + _COUNT_BYTES * min(counts, tested))
 
 
+class Terms(NamedTuple):
+    """What the searches of all runs have in common."""
+
+    first: int  # the period to start with
+    longest: int  # to turn to
+    playable: Callable[[int], bool]  # whether a period can be turned to at all
+    delta: float  # the chance that a true period may ever be refuted
+    horizon: int
+
+
+class _Trial(NamedTuple):
+    """A rival's case against the divisors of `joint`."""
+
+    joint: int
+    channels: list[Channel]
+    counts: Counts  # by the phases of `joint`
+    bars: list[float]  # for each channel: the rival's code, less its margin
+
+    def refutes(self, period: int) -> bool:
+        fits = [fit(channel, self.counts, period) for channel in self.channels]
+        return bool(np.less(fits, self.bars).any())
+
+    def total_code(self, period: int) -> float:
+        return sum(code(channel, self.counts, period) for channel in self.channels)
+
+
 class Search:
-    """`period` is the one to plan with, and `misfit` says that the latest round refuted it and found no other.
+    """`period` is the one to plan with, and `misfit` says that the latest round refuted it and found no other."""
 
-    It starts from the M of `shape`, which is (M, S, A), and turns only to periods that are `usable`.
-    """
-
-    def __init__(self, shape: tuple[int, int, int], horizon: int, delta: float, usable: Callable[[int], bool]) -> None:
-        self.period, states, actions = shape
-        self.misfit = False
-        self.horizon, self.delta, self.usable = horizon, delta, usable
+    def __init__(self, states: int, actions: int, terms: Terms) -> None:
+        self.terms = terms
+        self.period, self.misfit = terms.first, False
         self.tested = Tested(states, actions)
         self._rng = np.random.default_rng(0)  # it only scrambles symbols, so every run may have the same
         self.round = Round(0, 0, 0)
@@ -76,38 +98,41 @@ class Search:
 
     def _open_round(self, in_doubt: bool) -> None:
         self.round = next_round(self.round, self.tested.pairs, in_doubt)
-        if self.round.stop >= self.horizon:  # its verdict would come too late
+        if self.round.stop >= self.terms.horizon:  # its verdict would come too late
             self.round = _NO_ROUND
 
     def judge(self) -> None:
         """End the round, whose steps have all been added to `tested`, and open the next."""
         limit = longest_rival(self.round.tested)
-        self.misfit = in_doubt = False
         both = channels(self.tested.outcomes)
+        self.misfit = in_doubt = False
         for channel in both:
-            other = rival(self.tested, channel, self.period, limit, self._rng)
-            if other is None:
+            picked = rivals(self.tested, channel, self.period, limit, self._rng)
+            if not picked:
                 continue
-            # The rival may explain all that the period in use does, or only the rest, as a week does beside a day.
-            joint = math.lcm(self.period, other)
-            in_doubt |= self.usable(joint)
-            counts = self.tested.counts(joint)
-            bars = [max(code(each, counts, k) - margin(k, self.delta) for k in {other, joint}) for each in both]
-            if _is_refuted(self.period, both, counts, bars):
-                self._replace(joint, limit, both, counts, bars)
+            rival = max(picked, key=lambda period: code(channel, self.tested.counts(period), period))
+            trial = self._trial(rival, both)
+            in_doubt |= trial.joint <= self.terms.longest
+            if trial.refutes(self.period):
+                self._replace(trial, limit)
         self._open_round(in_doubt)
 
-    def _replace(self, joint: int, limit: int, both: list[Channel], counts: Counts, bars: list[float]) -> None:
-        """Turn to the shortest divisor of `joint` that is not refuted, or else to the one with the best code."""
-        lengths = np.arange(1, max(limit, self.period) + 1)
-        candidates = [m for m in lengths[joint % lengths == 0].tolist() if self.usable(m)]
+    def _trial(self, rival: int, both: list[Channel]) -> _Trial:
+        """The rival may explain all that the period in use does, or only the rest, so their joint period runs too."""
+        joint = math.lcm(self.period, rival)
+        counts = self.tested.counts(joint)
+        bars = [
+            max(code(channel, counts, period) - margin(period, self.terms.delta) for period in {rival, joint})
+            for channel in both
+        ]
+        return _Trial(joint, both, counts, bars)
+
+    def _replace(self, trial: _Trial, limit: int) -> None:
+        """Turn to the shortest divisor of the joint period that is not refuted, or else to that with the best code."""
+        lengths = np.arange(1, min(max(limit, self.period), self.terms.longest) + 1)
+        candidates = list(filter(self.terms.playable, lengths[trial.joint % lengths == 0].tolist()))
         for candidate in candidates:
-            if not _is_refuted(candidate, both, counts, bars):
+            if not trial.refutes(candidate):
                 self.period, self.misfit = candidate, False
                 return
-        self.period = max(candidates, key=lambda m: sum(code(channel, counts, m) for channel in both))
-        self.misfit = True
-
-
-def _is_refuted(period: int, both: list[Channel], counts: Counts, bars: list[float]) -> bool:
-    return any(fit(channel, counts, period) < bar for channel, bar in zip(both, bars, strict=True))
+        self.period, self.misfit = max(candidates, key=trial.total_code), True

@@ -27,7 +27,7 @@ class Counts(NamedTuple):
 
     phase: Array
     outcome: Array
-    count: Array
+    times: Array
 
 
 class _Index(NamedTuple):
