@@ -25,6 +25,11 @@ def inventory(period: int) -> fp.PeriodicMDP:
     return fp.models.inventory(capacity=4, demand=2 + 1.5 * np.cos(2 * np.pi * np.arange(period) / period))
 
 
+def needle(period: int) -> Array:
+    """[N]: a curve that is high in one phase alone."""
+    return np.where(np.arange(period) == period // 3, 0.7, 0.3)
+
+
 def _two_arms(curve: Array) -> Array:
     """[N, 2, 2]: in both states, 0.5 for action 0 and the curve for action 1."""
     means = np.full((curve.size, 2, 2), 0.5)
@@ -98,12 +103,13 @@ def rows(tiny: bool) -> Iterator[Row]:
     yield against_psrl("garnet 5/3/64, T = 1e6", shared[0], psrl[0], 1.5)
     yield against_psrl("garnet 5/3/64, T = 1e8", shared[1], psrl[1], 1.5)
 
-    needle = np.where(np.arange(64) == 21, 0.7, 0.3)
-    for name, mdp in (("rewards", in_rewards(needle)), ("transitions", in_transitions(needle))):
+    for name, mdp in (("rewards", in_rewards(needle(64))), ("transitions", in_transitions(needle(64)))):
         shared, psrl = (regrets(mdp, learner, [1e8, 1e12], 30) for learner in (SHARED, PSRL))
         yield against_psrl(f"a needle in {name}, N = 64, T = 1e8", shared[0], psrl[0], 2)
         work = f"sharedpsrl: a needle in {name}, N = 64, T = 1e12"
         yield Row(work, shared[1], "regret", 5000, detail=f"PSRL {psrl[1]:,.0f}")
+    shared, psrl = (regrets(in_rewards(needle(periods[-1])), learner, [1e8]) for learner in (SHARED, PSRL))
+    yield against_psrl("a needle in rewards, N = 1,024, T = 1e8", shared[0], psrl[0])
 
     for name, mdp in further_models().items():
         shared, psrl = (regrets(mdp, learner, [1e6]) for learner in (SHARED, PSRL))
