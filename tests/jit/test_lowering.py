@@ -85,7 +85,7 @@ CASES = [
     ("for k in range(a): x = [i * k for i in range(b)]\nreturn sum([i for i in x])", [(3, 4), (1, 0)], [(0, 4)]),
     ("if a: x = np.ones(b)\nif a: return x.sum()\nreturn 0.0", [(0, 2), (1, 2)], []),
     ("if a == 0: return 0\nreturn 1 + f(a - b, b)", [(200, 1)], [(1, 0), (10**7, 1)]),
-    ("sum(map(lambda i: 2**-i * 2**(62 + i), (a, b)))", [(0, 0)], [(0, 1)]),
+    ("list(map(lambda i: 2**-i * 2**(62 + i), (a, b)))", [(0, 0)], [(0, 1)]),
 ]
 
 
