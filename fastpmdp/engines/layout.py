@@ -142,9 +142,13 @@ def pair_index(layout: Layout, place: int, action: int) -> int:
 
 @inline
 def choose_entry(layout: Layout, cell: int, j: int, random: int) -> int:
-    """A row's j-th cell yields j, or from its threshold on its alias. A branch here would be a coin toss."""
+    """A row's j-th cell yields j, or from its threshold on its alias.
+
+    A branch here would be a coin toss, and LLVM makes one of a conditional or a mask. So a shift chooses.
+    """
+    both = signed(layout.alias[cell]) << 32 | j
     beyond = (layout.threshold[cell] - (random + 1)) >> 63  # all ones, or 0
-    return j ^ ((j ^ layout.alias[cell]) & beyond)
+    return signed(np.uint32(both >> (beyond & 32)))
 
 
 @inline

@@ -50,13 +50,15 @@ def backup(sets, u):
 
 @given(seeds, st.integers(1, 150))
 def test_ranking(seed, states):
-    rng, ranking = np.random.default_rng(seed), rows.new_ranking(1, states)
+    rng = np.random.default_rng(seed)
+    state = rng.permutation(states)[: rng.integers(states + 1)]
+    row = rows.Rows(np.array([0]), np.array([state.size]), state, None, None)
+    ranking = rows.new_ranking(row, 1, states)
     for _ in range(2):
         rows.rank_states(ranking, 0, u := rng.integers(40, size=states).astype(float))
         assert sorted(ranking.order[0]) == list(range(states)) and (np.diff(u[ranking.order[0]]) >= 0).all()
-    state = rng.permutation(states)[: rng.integers(states + 1)]
-    rows.rank_entries(ranking, rows.Rows(np.array([0]), np.array([state.size]), state, None, None), 0)
-    assert u[state[ranking.entries[: state.size]]].tolist() == sorted(u[state])
+        rows.rank_entries(ranking, row, 0)
+        assert u[state[ranking.entries]].tolist() == sorted(u[state])
 
 
 @given(seeds, st.integers(1, 7), st.booleans(), st.sampled_from([2.5, 40]))

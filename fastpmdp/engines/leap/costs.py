@@ -13,10 +13,11 @@ CACHED_STEP = 6.0  # on one whose packed tables stay in the processor's cache
 SLOW_STEP = 12.0  # and on a larger one
 CACHED_BYTES = 2**18
 
-DRAW = 1.7  # one draw among many from a row
+DRAW = 2.0  # one draw among many from a row
 POISSON = 10.0  # one entry's count in a rough batch
 BINOMIAL = 45.0  # and in an exact batch
-HYPERGEOMETRIC = 150.0  # and in a part of a batch
+SINGLES_PER_ENTRY = int(BINOMIAL / DRAW)  # from which on a batch is cheaper
+HYPERGEOMETRIC = 150.0  # one entry's count in a part of a batch
 PICK, PICK_PER_ENTRY = 15.0, 0.4  # one draw out of a batch
 NODE = 25.0  # a node's part in a sweep, beside its draws
 SWEEP = 150.0  # a sweep, beside its nodes

@@ -2,36 +2,36 @@
 
 import numpy as np
 
-from ...jit.kernels import helper, signed
-from ...sampling.rng import binomial, load_state, sfc64, store_state
+from ...jit.kernels import helper, prefetch, signed
+from ...sampling.rng import binomial, bits62, fill
 from ..chain import entries_of
 from ..layout import RANDOM_BITS, choose_entry
 from . import costs
 from .stacks import USED, Stacks, new_batch, new_string, use_batch, use_string
 
 _LEADING = 16  # bits of a draw that nearly always decide it, so that one word serves four
-_PER_WORD = 64 // _LEADING
 _REST = RANDOM_BITS - _LEADING
-OVERDRAWN = _PER_WORD // 2  # words beyond a string that `draw_singly` may write to
+_PER_LINE = 8  # thresholds in a line of the processor's cache
 
 
 @helper
 def draw_singly(stacks: Stacks, node: int, count: int) -> None:
-    layout = stacks.chain.layout
+    layout, rng = stacks.chain.layout, stacks.chain.rng
     cells, shift = layout.table[stacks.chain.row[node]], layout.shift[node] & 63
     string = stacks.draws[new_string(stacks, node, USED, count) :]
-    rng = load_state(stacks.chain.rng)
-    for i in range(0, count, _PER_WORD):
-        word, rng = sfc64(rng)
-        for part in range(_PER_WORD):
-            random = signed(np.uint16(word >> np.uint64(_LEADING * part))) << _REST
+    # The other bits matter only just below a threshold, or if the leading ones do not even tell the cell.
+    doubtful = np.uint64(2**_REST - 2) if shift >= _REST else np.uint64(2**64 - 1)
+    for cell in range(cells, cells + min(1 << RANDOM_BITS - shift, _PER_LINE * count), _PER_LINE):
+        prefetch(layout.threshold, cell)
+        prefetch(layout.alias, cell)
+    fill(rng, stacks.random, (count + 3) >> 2)
+    for i in range(count):
+        random = signed(stacks.leading[i]) << _REST
+        j = random >> shift
+        if np.uint64(layout.threshold[cells + j] - random - 1) <= doubtful:
+            random |= bits62(rng) >> _LEADING
             j = random >> shift
-            if np.uint64(layout.threshold[cells + j] - random - 1) < np.uint64(2**_REST - 1) or shift < _REST:
-                rest, rng = sfc64(rng)
-                random |= signed(rest >> np.uint64(64 - _REST))
-                j = random >> shift
-            string[i + part] = choose_entry(layout, cells + j, j, random)
-    store_state(stacks.chain.rng, rng)
+        string[i] = choose_entry(layout, cells + j, j, random)
     use_string(stacks, node, string, count, 1)
     stacks.meter.work += costs.DRAW * count
 

@@ -19,14 +19,14 @@ from ..layout import next_phase, phase_of
 from . import costs
 from .costs import Tuning
 from .forecast import Forecast, for_budgets, spread_surplus, sum_by_budget
-from .fresh import OVERDRAWN, draw_batch, draw_singly
+from .fresh import draw_batch, draw_singly
 from .rough import draw_roughly, new_rough
 from .stacks import HEADER, Stacks, free_words, move
 
 _MAX_SWEEPS = 80  # halving gets from 1e15 cycles to one in 50
 _LONG_CYCLE = 32  # phases from which on the gate is too small a part of the chain to need a margin
-_WORDS_PER_ENTRY = int(costs.BINOMIAL / costs.DRAW / 2) + 7  # fresh draws, and a split
-_WORDS_PER_NODE = 2 * (HEADER + OVERDRAWN)
+_WORDS_PER_ENTRY = costs.SINGLES_PER_ENTRY // 2 + 8  # fresh draws, and a split
+_WORDS_PER_NODE = 2 * (HEADER + 1)
 _NO_HOLES_YET = 2**62
 
 
@@ -133,7 +133,7 @@ def _sweep_phase(guess: Guess, phase: int, is_gate: bool, may_be_rough: bool) ->
             guess.wanted[node] = fresh
             guess.waiting[waiting] = node
             waiting += 1
-        elif fresh * costs.DRAW > min(bulk, 1.0) * costs.BINOMIAL * (length - 1):
+        elif fresh > min(bulk, 1.0) * costs.SINGLES_PER_ENTRY * (length - 1):
             draw_batch(stacks, node, fresh)
         else:
             draw_singly(stacks, node, fresh)

@@ -46,6 +46,8 @@ class Stacks(NamedTuple):
     onward: Array  # int64[L·S] the first node of the next phase
     tally: Array  # int64[the longest row] scratch, all 0 between uses
     sums: Array  # [the longest row] scratch
+    random: Array  # int64 scratch, for the longest string of fresh draws
+    leading: Array  # uint16: the same memory
 
 
 def capacity(entries: int, nodes: int) -> int:
@@ -57,6 +59,7 @@ def new_stacks(chain: Chain, meter: Record, room: int) -> Stacks:
     nodes, states = chain.row.size, chain.layout.states
     longest = np.diff(chain.layout.region).max()
     words = np.empty(2 * room, np.int64)
+    random = np.empty(costs.SINGLES_PER_ENTRY * longest // 4 + 1, np.int64)
     stacks = Stacks(
         chain=chain,
         meter=meter,
@@ -69,6 +72,8 @@ def new_stacks(chain: Chain, meter: Record, room: int) -> Stacks:
         onward=(np.arange(nodes) // states + 1) * states % nodes,
         tally=np.zeros(longest, np.int64),
         sums=np.empty(longest),
+        random=random,
+        leading=random.view(np.uint16),
     )
     return pin(stacks)
 
@@ -137,14 +142,14 @@ def new_batch(stacks: Stacks, node: int, side: int, size: int, length: int) -> i
 
 
 @helper
-def _pick(stacks: Stacks, batch: int) -> int:
+def _pick(stacks: Stacks, batch: int, length: int) -> int:
     """Take one draw out of a batch, at random."""
     words = stacks.words
     rank = below(stacks.chain.rng, words[batch + _SIZE])
     entry = 0
-    while rank >= words[batch + HEADER + entry]:
-        rank -= words[batch + HEADER + entry]
-        entry += 1
+    for j in range(length - 1):  # to the end, since leaving early would be a branch at random
+        rank -= words[batch + HEADER + j]
+        entry += rank >= 0
     words[batch + HEADER + entry] -= 1
     words[batch + _SIZE] -= 1
     return entry
@@ -164,7 +169,7 @@ def _split(stacks: Stacks, node: int, side: int, count: int) -> None:
     elif costs.picks_pay(count, length):
         string = stacks.draws[new_string(stacks, node, side, count) :]
         for i in range(count):
-            string[i] = _pick(stacks, pile)
+            string[i] = _pick(stacks, pile, length)
         stacks.meter.work += costs.PICK * count
     else:
         whole, part = words[pile + HEADER :], stacks.words[new_batch(stacks, node, side, count, length) :]
@@ -186,7 +191,7 @@ def take_one(stacks: Stacks, node: int, side: int) -> int:
     if size == 1:
         _pop(stacks, node, side)
     if start == _BATCH:
-        return _pick(stacks, pile)
+        return _pick(stacks, pile, entries_of(stacks.chain, node)[1])
     words[pile + _SIZE] = size - 1
     if side == USED:
         return signed(stacks.draws[start + size - 1])

@@ -90,7 +90,7 @@ def new_boxes(stats: Counts, support: int = EVERY) -> Boxes:
     lower, upper = np.zeros((2, rows.weight.size))
     cap, reward = np.ones((2, rows.total.size))
     added = np.zeros(rows.total.size, np.int64)
-    ranking, scratch = new_ranking(period, states), np.zeros((5, states + 1))
+    ranking, scratch = new_ranking(rows, period, states), np.zeros((5, states + 1))
     return Boxes(rows, lower, upper, cap, reward, np.zeros(1), int(support), added, ranking, scratch)
 
 
@@ -107,7 +107,8 @@ def count_informed(boxes: Boxes) -> int:
 def _list_intervals(boxes: Boxes, pair: int) -> None:
     """Put a pair's observed successors in the scratch array, best first."""
     rank_entries(boxes.ranking, boxes.rows, pair)
-    worst_first = boxes.ranking.entries[: boxes.rows.length[pair]]
+    first = boxes.rows.first[pair]
+    worst_first = boxes.ranking.entries[first : first + boxes.rows.length[pair]]
     place = boxes.ranking.place
     for i in range(worst_first.size):
         k = worst_first[worst_first.size - 1 - i]

@@ -84,7 +84,7 @@ def _row_steps(balls: L1Balls, first: int, u: Array, q: Array) -> None:
         pair = first + j
         if balls.radius[pair] < WHOLE and rows.total[pair] > 0:
             rank_entries(balls.ranking, rows, pair)
-            worst_first = balls.ranking.entries[: rows.length[pair]]
+            worst_first = balls.ranking.entries[rows.first[pair] : rows.first[pair] + rows.length[pair]]
             q[j] = l1_step(rows.weight, rows.total[pair], balls.radius[pair], u, worst_first, rows.state)
 
 
@@ -100,5 +100,5 @@ def new_l1_balls(stats: Counts, ceiling: float = np.inf) -> L1Balls:
     """
     period, states, actions = stats.shape
     reward, radius = np.zeros((2, period * states * actions))
-    ranking = new_ranking(period, states)
+    ranking = new_ranking(stats.rows, period, states)
     return L1Balls(stats.rows, stats.table, reward, radius, float(ceiling), ranking, np.empty(states * actions))

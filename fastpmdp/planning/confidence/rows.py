@@ -64,14 +64,15 @@ class Ranking(NamedTuple):
 
     order: Array  # int64[N, S]
     place: Array  # int64[S] each state's place in the order that was sorted last
-    entries: Array  # int64[S] one row's entries in that order
+    entries: Array  # uint32[entries] each row's entries in that order, where the row lies
     spare: Array  # int64[S]
 
 
-def new_ranking(period: int, states: int) -> Ranking:
+def new_ranking(rows: Rows, period: int, states: int) -> Ranking:
     order = np.empty((period, states), np.int64)
     order[:] = np.arange(states)
-    return Ranking(order, np.empty(states, np.int64), np.empty(states, np.int64), np.empty(states, np.int64))
+    entries = np.arange(rows.state.size, dtype=np.uint32)
+    return Ranking(order, np.empty(states, np.int64), entries, np.empty(states, np.int64))
 
 
 @inline
@@ -106,18 +107,18 @@ def rank_states(ranking: Ranking, phase: int, u: Array) -> None:
         ranking.place[order[i]] = i
 
 
-@helper
+@inline
 def rank_entries(ranking: Ranking, rows: Rows, pair: int) -> None:
-    """After `rank_states`, put a pair's entries in `ranking.entries`, by rising value of their next state."""
-    place, entries = ranking.place, ranking.entries
+    """After `rank_states`, sort a pair's part of `ranking.entries` by rising value of their next state."""
     first, length = rows.first[pair], rows.length[pair]
+    place, entries = ranking.place, ranking.entries[first:]
     if length <= _SHORT or length * length <= _COMPARISONS * place.size:
-        for i in range(length):
-            j, key = i, place[rows.state[first + i]]
-            while j > 0 and place[rows.state[entries[j - 1]]] > key:
+        for i in range(1, length):
+            j, entry = i, entries[i]
+            while j > 0 and place[rows.state[entries[j - 1]]] > place[rows.state[entry]]:
                 entries[j] = entries[j - 1]
                 j -= 1
-            entries[j] = first + i
+            entries[j] = entry
     else:
         by_place = ranking.spare
         for i in range(place.size):
