@@ -146,7 +146,9 @@ class Comparison:
         """The `rows` as the text of a CSV file, in which no label can be taken for a formula."""
         header, rows = self._data(pairs=False)
         text = io.StringIO()
-        csv.writer(text).writerows(map(as_text, row) for row in (header, *rows))
+        writer = csv.writer(text)
+        writer.writerow(map(as_text, header))
+        writer.writerows(map(as_text, row) for row in rows)
         return text.getvalue()
 
     def to_pandas(self, differences: bool = False) -> "pandas.DataFrame":

@@ -20,6 +20,7 @@ COLUMNS = (
 PAIR_COLUMNS = ("measure", "better", "worse", "difference", "low", "high", "p", "significant")
 CARRIED_MARK = "†"
 EDGE_MARK = "(edge)"
+_UNBEATEN = "the best of its column, or not beaten beyond the noise"
 
 
 class Standings:
@@ -161,7 +162,7 @@ def wide_table(problems: Sequence[Standings], score: Standings | None, tuned: st
             rows.append([f"  {option}", *(_value_text(entry, option) if entry else "" for entry in tuned_entries)])
     title = _titled(", ".join([measure.capitalize(), *shared]), tuned)
     footnote = f"{score.problem.title}." if score else ""
-    return Table(title, rows, left=[0], bold="the best of its column, or not beaten beyond the noise", footnote=footnote)
+    return Table(title, rows, left=[0], bold=_UNBEATEN, footnote=footnote)
 
 
 def _wide_cell(standings: Standings, label: str) -> str:

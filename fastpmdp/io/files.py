@@ -21,10 +21,11 @@ from ..inputs.checks import InputError, PathLike, printable, shown
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "'")
 T = TypeVar("T")
 _PAUSES = (0.01, 0.03, 0.1, 0.3, 0.6)  # seconds between tries at a file that is in use
-_DAMAGE = (
+SIGNS_OF_DAMAGE = (
     ValueError,
     KeyError,
     OverflowError,
+    OSError,
     EOFError,
     RuntimeError,
     SyntaxError,
@@ -114,7 +115,7 @@ def read_npz(path: Path, version: int, names: Iterable[str] | None = None) -> di
                 arrays = {name: _read_array(archive, item) for name, item in members.items()}
         except InputError:
             raise
-        except (*_DAMAGE, OSError, MemoryError) as error:
+        except (*SIGNS_OF_DAMAGE, MemoryError) as error:
             raise InputError(f"not a readable .npz of plain arrays ({printable(error, 150)})") from error
     found = arrays.pop("format_version", np.array(1))
     check_version(found.item() if found.size == 1 else None, version)

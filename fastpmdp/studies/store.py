@@ -13,7 +13,6 @@ import os
 import re
 import time
 import zipfile
-import zlib
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
@@ -22,7 +21,7 @@ import numpy as np
 
 from ..arrays import Array
 from ..inputs.checks import InputError, PathLike, printable
-from ..io.files import NewerFormatError, atomic, check_version, discard, write_npz
+from ..io.files import SIGNS_OF_DAMAGE, NewerFormatError, atomic, check_version, discard, write_npz
 from ..io.model_files import load_model
 from ..mdp.model import PeriodicMDP
 
@@ -32,16 +31,6 @@ _RUNS = re.compile(r"(\d+)-(\d+)\.np[yz]")
 _PAUSES = (0.01, 0.1, 0.5, 2.0)  # seconds between tries at a read that fails
 _ABANDONED = 3600  # seconds after which a half-written draft has no writer
 _MAX_RESCANS = 100
-_SIGNS_OF_DAMAGE = (
-    ValueError,
-    KeyError,
-    EOFError,
-    OverflowError,
-    OSError,
-    RuntimeError,
-    zipfile.BadZipFile,
-    zlib.error,
-)
 
 
 class Block(NamedTuple):
@@ -126,7 +115,7 @@ def _read(path: Path, wanted: range, damaged: dict[Path, str]) -> Iterator[Block
 
     zipfile reports a failed read as damage. So after any error we fetch the bytes ourselves, and go on in memory.
     """
-    with contextlib.suppress(*_SIGNS_OF_DAMAGE):
+    with contextlib.suppress(*SIGNS_OF_DAMAGE):
         for block in _parse(path, path, wanted):
             yield block
             wanted = range(block.runs.stop, wanted.stop)
@@ -136,7 +125,7 @@ def _read(path: Path, wanted: range, damaged: dict[Path, str]) -> Iterator[Block
         yield from _parse(content, path, wanted)
     except NewerFormatError:
         raise
-    except _SIGNS_OF_DAMAGE as error:
+    except SIGNS_OF_DAMAGE as error:
         damaged[path] = printable(error, 150)
 
 

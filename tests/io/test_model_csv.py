@@ -88,7 +88,18 @@ def test_calendar_phases_are_put_in_order_from_the_first(tmp_path, phases, order
         assert load(tmp_path, cycle(phases.split(","))).rewards.ravel().tolist() == order
 
 
-@pytest.mark.parametrize("phases", ["Sat,Sun,Mon", "18:00,0:00,6:00", "0,6,12,18", "night,day,Mon", "May,Mon,Mar", "h22,h23,h0,h1", "3 left,2 left,1 left"])
+@pytest.mark.parametrize(
+    "phases",
+    [
+        "Sat,Sun,Mon",
+        "18:00,0:00,6:00",
+        "0,6,12,18",
+        "night,day,Mon",
+        "May,Mon,Mar",
+        "h22,h23,h0,h1",
+        "3 left,2 left,1 left",
+    ],
+)
 def test_phases_in_an_order_of_their_own_stay(tmp_path, phases):
     assert load(tmp_path, cycle(phases.split(","))).names("phase") == tuple(phases.split(","))
 

@@ -4,6 +4,7 @@ import os
 import shutil
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -28,7 +29,8 @@ def probe(tmp_path):
     )
 
     def run(value, first=""):
-        (package / "jit/callee.py").write_text(f"from .kernels import helper\n@helper\ndef f(): return {value}")
+        if value is not None:
+            (package / "jit/callee.py").write_text(f"from .kernels import helper\n@helper\ndef f(): return {value}")
         env = {name: text for name, text in os.environ.items() if name != "NUMBA_CACHE_DIR"}
         done = subprocess.run(
             [sys.executable, "-B", "-c", first + SCRIPT], cwd=tmp_path, env=env, text=True, capture_output=True
@@ -48,6 +50,23 @@ def test_an_edit_to_a_callee_in_another_file_is_seen_and_damage_heals(probe):
     for spoil in (lambda data: b"", lambda data: data[:-500] + bytes(500)):
         path.write_bytes(spoil(path.read_bytes()))
         assert run(2)[0] == ["compiling", "2"] and run(2)[0] == ["2"]
+
+
+SLOWLY = """
+import time, numba.core.event as event
+class Slow(event.Listener):
+    def on_start(self, _): time.sleep(1)
+    def on_end(self, _): pass
+event.register("numba:compile", Slow())
+"""
+
+
+def test_workers_that_start_together_compile_once(probe):
+    folder, run = probe
+    (folder.parent / "callee.py").write_text("from .kernels import helper\n@helper\ndef f(): return 4")
+    with ThreadPoolExecutor(2) as pool:
+        printed = sorted(pool.map(lambda _: run(None, SLOWLY)[0], range(2)))
+    assert printed == [["4"], ["compiling", "4"]]
 
 
 def test_without_numbas_private_parts_it_runs_uncached_and_says_so(probe):
