@@ -21,6 +21,7 @@ from . import (
     logs,
     own,
     peers,
+    periods,
     planning,
     processes,
     reports,
@@ -33,7 +34,21 @@ from .measure import draw
 
 TABLES = {
     module.__name__.rpartition(".")[2]: module
-    for module in (stepping, planning, leaping, sharing, own, logs, backtests, processes, studies, reports, coverage, peers)
+    for module in (
+        stepping,
+        planning,
+        leaping,
+        periods,
+        sharing,
+        own,
+        logs,
+        backtests,
+        processes,
+        studies,
+        reports,
+        coverage,
+        peers,
+    )
 }
 PARTS = [*TABLES, "scaling", "horizon"]
 

@@ -44,7 +44,6 @@ def rows(tiny: bool) -> Iterator[Row]:
             yield to_1e12(f"{learner}, {name}", mdp, learner, None, 1)
     for learner in ("pucrlb", "pucrl3", "pklucrl"):
         yield to_1e12(f"{learner}, cosine and an unreachable state", chains.cosine_and_a_ghost(), learner, 1e9, 1)
-    yield to_1e12("pucrl2:period=unknown, cosine, N = 15", fp.models.cosine(15), "pucrl2:period=unknown", 5e8, 1)
 
     rivals = ("pucrlb",) if tiny else ("pucrlb", "pucrl3", "pklucrl", "ppsrl", "ptucrl")
     for name in ("garnet 20/4/16", "garnet 50/4/24"):
