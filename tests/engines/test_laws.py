@@ -162,6 +162,7 @@ RECKLESS = {
     "batches": EAGER._replace(bulk=0.0),
     "rough batches": EAGER._replace(bulk=0.0, rough_entries=0, shortfall=0.0),
     "far overshoots": EAGER._replace(bulk=0.0, margin=-3.0, near=0.0),
+    "cut budgets": EAGER._replace(bulk=0.0, spare=0.0),
     "always the way out": EAGER._replace(bulk=0.0, patience=0.0),
     "often the way out": EAGER._replace(bulk=0.0, margin=-3.0, near=0.0, patience=0.05),
 }

@@ -49,6 +49,7 @@ class Tuning(NamedTuple):
     tolerance: float = 2.0  # visits per node: a guess that is as near as this is left to single steps
     near: float = 30.0  # visits per node within which an overshoot is cheap, so that no margin is kept
     patience: float = 60.0  # draws per node that a repair may take back
+    spare: float = 100.0  # visits beyond the forecast, after which a walk is taken to have left its region
     bulk: float = 1.0  # multiplies the cost of a batch: 0 for always, and inf for never
     rough_entries: int = 32  # in a phase, from which on Poisson counts pay
     elimination: float = 1.0  # multiplies its price: 0 for always, and inf for never

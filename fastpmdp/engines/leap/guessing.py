@@ -27,6 +27,7 @@ _MAX_SWEEPS = 80  # halving gets from 1e15 cycles to one in 50
 _LONG_CYCLE = 32  # phases from which on the gate is too small a part of the chain to need a margin
 _WORDS_PER_ENTRY = costs.SINGLES_PER_ENTRY // 2 + 8  # fresh draws, and a split
 _WORDS_PER_NODE = 2 * (HEADER + 1)
+_STRANDED = 3.0  # sweeps that a repair may cost
 _NO_HOLES_YET = 2**62
 
 
@@ -67,6 +68,18 @@ def _predict(guess: Guess, gate: int) -> tuple[float, int]:
         surplus[s] -= total * forecast.rate[gate + s]  # the walk's own token, which needs no further cycle
     spread_surplus(forecast, gate, guess.wanted)
     return np.rint(cycles), holes
+
+
+@inline
+def _is_stranded(guess: Guess, gate: int) -> bool:
+    """Whether a token stands on a node so rare that a repair back to its last visit would cost more than sweeping on."""
+    chain = guess.stacks.chain
+    cycle = costs.SINGLE * (chain.row.size // chain.layout.states)
+    rare = cycle / (_STRANDED * costs.sweep_cost(chain))
+    stranded = False
+    for node in range(gate, gate + chain.layout.states):
+        stranded |= (guess.stacks.held[node] > 0) & (guess.forecast.rate[node] < rare)
+    return stranded
 
 
 @inline
@@ -189,7 +202,7 @@ def guess_cursors(guess: Guess, most: float) -> float:
             low, high = cycles, (high if high > cycles else np.inf)
             more = min(more, (high - low) / 2)
         if abs(more) < tolerance:  # then sweep only for as long as tokens and holes cancel
-            if exact and (holes == 0 or holes >= earlier_holes):
+            if exact and (holes == 0 or holes >= earlier_holes) and not _is_stranded(guess, gate):
                 break
             more, earlier_holes = 0.0, holes if exact else _NO_HOLES_YET
         _open_gate(guess, gate, np.floor(cycles + more))

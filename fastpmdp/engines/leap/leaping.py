@@ -16,8 +16,8 @@ from . import costs
 from .costs import METER, Tuning
 from .elimination import MAX_SYMBOLS, eliminate, new_search
 from .forecast import Forecast, cycles_to_first_budget, find_rates, new_forecast
-from .stacks import capacity, drop_all, new_stacks
-from .walking import Walker, new_walker, walk_on_stacks, worthwhile_steps
+from .stacks import capacity, new_stacks
+from .walking import Walker, leap_on_stacks, new_walker, worthwhile_steps
 
 PACE = fields("leap_from opening shortest")
 """When to leap: from this t on, but neither in an episode's opening steps nor with fewer steps to go."""
@@ -98,7 +98,7 @@ def _leap_by_elimination(leap: Leap, until: int, steps: float) -> float:
 
 
 @inline
-def _leap_on_stacks(leap: Leap, until: int, length: int) -> float:
+def _leap_by_forecast(leap: Leap, until: int, length: int) -> float:
     """Return the steps to make before the next leap."""
     start = leap.chain.clock.t
     until = start + int(min(float(until - start), max(1.0, leap.forecast.state.reach) * length))
@@ -106,8 +106,10 @@ def _leap_on_stacks(leap: Leap, until: int, length: int) -> float:
     worthwhile = worthwhile_steps(leap.walker)
     if expected < worthwhile:
         return length + _PAST_EXPECTED * expected + worthwhile / 4
-    drop_all(leap.walker.stacks)
-    walk_on_stacks(leap.walker, until)
+    work = leap.meter.work
+    leap_on_stacks(leap.walker, until)
+    leap.state.instead = leap.meter.work - work
+    leap.state.slow = leap.state.instead > leap.tuning.elimination * leap.state.price  # whatever the forecast said
     return 0.0
 
 
@@ -144,7 +146,7 @@ def leap(leap: Leap, until: int) -> int:
     if state.slow:
         pause = _leap_by_elimination(leap, until, steps)
     else:
-        pause = _leap_on_stacks(leap, until, length)
+        pause = _leap_by_forecast(leap, until, length)
         pause = max(pause, _pay(leap, clock.t - start, leap.meter.work - work))
 
     if clock.t == start:

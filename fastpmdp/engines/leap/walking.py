@@ -1,6 +1,6 @@
 """A leap on the stacks: guess the cursors, repair the guess, and step to the stop on the same draws.
 
-The stop is a spent budget or a time that was fixed before any draw was seen. Until it is reached no seen draw may
+The stop is a spent budget or a time, both fixed before any draw was seen. Until it is reached no seen draw may
 be dropped, since that would favour the draws which suited the guess. So a guess that cannot be repaired is taken
 back whole, and a shorter one is made on the same stacks.
 """
@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ...arrays import Array
 from ...jit.kernels import helper, inline
 from ...jit.pulse import beat
 from ...jit.structs import pin
@@ -20,11 +21,12 @@ from .costs import Tuning
 from .forecast import Forecast, cycles_to_first_budget, find_rates
 from .guessing import Guess, guess_cursors, new_guess
 from .repair import Repair, make_true, new_repair, retreat
-from .stacks import NO_PILE, SEEN, Stacks, rebase, take_one, target, tidy
+from .stacks import NO_PILE, SEEN, Stacks, drop_all, rebase, take_one, target, tidy
 
 _SHRINK, _GROW = 3.0, 1.5  # the cycles to try, after a guess that failed and after one that held
 _EXTRA_NODES = 30  # added to a chain's own in reckoning the patience, for the sake of tiny chains
 _TAIL = 3.0  # times the shortest worthwhile leap: the steps within which the stop should follow a guess
+_ALLOWANCE = 2.0  # times its forecast visits: what a leap may spend of a budget, beside `Tuning.spare`
 _STRETCH = 2**12  # steps between two beats
 
 
@@ -34,10 +36,12 @@ class Walker(NamedTuple):
     guess: Guess
     repair: Repair
     tuning: Tuning
+    withheld: Array  # int64[M·S] the part of each budget that this leap may not spend
 
 
 def new_walker(stacks: Stacks, forecast: Forecast, tuning: Tuning) -> Walker:
-    return pin(Walker(stacks, forecast, new_guess(stacks, forecast, tuning), new_repair(stacks), tuning))
+    guess, withheld = new_guess(stacks, forecast, tuning), np.zeros_like(stacks.chain.left)
+    return pin(Walker(stacks, forecast, guess, new_repair(stacks), tuning, withheld))
 
 
 @inline
@@ -71,7 +75,7 @@ def step_on_stacks(stacks: Stacks, until: int) -> None:
         beat(chain.pulse, steps)
 
 
-@helper
+@inline
 def walk_on_stacks(walker: Walker, until: int) -> None:
     """Play to t = `until` or a spent budget. It may end sooner where no seen draw is left, and so none is dropped."""
     stacks, forecast = walker.stacks, walker.forecast
@@ -105,3 +109,21 @@ def walk_on_stacks(walker: Walker, until: int) -> None:
             return
         allowed = tuning.penalty * costs.long_leap_cost(chain, 1.0)
         find_rates(forecast, max(1.0, min(trust, (until - clock.t) / length)), allowed)
+
+
+@helper
+def leap_on_stacks(walker: Walker, until: int) -> None:
+    """`walk_on_stacks` on fresh stacks, with the budgets cut down to about what the forecast needs.
+
+    A walk that leaves its region then soon stops, and is free of the draws that were seen there.
+    """
+    chain, forecast = walker.stacks.chain, walker.forecast
+    cycles = (until - chain.clock.t) * chain.layout.states / chain.row.size
+    spare = 1 + walker.tuning.spare * forecast.state.dispersion
+    for x in range(chain.left.size):
+        walker.withheld[x] = max(0, chain.left[x] - int(_ALLOWANCE * cycles * forecast.budget_rate[x] + spare))
+        chain.left[x] -= walker.withheld[x]
+    drop_all(walker.stacks)
+    walk_on_stacks(walker, until)
+    for x in range(chain.left.size):
+        chain.left[x] += walker.withheld[x]
