@@ -64,6 +64,7 @@ nav:
       - docs/reference/solving.md
       - docs/reference/learners.md
       - docs/reference/period-proof.md
+      - docs/reference/sharing.md
       - docs/reference/leaping.md
       - docs/reference/statistics.md
       - docs/reference/study-folder.md

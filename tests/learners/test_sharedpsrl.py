@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 import fastpmdp as fp
+import naive
 import shared_twin as twin
 
 PSRL = "ppsrl:rule=geometric"
@@ -33,10 +34,23 @@ def test_it_plays_the_episodes_of_its_twin(audit):
     assert not np.array_equal(fast.policies, alone.policies)
 
 
-@pytest.mark.parametrize("engine", ["step", "leap"])
-def test_a_smooth_cycle_costs_little(engine):
+def test_a_smooth_cycle_costs_little():
     mdp = fp.models.cosine(128, noise="bernoulli")
-    assert regret(mdp, "sharedpsrl", 1e4, engine=engine) < 0.35 * regret(mdp, PSRL, 1e4)
+    assert regret(mdp, "sharedpsrl", 1e4) < 0.35 * regret(mdp, PSRL, 1e4)
+
+
+def test_both_engines_lose_as_much():
+    """The late episodes are long enough to leap, so the two give different runs."""
+    mdp = fp.models.cosine(6, noise="bernoulli")
+    step, leap = (fp.simulate(mdp, "sharedpsrl", 3e6, runs=20, engine=e).gap_regret[:, -1] for e in ("step", "leap"))
+    assert (step != leap).all() and np.median(leap) == pytest.approx(np.median(step), rel=0.25)
+
+
+def test_a_sparse_model_is_played_as_its_dense_form_with_successors_that_are_never_drawn():
+    thin = fp.models.garnet(12, 2, 6, branching=1)
+    padded = fp.PeriodicMDP(naive.dense(thin) + 1e-100, thin.rewards)
+    one, other = (fp.simulate(mdp, "sharedpsrl", 1000, runs=1).visits for mdp in (thin, padded))
+    assert np.array_equal(one, other)
 
 
 def test_a_rough_day_within_a_week_is_found_under_a_varying_mask():
