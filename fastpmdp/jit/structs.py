@@ -81,7 +81,9 @@ class _PinnedTuple(Pinned):
     original: Any
 
     def __getattr__(self, name: str) -> Any:
-        return getattr(vars(self).get("original"), name)
+        value = getattr(vars(self).get("original"), name)
+        setattr(self, name, value)  # a tuple's fields never change, and the next look is then quick
+        return value
 
     def __reduce__(self) -> tuple[Any, ...]:
         return pin, (self.original,)
@@ -137,6 +139,9 @@ def pin_fields(name: str, items: Iterable[tuple[str, Any]], nested: Callable[[An
         if isinstance(value, np.ndarray):
             key += field, value.dtype, value.ndim, value.flags.num & 0x503  # layout, aligned, writeable
             words.append(id(value))
+        elif isinstance(value, Pinned):
+            key += field, value._numba_type_.name
+            words.append(value.address)
         elif isinstance(value, np.void) and value.base is not None and value.base.size == 1:
             key += field, value.dtype
             words.append(id(value.base))
@@ -153,7 +158,7 @@ def pin_fields(name: str, items: Iterable[tuple[str, Any]], nested: Callable[[An
             key += field, np.random.Generator
             words.append(generators.address(value))
         else:
-            value = value if isinstance(value, Pinned) else nested((field, value))
+            value = nested((field, value))
             key += field, value._numba_type_.name
             words.append(value.address)
         kept.append((field, value))

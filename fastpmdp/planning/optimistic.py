@@ -1,5 +1,7 @@
 """The public door to extended value iteration over L1 balls."""
 
+import functools
+import threading
 import warnings
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -25,6 +27,7 @@ from .modified import new_modified
 from .parts import checked_visits
 
 _BAND = 64  # rows that are transposed together, so that they stay in the cache
+_SMALL, _KEPT_PROBLEMS = 2**17, 8  # the room for up to so many transitions is kept, for so many shapes
 _NO_TABLE = np.empty((0, 0, 0))
 _NO_ENTRIES = (frozen([], np.int64), np.empty(0, np.int64), np.empty(0, np.int32), np.empty(0))
 _PULSE = new_pulse()  # all plans may share one, since it only says when to look for Ctrl-C
@@ -66,12 +69,11 @@ class _Centres(NamedTuple):
 class _Problem(NamedTuple):
     planner: Planner
     balls: L1Balls
-    epsilon: float
 
 
 @kernel
-def _plan(problem: _Problem) -> None:
-    problem.planner.plan(problem.balls, problem.epsilon)
+def _plan(problem: _Problem, epsilon: float) -> None:
+    problem.planner.plan(problem.balls, epsilon)
 
 
 @kernel
@@ -95,23 +97,54 @@ def _transpose(source: Array, table: Array, total: Array) -> bool:
     return valid
 
 
-def _dense_centres(transitions: Array, shape: tuple[int, int, int]) -> tuple[_Centres, bool]:
-    period, states, actions = shape
+def _copy_centres(transitions: Array, balls: L1Balls) -> bool:
+    """Put dense transitions in the balls' table. Return whether all rows are distributions or 0."""
+    period, states, _ = balls.table.shape
     source = frozen(np.ascontiguousarray(transitions, float).reshape(period, -1, states))
-    table, total = np.empty((period, states, states * actions)), np.zeros(period * states * actions)
-    return _Centres(shape, Rows(*_NO_ENTRIES, total), table), _transpose(source, table, total)
+    balls.rows.total[:] = 0
+    return _transpose(source, balls.table, balls.rows.total)
 
 
-def _centres(transitions: Any, shape: tuple[int, int, int]) -> _Centres:
+def _sparse_centres(transitions: Any, shape: tuple[int, int, int]) -> _Centres:
+    matrix = clean_transitions(transitions, shape, empty=True)
+    first = frozen(matrix.indptr, np.int64)
+    rows = Rows(first, np.diff(first), matrix.indices.astype(np.int32), np.array(matrix.data), matrix.sum(axis=1))
+    return _Centres(shape, rows, _NO_TABLE)
+
+
+def _room_for_centres(shape: tuple[int, int, int]) -> _Centres:
+    period, states, actions = shape
+    rows = Rows(*_NO_ENTRIES, np.empty(period * states * actions))
+    return _Centres(shape, rows, np.empty((period, states, states * actions)))
+
+
+def _new_problem(centres: _Centres, allowed: Array, method: str, tau: float, cap: int) -> _Problem:
+    """Pinned, with the balls' radii and rewards still to be filled in."""
+    visits = np.empty(allowed.size, np.int64)
+    policy = np.empty(allowed.size // allowed.shape[2], np.int64)
+    bellman = new_bellman(allowed, _void(allowed), visits, policy, cap, 0.0, _PULSE)
+    planner = new_modified(bellman, tau) if method == "modified" else new_cyclic(bellman)
+    return pin(_Problem(planner, new_l1_balls(centres)))
+
+
+@functools.lru_cache(maxsize=_KEPT_PROBLEMS)
+def _kept_problem(thread: int, shape: tuple[int, int, int], method: str, tau: float, cap: int) -> _Problem:
+    """A small plan takes less time than making its room, so each thread uses that again."""
+    return _new_problem(_room_for_centres(shape), np.ones(shape, bool), method, tau, cap)
+
+
+def _problem(transitions: Any, allowed: Array, method: str, tau: float, cap: int) -> _Problem:
+    shape: Any = allowed.shape
     if sparse.issparse(transitions):
-        matrix = clean_transitions(transitions, shape, empty=True)
-        first = frozen(matrix.indptr, np.int64)
-        rows = Rows(first, np.diff(first), matrix.indices.astype(np.int32), np.array(matrix.data), matrix.sum(axis=1))
-        return _Centres(shape, rows, _NO_TABLE)
-    centres, valid = _dense_centres(transitions, shape)
-    if not valid:  # the full check mends rounding, or names the fault
-        centres, _ = _dense_centres(clean_transitions(transitions, shape, empty=True), shape)
-    return centres
+        return _new_problem(_sparse_centres(transitions, shape), allowed, method, tau, cap)
+    if transitions.size <= _SMALL and allowed.all():
+        problem = _kept_problem(threading.get_ident(), shape, method, tau, cap)
+        problem.balls.ranking.order[:] = np.arange(shape[1])  # so that no earlier call orders the ties
+    else:
+        problem = _new_problem(_room_for_centres(shape), allowed, method, tau, cap)
+    if not _copy_centres(transitions, problem.balls):  # the full check mends rounding, or names the fault
+        _copy_centres(clean_transitions(transitions, shape, empty=True), problem.balls)
+    return problem
 
 
 def _checked_radius(radius: Any, shape: tuple[int, ...]) -> Array:
@@ -183,23 +216,18 @@ def extended_value_iteration(
     cap = default_cap(shape[0]) if max_sweeps is None else checks.whole("max_sweeps", max_sweeps)
     radius = _checked_radius(radius, shape)
     rewards = clean_rewards(rewards)
-    allowed = rewards > -np.inf
-    void = _void(allowed)
+    tau = checks.real("tau", tau, 0, 1, "()") if method == "modified" else 1.0
 
-    balls = new_l1_balls(_centres(transitions, shape))
+    problem = _problem(transitions, rewards > -np.inf, method, tau, cap)
+    planner, balls = problem.planner, problem.balls
+    bellman = planner.bellman
+    bellman.visits[:] = 0 if visits is None else checked_visits(visits, shape)
     balls.radius[:] = radius.ravel()
     level = rewards.max()  # taken out, so that a large common part costs no digits of the stopping rule
     np.subtract(rewards.ravel(), level, out=balls.reward)
+    _plan(problem, epsilon)
 
-    policy = np.empty(shape[:2], np.int64)
-    bellman = new_bellman(allowed, void, checked_visits(visits, shape), policy.ravel(), cap, 0.0, _PULSE)
-    planner: Planner
-    if method == "modified":
-        planner = new_modified(bellman, checks.real("tau", tau, 0, 1, "()"))
-    else:
-        planner = new_cyclic(bellman)
-    _plan(pin(_Problem(planner, balls, epsilon)))
-
+    policy = bellman.policy.reshape(shape[:2]).copy()
     sweeps, converged, gain, span, _ = bellman.outcome.item()
     if not converged:
         message = f"the planner reached its cap of {sweeps} sweeps: span {span:.3g} > {epsilon:g}"

@@ -210,3 +210,13 @@ def test_forbidden_pairs_are_never_planned():
     mdp = twins.masked()
     plan, best = fp.extended_value_iteration(mdp.transitions, mdp.rewards, 0, 1e-10), fp.solve(mdp)
     assert plan.gain == pytest.approx(best.gain) and (plan.policy == best.policy)[best.reachable].all()
+
+
+def test_a_plan_owes_nothing_to_the_call_before(mdp):
+    other = fp.models.garnet(states=4, actions=2, period=3, seed=2)
+    first = fp.extended_value_iteration(mdp.transitions, mdp.rewards, 0.3)
+    kept = (first.gain, first.bias.copy(), first.policy.copy())
+    fp.extended_value_iteration(other.transitions, -other.rewards, 0.1, visits=np.arange(24).reshape(3, 4, 2))
+    again = fp.extended_value_iteration(mdp.transitions, mdp.rewards, 0.3)
+    for plan in (first, again):
+        np.testing.assert_equal((plan.gain, plan.bias, plan.policy), kept)
