@@ -232,3 +232,10 @@ def test_any_study_file(tmp_path_factory, place, lost, typed):
     path.write_bytes((STUDY[:place] + typed + STUDY[place + lost :]).encode())
     with refused_briefly():
         assert spec.read(path).learners
+
+
+def test_too_many_checkpoints_are_refused_without_reading_them_all():
+    times = iter(range(1, 10**7))
+    with pytest.raises(fp.InputError, match="at most 1,000,000"):
+        fp.simulate("cosine", "pucrl2", 1e7, checkpoints=times)
+    assert next(times) < 2 * 10**6
