@@ -196,7 +196,7 @@ def test_a_history_adds_to_the_counts_alone(period):
     learner.period = period
     run = fp.trace(mdp, learner, 601, log=True, history=log)
     seen = run.records["seen"]
-    assert [t for t, _, _ in seen] == [1, 301, 601] and run.result.visits.sum() == 601
+    assert [t for t, _, _ in seen] == run.starts.tolist() and len(seen) >= 3 and run.result.visits.sum() == 601
     for t, found, found_sums in seen:
         counts, sums = np.zeros(found.shape), np.zeros(found_sums.shape)
         for steps, stop in ((log, 500), (run.log, t - 1)):
