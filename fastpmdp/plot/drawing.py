@@ -101,7 +101,7 @@ def draw_laws(ax: Axes, lines: Mapping[str, Law], looks: Mapping[str, Style], me
         _bound(ax, _sizes(first), np.array([_bound_on(each, measure) for each in first.cells]))
     if flagged:
         why = ", ".join(flag for flag in _MISLEADING if flag in flagged)
-        hollow = {"markersize": _marker_size(ax), "color": _KEY_COLOUR, "markerfacecolor": "white"}
+        hollow: Style = {"markersize": _marker_size(ax), "color": _KEY_COLOUR, "markerfacecolor": "white"}
         ax.plot([], [], "o", label=f"can mislead: {why}", **hollow)
     _tick(ax, sizes)
     low, high = ax.get_ylim()

@@ -13,7 +13,7 @@ from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
-from matplotlib.ticker import FixedLocator, LogLocator, MaxNLocator
+from matplotlib.ticker import FixedLocator, Locator, LogLocator, MaxNLocator
 
 from . import canvas
 
@@ -100,7 +100,7 @@ def _ticks(axis: Axis) -> list[tuple[float, str]]:
     if isinstance(own, FixedLocator):
         return [(tick, f"{tick:g}") for tick in own()]
     low, high = axis.get_view_interval()
-    locators = [MaxNLocator(_MOST_TICKS - 1, steps=[1, 2, 5, 10])]
+    locators: list[Locator] = [MaxNLocator(_MOST_TICKS - 1, steps=[1, 2, 5, 10])]
     if axis.get_scale() == "log":
         locators = [LogLocator(numticks=_MOST_TICKS), LogLocator(subs=(1, 2, 5), numticks=_MOST_TICKS), *locators]
     for locator in locators:  # from the roundest values, to those that a narrow range needs
