@@ -14,6 +14,7 @@ import fastpmdp as fp
 import support
 
 PLUMBING = {"band", "escape", "frame", "panels", "styles"}  # what the figures are made of
+FOR_BUILD = {"new_boxes", "new_kl_balls", "new_l1_balls"}  # only a learner's `build` can call these
 PUBLIC = {
     f"{module.__name__}.{name}": getattr(module, name)
     for module in (fp, fp.models, fp.plot, fp.learners, fp.planning)
@@ -27,7 +28,7 @@ def test_a_public_function_is_documented_and_its_example_runs(name, tmp_path, mo
     monkeypatch.chdir(tmp_path)
     thing, runner = PUBLIC[name], doctest.DocTestRunner(optionflags=doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE)
     if inspect.isfunction(thing) and thing.__name__ not in PLUMBING:
-        assert all(heading in thing.__doc__ for heading in ("Parameters", "Examples"))
+        assert "Parameters" in thing.__doc__ and ("Examples" in thing.__doc__ or thing.__name__ in FOR_BUILD)
     for example in doctest.DocTestFinder().find(thing, globs={"fp": fp, "np": np}):
         runner.run(example)
     pyplot.close("all")

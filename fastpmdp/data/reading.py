@@ -61,7 +61,7 @@ class LogFile:
     --------
     >>> log = {"minute": [0, 15, 30], "state": [0, 1, 0], "action": [0, 0, 1], "reward": [0.5, 0.25, 0.5]}
     >>> past = fp.LogFile(log, every=15, columns={"time": "minute"})
-    >>> fp.simulate("cosine", "pucrl2", 100, history=past).visits.sum().item()
+    >>> fp.simulate("cosine", "pucrl2", 100, runs=1, history=past).visits.sum().item()
     100
     """
 

@@ -13,10 +13,11 @@ from hypothesis import strategies as st
 import chains
 import fastpmdp as fp
 import support
+from fastpmdp.engines.leap.leaping import leap
 from fastpmdp.inputs import memory
 from fastpmdp.jit import links, pulse, structs
 from fastpmdp.simulation import parallel as simulation
-from fastpmdp.simulation import runs
+from fastpmdp.simulation import runs, warming
 from fastpmdp.simulation.setup import checkpoint_times
 
 
@@ -130,6 +131,14 @@ fp.simulate("cosine", "optimal", 1e14, engine="step", n_jobs={jobs})
     assert process.stdout.readline() == "busy\n"
     process.send_signal(signal.SIGINT)
     assert "KeyboardInterrupt" in support.finish(process, 60)[1]
+
+
+def test_the_leap_that_a_second_process_compiles_is_the_one_that_runs_use(mdp):
+    """That process's errors are not shown, so a slip there would only make the first run slower."""
+    fp.simulate(mdp, "pucrl2", 1e9, runs=1)
+    used = set(leap.signatures)
+    warming.compile_leap()
+    assert set(leap.signatures) == used
 
 
 def test_the_users_preference_for_processes_counts(mdp):
