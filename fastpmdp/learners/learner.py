@@ -77,10 +77,11 @@ class Learner:
             # A subclass that only writes `delta = 0.5` means another default, which a dataclass would ignore.
             if field.name not in given and values[field.name] is field.default:
                 values[field.name] = getattr(type(self), field.name)
-        for name, option in declared(type(self)).items():
+        cls: type = type(self)
+        for name, option in declared(cls).items():
             if name not in values:  # a plain class takes its fields from its first base alone
                 raise InputError(
-                    f"{type(self).__name__} has several bases, and needs @dataclass(frozen=True, kw_only=True) to "
+                    f"{cls.__name__} has several bases, and needs @dataclass(frozen=True, kw_only=True) to "
                     f"inherit the option {name}"
                 )
             values[name] = option.checked(name, values[name])

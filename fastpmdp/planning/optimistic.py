@@ -162,7 +162,7 @@ def _void(allowed: Array) -> Array:
     """bool[N·S]: where no action is allowed."""
     if allowed.all():
         return NO_VOID
-    void = ~allowed.any(axis=2)
+    void = np.asarray(~allowed.any(axis=2))
     if void.all(axis=1).any():
         raise InputError(f"every reward in phase {void.all(axis=1).argmax()} is -inf, so no action is allowed there")
     return void.ravel()

@@ -127,7 +127,8 @@ class _Tracer:
             has_sets = hasattr(plan.sets, "holds")
             covered = covers(plan.sets, stats, setup.mdp, setup.solution.reachable) if has_sets else None
             episode = episode._replace(stats=stats, covered=covered)
-            self.bytes += _PAIR_BYTES * stats.visits.size + _ENTRY_BYTES * np.count_nonzero(engine.stats.counts)
+            entries = int(np.count_nonzero(engine.stats.counts))
+            self.bytes += _PAIR_BYTES * stats.visits.size + _ENTRY_BYTES * entries
         self.episodes.append(episode)
         if self.bytes > 2 * self.checked_bytes:
             self.checked_bytes = self.bytes
