@@ -126,7 +126,7 @@ class Engine:
 
     def play(self, until: int = NEVER, taped: bool = False) -> int:
         """Play the order to its end, or as far as t = `until`. Return the steps that are left to the horizon."""
-        run = self._run()
+        run = self.run()
         if not taped:
             return play(run, until)
         if self._taped is None or self._taped.chain is not run.chain:
@@ -135,9 +135,10 @@ class Engine:
 
     def link(self) -> Link:
         """`play`, for a kernel whose policies are not random."""
-        return KernelLink(play, self._run)
+        return KernelLink(play, self.run)
 
-    def _run(self) -> Run:
+    def run(self) -> Run:
+        """The pinned state for the present kind of policy."""
         if self.probabilities is not None and self._mixed is not None:
             return self._mixed
         if self._plain is None:

@@ -50,6 +50,11 @@ class KernelLink(Link):
         self.make_state = make_state
         self.state: Any = None
 
+    def forget(self) -> None:
+        """Let the next call make the state again."""
+        self.state = None
+        _FIELDS.pack_into(self.block, 0, 0, 0, id(self))
+
     def __call__(self, value: int) -> int:
         if self.state is None:
             self.state = self.make_state()

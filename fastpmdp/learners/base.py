@@ -51,8 +51,8 @@ class Planning(Learner):
         builder = next(cls for cls in type(self).__mro__ if "build" in vars(cls))
         return Needs(table=vars(builder).get("tabled", False))
 
-    def actor(self, stream: Array) -> "_PlanningActor":
-        return _PlanningActor(self)
+    def actor(self, stream: Array) -> "PlanningActor":
+        return PlanningActor(self)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -87,13 +87,15 @@ class Optimistic(Planning):
     scale: float = option(1.0, "It multiplies the radii. Below 1 the guarantee is lost.", checks.real, 1e-12, 1e12)
 
 
-class _PlanningActor:
+class PlanningActor:
+    """One run of a compiled learner. After `start`, all that it changes lies in `learning`, and nothing is drawn yet."""
+
     def __init__(self, learner: Planning) -> None:
         self.learner = learner
 
     def start(self, engine: Engine, task: Task, diagnosis: Record) -> None:
         learner = self.learner
-        self.engine, self.task = engine, task
+        self.task = task
         self.diagnosis = diagnosis
         with checks.users_code():
             self.agent = learner.build(engine.stats, task)
@@ -104,16 +106,19 @@ class _PlanningActor:
         bellman = new_bellman(task.allowed, void, engine.stats.visits, engine.order.policy, cap, floor, engine.pulse)
         self.planner = learner.new_planner(bellman)
 
-        self.rule = new_rule(getattr(learner, "rule", "doubling"), engine.t + 1)
+        rule = new_rule(getattr(learner, "rule", "doubling"), engine.t + 1)
         if hasattr(self.agent, "unseen"):
-            self.rule = UntilUnseen(self.rule, self.agent.unseen)
+            rule = UntilUnseen(rule, self.agent.unseen)
+        plans = record(PLANS)
+        self.learning = pin(Learning(engine.stats, self.agent, self.planner, rule, engine.order, engine.link(), plans))
 
     def learn(self, play: Callable[[], int] | None) -> None:
-        engine, plans = self.engine, record(PLANS)
-        link = engine.link() if play is None else PythonLink(lambda _: play())
-        learn(pin(Learning(engine.stats, self.agent, self.planner, self.rule, engine.order, link, plans)))
+        learning = self.learning
+        if play is not None:
+            learning = pin(learning._replace(play=PythonLink(lambda _: play())))
+        learn(learning)
 
-        capped, informed = plans.item()
+        capped, informed = learning.plans.item()
         share = informed / np.count_nonzero(self.task.allowed) if self.task.n_states > 1 else math.nan
         self.diagnosis["capped"] += capped
         self.diagnosis["informed"] = np.fmax(self.diagnosis["informed"], share)

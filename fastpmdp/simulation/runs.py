@@ -1,9 +1,10 @@
 """One learner on one model: the tables that its runs share, and the playing of each."""
 
 import math
-from collections.abc import Callable, Sequence
-from typing import Protocol
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, Protocol
 
+import numba
 import numpy as np
 
 from ..arrays import Array, frozen
@@ -14,6 +15,8 @@ from ..engines.order import NEVER
 from ..engines.slots import Tally
 from ..jit.kernels import record
 from ..jit.pulse import new_pulse
+from ..jit.snapshots import Snapshot
+from ..learners.base import PlanningActor
 from ..learners.independence import independent_actor
 from ..learners.learner import DIAGNOSIS
 from ..learners.period.search import Search
@@ -22,6 +25,7 @@ from . import tasks
 from .setup import Setup
 
 _TAPE = 2**15  # steps that are taped at a time for the search for a period
+_LEAST_REUSES, _REUSED_BYTES = 3, 2**20  # for fewer runs or larger ones, a snapshot would not pay
 
 
 class Observer(Protocol):
@@ -73,8 +77,8 @@ class Player:
         `watch` is called several times a second with the steps made since its last call, and may raise to stop.
         """
         arrays: dict[str, Array] = {}
-        for i, index in enumerate(indices):
-            for name, outcome in Game(self, seed, int(index), watch).play().items():
+        for i, outcomes in enumerate(self._outcomes(seed, indices, watch)):
+            for name, outcome in outcomes.items():
                 value = np.asarray(outcome)
                 if i == 0:
                     arrays[name] = np.empty((len(indices), *value.shape), value.dtype)
@@ -82,6 +86,20 @@ class Player:
             if enough():
                 return {name: array[: i + 1] for name, array in arrays.items()}
         return arrays
+
+    def _outcomes(self, seed: int, indices: Sequence[int], watch: Callable[[int], object]) -> Iterator[dict[str, Any]]:
+        """Play each run. Where it can, one game serves for all, and is put back to its start each time."""
+        reuse_pays = len(indices) >= _LEAST_REUSES and self.setup.run_bytes() <= _REUSED_BYTES
+        start = None
+        for index in map(int, indices):
+            if start is None:
+                game = Game(self, seed, index, watch)
+                start = game.snapshot() if reuse_pays else None
+            else:
+                game.restart(start, seed, index)
+            yield game.play()
+            if start is None:
+                del game  # before the next one takes its memory
 
 
 class _Progress:
@@ -105,7 +123,8 @@ class Game:
         self, player: Player, seed: int, index: int, watch: Callable[[int], object] = bool, logged: bool = False
     ) -> None:
         setup, streams = player.setup, rng.streams(seed, index)
-        self.player, self.stream = player, streams[2]
+        self.player = player
+        self.streams, self.stream = streams, streams[2]
         self.progress = _Progress(watch)
         self.engine = Engine(player.settings, streams, new_pulse(self.progress), logged)
         self.progress.clock = self.engine.clock
@@ -113,6 +132,18 @@ class Game:
         self.diagnosis = record(DIAGNOSIS, informed=math.nan)
         self.search = setup.new_search() if setup.seeks else None
         self._turn_to(setup.periods[0], None)
+
+    def snapshot(self) -> Snapshot | None:
+        """Before `play`, all that it will change, or None if some of that lies in Python."""
+        if not isinstance(self.actor, PlanningActor) or self.search or numba.config.DISABLE_JIT:
+            return None
+        return Snapshot(self.actor.learning, self.engine.run(), self.diagnosis)
+
+    def restart(self, start: Snapshot, seed: int, index: int) -> None:
+        """Become another run."""
+        start.restore()
+        self.streams[:] = rng.streams(seed, index)
+        self.progress.reported = 0
 
     def _turn_to(self, period: int, tested: Tally | None) -> None:
         setup = self.player.setup

@@ -147,7 +147,7 @@ def against_the_law(name, tuning, redo_overshoots=False):
     """The p-value of a chi-square test, and the share of episodes that ended with draws beyond the stop."""
     engine = new_engine(name, tuning)
     link = engine.link()
-    run = link.make_state()
+    run = engine.run()
     run.leap.state = run.leap.make_state()
     counts, top = engine.stats.counts, run.leap.state.walker.stacks.top
     parts = (run.chain, run.order, run.pace, engine.ledger.visits, counts, engine.stats.reward_sums, top)
@@ -217,7 +217,7 @@ def test_packed_tables_and_guides_have_the_exact_law(name, by_bytes):
     engine = new_engine(name, None)
     engine.terms["episode"] = 1
     engine.play(0)
-    chain = engine.link().make_state().chain
+    chain = engine.run().chain
     drawn = np.zeros((SAMPLES, chain.counts.size + 1), np.int64)
     step_by_tables(chain, np.ravel(budgets), horizon, by_bytes, drawn)
 

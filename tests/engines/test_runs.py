@@ -112,3 +112,11 @@ def test_large_rough_batches_keep_the_mean_and_variance_of_visits():
         mean, variance = naive.visit_moments(mdp.transitions[:, :, 0], node)
         z = (visits[:, node] - 1e11 * mean) / math.sqrt(1e11 * variance)
         assert abs(z.mean()) < 4 / math.sqrt(2000) and z.var() == pytest.approx(1, abs=4 * math.sqrt(2 / 2000))
+
+
+@pytest.mark.parametrize("model", ["garnet:states=12,actions=2,period=2", "riverswim:states=30"])
+def test_a_leaping_run_owes_nothing_to_those_before_it(model):
+    """Runs in one block share their arrays, and a trace has its own."""
+    block = fp.simulate(model, "pucrl2", 1e8, runs=3, n_jobs=1)
+    alone = fp.trace(model, "pucrl2", 1e8, run=2).result
+    np.testing.assert_array_equal(block.visits[2], alone.visits[0])
