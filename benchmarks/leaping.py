@@ -24,13 +24,13 @@ def rows(tiny: bool) -> Iterator[Row]:
         "cosine, N = 15": (fp.models.cosine(15), 1e8),
         "garnet 6/2/8": (fp.models.garnet(6, 2, 8), 5e8),
         "garnet 10/4/16": (fp.models.garnet(10, 4, 16), 2e9),
-        "garnet 20/4/16": (fp.models.garnet(20, 4, 16), 2.5e8),
+        "garnet 20/4/16": (fp.models.garnet(20, 4, 16), 1.9e8),
         "RiverSwim": (fp.models.riverswim(), None),
     }
     large = {
-        "garnet 50/4/24": (fp.models.garnet(50, 4, 24), 5e9),
-        "garnet 100/4/24, branching 5": (fp.models.garnet(100, 4, 24, 5), 5e9),
-        "cosine, N = 4,096": (fp.models.cosine(4096), 2.5e9),
+        "garnet 50/4/24": (fp.models.garnet(50, 4, 24), 3e9),
+        "garnet 100/4/24, branching 5": (fp.models.garnet(100, 4, 24, 5), 7e9),
+        "cosine, N = 4,096": (fp.models.cosine(4096), 5e9),
     }
     for name, (mdp, limit) in (targets | large).items():
         yield to_1e12(f"PUCRL2, {name}", mdp, "pucrl2", limit, 1 if name in large else 3)

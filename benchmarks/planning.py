@@ -10,7 +10,7 @@ import numpy as np
 import fastpmdp as fp
 from tests import naive
 
-from .measure import Row, best
+from .measure import Row, best, in_draws, timed
 
 
 def _plan(mdp: fp.PeriodicMDP, radius: float, **options: Any) -> fp.Plan:
@@ -72,6 +72,7 @@ def rows(tiny: bool) -> Iterator[Row]:
     fast /= 50
     detail = f"{plan().sweeps} sweeps against {plan(method='modified', tau=tau).sweeps} at the best tau, {tau}"
     yield Row("Cyclic planner against Algorithm 2, N = 64", slow / fast, "x faster", at_least=200, detail=detail)
+    yield in_draws("  one call", timed(lambda: [plan() for _ in range(200)]), 5.5e4, runs=200)
     long, short = best(functools.partial(_plan, longer, 0.2, epsilon=1e-3), plan, repeats=50)
     growth = long / short
     yield Row("  its cost from N = 64 to 1,024", np.log(growth) / np.log(16), "exponent", 1.1)

@@ -12,6 +12,10 @@ from .measure import ROOT, Row, best, in_draws, in_fresh_process, turns
 from .scaling import one_run
 
 _FIRST_RUN = "import fastpmdp; fastpmdp.simulate('cosine', 'pucrl2', 1e12, runs=1, n_jobs={})"
+_FURTHER = (
+    "import time, fastpmdp; fastpmdp.simulate('cosine', 'pucrl2', runs=1); start = time.perf_counter(); "
+    "fastpmdp.simulate('cosine', 'pucrlb', runs=1); print(time.perf_counter() - start)"
+)
 _SWEEP = (
     "import sys, fastpmdp; "
     "fastpmdp.sweep(dict(models=['cosine'], learners=['pucrl2'], horizon=1e12, runs=8), sys.argv[1], {})"
@@ -35,6 +39,14 @@ def _first_run(cache: Path, imports: float) -> Iterator[Row]:
     both, alone = best(*jobs, repeats=2, budget=100)
     yield Row("First run ever, cosine, T = 1e12", both / imports, "x the imports", detail=f"{both:.3g} s")
     yield Row("  with n_jobs=1, and so in one process", alone / imports, "x the imports", detail=f"{alone:.3g} s")
+
+
+def _further_learner(cache: Path, imports: float) -> Row:
+    """After `_first_run`, whose kernels are still in the cache."""
+    env = os.environ | {"PYTHONPATH": str(ROOT), "NUMBA_CACHE_DIR": str(cache)}
+    done = subprocess.run([sys.executable, "-c", _FURTHER], check=True, capture_output=True, env=env, cwd=ROOT)
+    seconds = float(done.stdout)
+    return Row("Compiling a further learner, pucrlb", seconds / imports, "x the imports", 3.2, detail=f"{seconds:.3g} s")
 
 
 def _cold_sweep(folder: Path) -> Row:
@@ -66,6 +78,7 @@ def _waits(folder: Path, tiny: bool) -> Iterator[Row]:
     yield Row("fastpmdp paper, first run ever", cold / imports, "x the imports", 30, detail=f"{cold:.3g} s")
     if not tiny:
         yield from _first_run(folder / "cache", imports)
+        yield _further_learner(folder / "cache", imports)
         yield _cold_sweep(folder)
 
 

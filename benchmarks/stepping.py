@@ -35,9 +35,13 @@ def rows(tiny: bool) -> Iterator[Row]:
     garnet, short = fp.models.garnet(20, 4, 16), 100 if tiny else 10**5
     for scale in (1, 0.01):
         job = simulation(garnet, f"pucrl2:scale={scale}", short, 10)
-        yield in_draws(f"PUCRL2, garnet 20/4/16, T = 1e5, scale={scale}", timed(job), 5e6, runs=10)
+        yield in_draws(f"PUCRL2, garnet 20/4/16, T = 1e5, scale={scale}", timed(job), 4e6, runs=10)
     plain = timed(lambda: naive.pucrl2(garnet, short, np.random.default_rng(0)))
     yield in_draws("  plain NumPy, scale=1", plain, None, budget=0)
+
+    many = 10 if tiny else 1000
+    job = simulation(fp.models.cosine(), "pucrl2", 1000, many, "auto")
+    yield in_draws("PUCRL2, cosine, T = 1,000, 1,000 runs", timed(job), 7.4e4, runs=many)
 
     rivals = ("ucrl2b",) if tiny else ("ucrl2b", "ucrl3", "klucrl", "psrl")
     base, *others = best(*(simulation(river, learner, horizon, 5) for learner in ("ucrl2", *rivals)))

@@ -88,7 +88,7 @@ class Optimistic(Planning):
 
 
 class PlanningActor:
-    """One run of a compiled learner. After `start`, all that it changes lies in `learning`, and nothing is drawn yet."""
+    """One run of a compiled learner. `start` draws nothing, and puts all that the run changes in `learning`."""
 
     def __init__(self, learner: Planning) -> None:
         self.learner = learner

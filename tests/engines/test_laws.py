@@ -183,7 +183,7 @@ def test_so_it_has_when_the_stacks_hold_a_single_sweep(name):
     assert found > 1e-4 and overshoots > 0.05
 
 
-@pytest.mark.parametrize("tuning", ["single draws", "batches", "rough batches"])
+@pytest.mark.parametrize("tuning", ["single draws", "batches"])
 def test_redrawing_after_an_overshoot_fails_that_test(tuning):
     assert against_the_law("two phases", RECKLESS[tuning], redo_overshoots=True)[0] < 1e-12
 

@@ -72,7 +72,7 @@ def _predict(guess: Guess, gate: int) -> tuple[float, int]:
 
 @inline
 def _is_stranded(guess: Guess, gate: int) -> bool:
-    """Whether a token stands on a node so rare that a repair back to its last visit would cost more than sweeping on."""
+    """Whether a token is on so rare a node that a repair back to its last visit would cost more than sweeping on."""
     chain = guess.stacks.chain
     cycle = costs.SINGLE * (chain.row.size // chain.layout.states)
     rare = cycle / (_STRANDED * costs.sweep_cost(chain))
