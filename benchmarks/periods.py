@@ -15,7 +15,9 @@ def rows(tiny: bool) -> Iterator[Row]:
     yield in_draws("Unknown period, cosine, N = 15, T = 1e12", timed(job), 5e8, runs=3, budget=3)
 
     garnet = fp.models.garnet(20 if tiny else 1000, 2, 4, branching=5)
-    jobs = (simulation(garnet, learner, 1e3 if tiny else 1e5, 1, "auto") for learner in (SEEKER, "pucrl2"))
+    jobs = [simulation(garnet, learner, 1e3 if tiny else 1e5, 1, "auto") for learner in (SEEKER, "pucrl2")]
+    for job in jobs:
+        job()  # a run of this length needs kernels that a short one does not load
     seeking, told = best(*jobs, budget=5)
     work = "Unknown period, garnet 1,000/2/4, branching 5, T = 1e5"
     yield Row(work, seeking / told, "x told", 18, detail=f"{seeking:.3g} s")
