@@ -13,6 +13,7 @@ from ..jit.pulse import Pulse, beat
 TIE = 1e-12  # action values closer than this share of their size are equal to rounding
 WIDEST_TIE = 1e-6  # unless that is more than this, which a slow chain's huge values would make it
 ROUNDING = 2e-15  # the share of a value that one backup's rounding can move
+_VECTOR = 4  # doubles
 _NOT_TIED = 2**62  # more than any count of visits
 
 # sweeps: made so far. gain: the optimistic one. span: of the last sweep's change. size: the widest span of values.
@@ -102,7 +103,7 @@ def choose_actions(q: Array, visits: Array, actions: int, size: float, value: Ar
         enough = best - (relative if relative < absolute else absolute)
         choice, fewest = 0, _NOT_TIED
         for a in range(actions):
-            count = visits[first + a] | (_NOT_TIED if q[first + a] < enough else 0)  # a branch here is a coin toss
+            count = visits[first + a] | _NOT_TIED * (q[first + a] < enough)  # a branch here is a coin toss
             choice = a if count < fewest else choice
             fewest = count if count < fewest else fewest
         value[s] = best
@@ -142,7 +143,10 @@ def apply(bellman: Bellman, sets: ConfidenceSet, phase: int, u: Array, value: Ar
             if not bellman.allowed[phase * q.size + j]:
                 q[j] = -np.inf
     visits, policy = bellman.visits[phase * q.size :], bellman.policy[phase * states :]
-    choose_actions(q, visits, bellman.actions, top - bottom, value, policy)
+    if bellman.actions == _VECTOR:  # as a constant it lets the loop run by vectors
+        choose_actions(q, visits, _VECTOR, top - bottom, value, policy)
+    else:
+        choose_actions(q, visits, bellman.actions, top - bottom, value, policy)
     if bellman.void.size:
         _leave_out(bellman.void[phase * states :], value)
     bellman.outcome.size = max(bellman.outcome.size, top - bottom)

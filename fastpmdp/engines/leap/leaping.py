@@ -147,7 +147,8 @@ def leap(leap: Leap, until: int) -> int:
         pause = _leap_by_elimination(leap, until, steps)
     else:
         pause = _leap_by_forecast(leap, until, length)
-        pause = max(pause, _pay(leap, clock.t - start, leap.meter.work - work))
+        if not state.slow:
+            pause = max(pause, _pay(leap, clock.t - start, leap.meter.work - work))
 
     if clock.t == start:
         pause = max(pause, 1.0)
