@@ -5,11 +5,19 @@ import numpy as np
 from ..arrays import Array
 
 _SPARSE = 4  # possible keys a row, above which sorting is the quicker
+_NARROW = 2**30  # below it, the difference of two numbers fits in 32 bits too
+
+
+def narrow(values: Array) -> Array:
+    """Whole numbers in 32 bits if they fit, which halves the memory that each pass goes through."""
+    return values.astype(np.int32) if max(values.max(), -values.min()) < _NARROW else values
 
 
 def remainder(values: Array, divisor: int) -> Array:
     """`values % divisor`, three times as fast: NumPy has vector code for division by a constant, but not for this."""
-    return values - values // divisor * divisor
+    whole = values // divisor
+    whole *= divisor
+    return np.subtract(values, whole, out=whole)
 
 
 def compact(keys: Array, bound: int) -> tuple[Array, Array]:
@@ -18,7 +26,12 @@ def compact(keys: Array, bound: int) -> tuple[Array, Array]:
         return np.unique(keys, return_inverse=True)
     seen = np.zeros(bound, bool)
     seen[keys] = True
-    return np.flatnonzero(seen), keys if seen.all() else (np.cumsum(seen) - 1)[keys]
+    distinct = np.flatnonzero(seen)
+    if distinct.size == bound:
+        return distinct, keys
+    index = np.empty(bound, np.int64)
+    index[distinct] = np.arange(distinct.size)
+    return distinct, index[keys]
 
 
 def numbered(keys: Array) -> Array:
@@ -32,7 +45,7 @@ def tally(keys: Array, bound: int) -> tuple[Array, Array]:
         seen, counts = np.unique(keys.astype(np.min_scalar_type(bound)), return_counts=True)
         return seen.astype(np.int64), counts
     counts = np.bincount(keys)
-    seen = np.flatnonzero(counts)
+    seen = np.flatnonzero(counts > 0)  # of a mask, that is several times as fast
     return seen, counts[seen]
 
 
@@ -44,10 +57,10 @@ def means(group: Array, values: Array) -> Array:
     return anchor + np.bincount(group, values - anchor[group]) / np.maximum(counts, 1)
 
 
-def in_order(group: Array, by_value: Array) -> Array:
-    """The rows sorted by group and then by value, from `by_value`, the rows sorted by value alone."""
+def in_order(group: Array, rows: Array) -> Array:
+    """The `rows`, sorted by their groups and within each as they were."""
     smallest = np.min_scalar_type(int(group.max()))  # NumPy sorts short integers by counting
-    return by_value[np.argsort(group.astype(smallest)[by_value], kind="stable")]
+    return rows[np.argsort(group.astype(smallest)[rows], kind="stable")]
 
 
 def ranks(group: Array, values: Array, by_value: Array) -> Array:
@@ -58,9 +71,10 @@ def ranks(group: Array, values: Array, by_value: Array) -> Array:
     first = first_of_equals(values[order], starts)
     ties = np.diff(first, append=order.size)
 
-    middle = np.repeat(first + ties / 2, ties)
+    different = np.diff(np.searchsorted(first, starts), append=first.size)
+    middle = (first + ties / 2 - np.repeat(starts, different)) / np.repeat(sizes, different)
     shares = np.empty(order.size)
-    shares[order] = (middle - np.repeat(starts, sizes)) / np.repeat(sizes, sizes)
+    shares[order] = np.repeat(middle, ties)
     return shares
 
 

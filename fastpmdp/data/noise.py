@@ -24,9 +24,11 @@ def summarise(group: Array, reward: Array) -> Law:
 
     A group with no more than that keeps them as they are. Any other keeps its mean, variance and skewness.
     """
-    reward = reward[groups.in_order(group, np.argsort(reward))]
+    reward = reward[groups.in_order(group, np.arange(group.size))]
     sizes = np.bincount(group)
     starts = np.cumsum(sizes) - sizes
+    for start, size in zip(starts[sizes > 1].tolist(), sizes[sizes > 1].tolist(), strict=True):
+        reward[start : start + size].sort()
     first = groups.first_of_equals(reward, starts)
     different = np.diff(np.searchsorted(first, starts), append=first.size)
     too_many = different > MOST_REWARDS

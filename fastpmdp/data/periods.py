@@ -4,6 +4,7 @@ See docs/reference/logs.md.
 """
 
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
 import numpy as np
@@ -34,7 +35,9 @@ class Evidence(NamedTuple):
 def weigh(steps: Steps, largest: int) -> Evidence:
     """Score the periods 1…`largest`."""
     pair = groups.numbered(steps.state * (int(steps.action.max()) + 1) + steps.action)
-    parts = [_search(_of_rewards(steps, pair), largest), _search(_of_transitions(steps, pair), largest)]
+    with ThreadPoolExecutor(1) as beside:  # the two searches share nothing, and NumPy releases the GIL
+        transitions = beside.submit(_search, _of_transitions(steps, pair), largest)
+        parts = [_search(_of_rewards(steps, pair), largest), transitions.result()]
     return Evidence(_combined(parts, largest), *(max(part, key=part.__getitem__) for part in parts))
 
 
@@ -65,7 +68,7 @@ def _search(splits: Splits, largest: int) -> dict[int, float]:
 def _gains(split: Split, largest: int) -> dict[int, float]:
     """What some factors add to the score. The best is above 0 only if it predicts rows that it was not fitted to."""
     factors = np.array(split.shortlist(largest), np.int64)
-    evidence = np.array([split.log_bayes_factor(factor) for factor in factors])
+    evidence = np.array([split.log_bayes_factor(factor) for factor in factors.tolist()])
     dispersion = 1.0
     checked: list[int] = []
     while factors.size:
@@ -76,7 +79,7 @@ def _gains(split: Split, largest: int) -> dict[int, float]:
         if len(checked) == MOST_CHECKED:  # one leader after another has failed, so none is trusted
             break
         checked.append(best)
-        check = split.check(factors[best])
+        check = split.check(int(factors[best]))
         dispersion = max(dispersion, check.dispersion)
         if check.held_out_gain <= 0:
             evidence[best] = 0
@@ -84,13 +87,15 @@ def _gains(split: Split, largest: int) -> dict[int, float]:
 
 
 def _split(clock: Array, base: int, cell: Array, outcome: Array) -> Split:
-    if (np.diff(clock) < 0).any():  # several runs
+    if (clock[1:] < clock[:-1]).any():  # several runs
         order = np.argsort(clock, kind="stable")
         return Split(clock[order] // base, cell[order], outcome[order])
     return Split(clock // base, cell, outcome)
 
 
 def _cells(group: Array, clock: Array, base: int) -> Array:
+    if base == 1:
+        return groups.numbered(group)
     return groups.numbered(group * base + groups.remainder(clock, base))
 
 

@@ -190,7 +190,8 @@ def _usual_length(gaps: Array) -> int:
 
 def _days_that_count(local: Array) -> tuple[int, ...]:
     """The days of the week that have rows, if the others are plainly left out, as weekends are. Else all seven."""
-    dates = np.unique(local // DAY) * DAY
+    first = local.min() // DAY
+    dates = (first + np.flatnonzero(np.bincount(local // DAY - first))) * DAY
     days = tuple(np.unique(weekday(dates)).tolist())
     if dates[-1] - dates[0] < _WEEKS_FOR_HABIT * WEEK:
         over_a_weekend = np.ptp(Step(WEEK).numbers(dates)) > 0

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import fft, special
 
 from ..arrays import Array
-from .groups import compact, dispersion, numbered, remainder, tally
+from .groups import compact, dispersion, narrow, numbered, remainder, tally
 
 CONCENTRATIONS = 4.0 ** np.arange(-2, 6)  # α: from phases that have nothing in common to phases that barely differ
 BUDGET = 2 * 10**6  # rows times factors that are scored; it trades time against trust in the shortlist
@@ -33,8 +33,7 @@ class Split:
     """
 
     def __init__(self, cycle: Array, cell: Array, outcome: Array) -> None:
-        self.cycle = cycle
-        self.cell = cell
+        self.cycle = narrow(cycle)
         kinds = int(outcome.max()) + 1
         keys, self.entry = compact(cell * kinds + outcome, (int(cell.max()) + 1) * kinds)
         self.cell_of = keys // kinds
@@ -48,25 +47,29 @@ class Split:
         and the result is the logarithm of its mean over the concentrations α.
         """
         keys, counts = tally(self._kinds(factor), self.share.size * factor)
-        entry, phase = divmod(keys, factor)
-        sizes = np.bincount(numbered(self.cell_of[entry] * factor + phase), counts).astype(np.int64)
+        entry = keys // factor
+        sizes = np.bincount(numbered(self.cell_of[entry] * factor + remainder(keys, factor)), counts).astype(np.int64)
         alpha = CONCENTRATIONS[:, None]
 
         # Equal terms are gathered, since ln Γ is what takes the time. With c = 1 a term is ln α.
         logs = np.count_nonzero(counts == 1) * np.log(CONCENTRATIONS)
-        several = counts > 1
+        several = np.flatnonzero(counts > 1)
         bound = int(counts.max()) + 1
         terms, times = tally(entry[several] * bound + counts[several], self.share.size * bound)
         p = self.share[terms // bound]
         c = terms % bound
-        logs += (special.gammaln(alpha * p + c) - special.gammaln(alpha * p) - c * np.log(p)) @ times
+        logs += special.gammaln(alpha * p + c) @ times - c * np.log(p) @ times
+        entries, times = tally(entry[several], self.share.size)
+        logs -= special.gammaln(alpha * self.share[entries]) @ times
         n, times = tally(sizes, int(sizes.max()) + 1)
         logs -= (special.gammaln(alpha + n) - special.gammaln(alpha)) @ times
         return float(np.logaddexp.reduce(logs) - math.log(logs.size))
 
     def _kinds(self, factor: int) -> Array:
         """[T]: each step's entry and phase, as one number."""
-        return self.entry * factor + remainder(self.cycle, factor)
+        kinds = self.entry * factor
+        kinds += remainder(self.cycle, factor)
+        return kinds
 
     def check(self, factor: int) -> Check:
         """Look closer at a factor that leads."""
@@ -118,8 +121,9 @@ class Split:
 
         # Cells get tracks of their own as far as the budget goes. The random signs keep apart those that share one.
         tracks = int(np.clip(BUDGET // 2 // span, 1, self.cell_of[-1] + 1))
-        position = remainder(self.cell[inside], tracks) * span + cycle
-        signal = np.bincount(position, surprise[self.entry[inside]], tracks * span).astype(np.float32)
+        entry = self.entry[inside]
+        position = (self.cell_of % tracks * span)[entry] + cycle
+        signal = np.bincount(position, surprise[entry], tracks * span).astype(np.float32)
         length = fft.next_fast_len(span + lags, real=True)
         spectrum = fft.rfft(signal.reshape(tracks, span), length)
         echo = fft.irfft((spectrum.real**2 + spectrum.imag**2).sum(axis=0), length)[:lags]
@@ -139,7 +143,7 @@ def _fullest_stretch(cycle: Array, length: int) -> slice:
     """The most steps that lie within `length` cycles, so that a long gap costs nothing."""
     if cycle[-1] - cycle[0] < length:
         return slice(0, cycle.size)
-    ends = np.searchsorted(cycle, cycle + length)
+    ends = np.searchsorted(cycle, cycle.astype(np.int64) + length)
     first = int((ends - np.arange(cycle.size)).argmax())
     return slice(first, int(ends[first]))
 

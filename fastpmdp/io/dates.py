@@ -68,6 +68,8 @@ def _cut(text: "pd.Series") -> tuple["pd.Series", "pd.Series"]:
         text = text.str.replace(r"(?i)( \d\d?) ?([AP]M)$", r"\1:00\2", regex=True)
         colon = text.str.find(":").to_numpy(np.int64)
     cuts = np.where((colon >= 2) & (colon < _LONGEST), colon - 2, _LONGEST)
+    if (cuts == cuts[0]).all():
+        return text.str[: cuts[0]], text.str[cuts[0] :]
     groups = [(cut, text[cuts == cut]) for cut in pd.unique(cuts).tolist()]
     dates = pd.concat([cells.str[:cut] for cut, cells in groups]).sort_index()
     return dates, pd.concat([cells.str[cut:] for cut, cells in groups]).sort_index()

@@ -3,6 +3,8 @@
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
+import numpy as np
+
 from ..inputs.checks import InputError
 from . import roles
 from .roles import Wanted, listed
@@ -68,12 +70,13 @@ def table_under(header: Header, frame: "pd.DataFrame") -> Table:
     names = header.names + [""] * (frame.shape[1] - len(header.names))
     for pattern in ([""] * len(names), names):
         rows = frame
-        for i, name in enumerate(pattern):
+        for i in np.argsort([kind.kind == "O" for kind in frame.dtypes], kind="stable"):  # numbers are the quicker
+            name = pattern[i]
             cells = rows[i]
             matches = cells.isna() & (name == "")
             if cells.dtype.kind == "O":
                 matches |= cells.isin([name, f"{name} ", f"{name}\t", f"{name}\xa0", f"\ufeff{name}"])
-            rows = rows[matches]
+            rows = rows.iloc[np.flatnonzero(matches)]
         if len(rows):
             frame = frame.drop(index=rows.index)
     if frame.empty:
