@@ -54,7 +54,8 @@ def fill(rng: Array, words: Array, count: int) -> None:
     """Put the next words into int64[count]."""
     state = load_state(rng)
     for j in range(count):
-        words[j], state = sfc64(state)
+        word, state = sfc64(state)
+        words[j] = np.int64(word)
     store_state(rng, state)
 
 

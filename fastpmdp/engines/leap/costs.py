@@ -22,6 +22,7 @@ PICK, PICK_PER_ENTRY = 15.0, 0.4  # one draw out of a batch
 NODE = 25.0  # a node's part in a sweep, beside its draws
 SWEEP = 150.0  # a sweep, beside its nodes
 SINGLE = 15.0  # a step on the stacks, or taking one back
+COPY = 2.0  # a word of the piles
 FORECAST_ENTRY, FORECAST_NODE = 0.7, 6.0  # carrying a forecast over them
 
 SYMBOL_DRAW = 120.0  # one symbol's choices in an elimination
@@ -52,7 +53,7 @@ class Tuning(NamedTuple):
     spare: float = 100.0  # visits beyond the forecast, after which a walk is taken to have left its region
     bulk: float = 1.0  # multiplies the cost of a batch: 0 for always, and inf for never
     rough_entries: int = 32  # in a phase, from which on Poisson counts pay
-    elimination: float = 1.0  # multiplies its price: 0 for always, and inf for never
+    elimination: float = 0.3  # multiplies its price, since on slow chains the stacks cost more than is forecast
     capacity: int = 0  # words for the stacks; 0 for `stacks.capacity`
 
 

@@ -29,6 +29,7 @@ _SAVED_LEAPS = 100  # the credit is at most the cost of so many, and a share of 
 _SAVED_SHARE, _MOST_SAVED = 0.2, 1e8
 _PAST_EXPECTED = 1.5  # times the expected end of a short episode: how long to step before looking again
 _ELIMINATION_PENALTY = 2.0  # at most: a stretch that a budget cut short says little of the next
+_SURPRISE = 8.0  # a leap that costs so many eliminations shows a slow chain, whatever the forecast said
 _LONGEST_PAUSE = 2.0**60
 
 # slow: this episode's chain mixes so slowly that elimination is the cheapest way. credit: the work saved.
@@ -109,7 +110,7 @@ def _leap_by_forecast(leap: Leap, until: int, length: int) -> float:
     work = leap.meter.work
     leap_on_stacks(leap.walker, until)
     leap.state.instead = leap.meter.work - work
-    leap.state.slow = leap.state.instead > leap.tuning.elimination * leap.state.price  # whatever the forecast said
+    leap.state.slow = leap.state.instead > _SURPRISE * leap.tuning.elimination * leap.state.price
     return 0.0
 
 

@@ -28,7 +28,7 @@ NO_PILE = 0
 _NEXT, _SIZE, _START = range(3)
 HEADER = 3
 _BATCH = -1
-_BASE_WORDS = 2**19
+_BASE_WORDS = 2**21
 _PILES = 48  # that each node has room for: a search for a rare event halves its batches some thirty times
 
 _STATE = fields("free end")  # the words that are not in use, within one half of them
@@ -199,6 +199,31 @@ def take_one(stacks: Stacks, node: int, side: int) -> int:
     return signed(stacks.draws[start])
 
 
+@inline
+def _copy_batch(stacks: Stacks, node: int) -> None:
+    words, pile = stacks.words, _pop(stacks, node, USED)
+    _, length = entries_of(stacks.chain, node)
+    counts = words[new_batch(stacks, node, SEEN, words[pile + _SIZE], length) :]
+    for j in range(length):
+        counts[j] = words[pile + HEADER + j]
+
+
+@inline
+def _join_strings(stacks: Stacks, node: int) -> None:
+    """Copy the strings up to the next batch as one, since a repair leaves a string for each draw."""
+    words = stacks.words
+    size, pile = 0, stacks.top[node, USED]
+    while pile != NO_PILE and words[pile + _START] != _BATCH:
+        size += words[pile + _SIZE]
+        pile = words[pile + _NEXT]
+    string = stacks.draws[new_string(stacks, node, SEEN, size) :]
+    while size > 0:
+        pile = _pop(stacks, node, USED)
+        size -= words[pile + _SIZE]
+        for i in range(words[pile + _SIZE]):
+            string[size + i] = stacks.draws[words[pile + _START] + i]
+
+
 @helper
 def tidy(stacks: Stacks) -> bool:
     """After `rebase`, copy the seen piles to the other half of the words. Return whether there are any."""
@@ -210,17 +235,12 @@ def tidy(stacks: Stacks) -> bool:
         while stacks.top[node, SEEN] != NO_PILE:  # turn the list over, so that it can be rebuilt from its far end
             _push(stacks, node, USED, _pop(stacks, node, SEEN))
         while stacks.top[node, USED] != NO_PILE:
-            pile = _pop(stacks, node, USED)
-            size, first = words[pile + _SIZE], words[pile + _START]
-            if first == _BATCH:
-                _, length = entries_of(stacks.chain, node)
-                counts = stacks.words[new_batch(stacks, node, SEEN, size, length) :]
-                for j in range(length):
-                    counts[j] = words[pile + HEADER + j]
+            if words[stacks.top[node, USED] + _START] == _BATCH:
+                _copy_batch(stacks, node)
             else:
-                string = stacks.draws[new_string(stacks, node, SEEN, size) :]
-                for i in range(size):
-                    string[i] = stacks.draws[first + i]
+                _join_strings(stacks, node)
+    beat(stacks.chain.pulse, state.free - start)
+    stacks.meter.work += costs.COPY * (state.free - start)
     return state.free > start
 
 
