@@ -46,7 +46,9 @@ def _further_learner(cache: Path, imports: float) -> Row:
     env = os.environ | {"PYTHONPATH": str(ROOT), "NUMBA_CACHE_DIR": str(cache)}
     done = subprocess.run([sys.executable, "-c", _FURTHER], check=True, capture_output=True, env=env, cwd=ROOT)
     seconds = float(done.stdout)
-    return Row("Compiling a further learner, pucrlb", seconds / imports, "x the imports", 3.2, detail=f"{seconds:.3g} s")
+    return Row(
+        "Compiling a further learner, pucrlb", seconds / imports, "x the imports", 3.2, detail=f"{seconds:.3g} s"
+    )
 
 
 def _cold_sweep(folder: Path) -> Row:

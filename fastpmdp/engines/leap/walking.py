@@ -87,14 +87,17 @@ def walk_on_stacks(walker: Walker, until: int) -> None:
         start, work = clock.t, stacks.meter.work
         worthwhile = worthwhile_steps(walker)
         cycles = min(float((until - start) // length), min(trust, forecast.state.reach))
-        if cycles >= 1 and cycles_to_first_budget(forecast, cycles) * length >= worthwhile:
+        expected = cycles_to_first_budget(forecast, cycles)
+        if cycles >= 1 and expected * length >= worthwhile:
             guessed = guess_cursors(walker.guess, cycles)
             patience = tuning.patience * forecast.state.dispersion * (chain.row.size + _EXTRA_NODES)
-            if make_true(walker.repair, until, patience):
-                trust *= _GROW
-            else:
+            if not make_true(walker.repair, until, patience):
                 retreat(stacks)
                 trust = max(1.0, min(guessed, cycles)) / _SHRINK
+            elif (clock.t - start) * _SHRINK < expected * length:  # the same guess might well fall short again
+                trust = expected / _SHRINK
+            else:
+                trust *= _GROW
         else:
             trust = _GROW * max(1.0, trust)
 
