@@ -65,6 +65,7 @@ nav:
       - docs/reference/learners.md
       - docs/reference/period-proof.md
       - docs/reference/sharing.md
+      - docs/reference/sharing.md
       - docs/reference/leaping.md
       - docs/reference/statistics.md
       - docs/reference/study-folder.md
