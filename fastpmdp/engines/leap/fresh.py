@@ -7,7 +7,8 @@ from ...sampling.rng import binomial, bits62, fill
 from ..chain import entries_of
 from ..layout import RANDOM_BITS, choose_entry
 from . import costs
-from .stacks import USED, Stacks, new_batch, new_string, use_batch, use_string
+from .cursors import use_batch, use_string
+from .stacks import USED, Stacks, new_batch, new_string
 
 _LEADING = 16  # bits of a draw that nearly always decide it, so that one word serves four
 _REST = RANDOM_BITS - _LEADING

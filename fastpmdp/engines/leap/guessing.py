@@ -18,10 +18,11 @@ from ..chain import entries_of
 from ..layout import next_phase, phase_of
 from . import costs
 from .costs import Tuning
+from .cursors import move
 from .forecast import Forecast, for_budgets, spread_surplus, sum_by_budget
 from .fresh import draw_batch, draw_singly
 from .rough import draw_roughly, new_rough
-from .stacks import HEADER, Stacks, free_words, move
+from .stacks import HEADER, Stacks, free_words
 
 _MAX_SWEEPS = 80  # halving gets from 1e15 cycles to one in 50
 _LONG_CYCLE = 32  # phases from which on the gate is too small a part of the chain to need a margin

@@ -14,7 +14,8 @@ from ...jit.kernels import Record, fields, helper, inline, record
 from ...jit.pulse import beat
 from ...jit.structs import pin
 from . import costs
-from .stacks import HEADER, Stacks, free_words, last_target, move, take_back
+from .cursors import last_target, move, take_back
+from .stacks import HEADER, Stacks, free_words
 
 _UNSEEN, _ON_PATH, _IN_TREE = range(3)
 _WORDS_PER_DRAW = 2 * (HEADER + 1)  # to take one back, and to look at the one before it

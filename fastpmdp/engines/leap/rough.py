@@ -14,7 +14,8 @@ from ...sampling.counts import Poissons, new_poissons, poissons
 from ..chain import entries_of
 from ..layout import is_full
 from . import costs
-from .stacks import USED, Stacks, new_batch, use_batch
+from .cursors import use_batch
+from .stacks import USED, Stacks, new_batch
 
 _GROUP = 400  # entries that are drawn together, so that the sampler's arrays stay in the first cache
 

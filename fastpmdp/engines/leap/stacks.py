@@ -17,17 +17,16 @@ from ...jit.pulse import beat
 from ...jit.structs import pin
 from ...sampling.counts import hypergeometric
 from ...sampling.rng import below
-from ..chain import Chain, entries_of, spend
-from ..layout import is_full
+from ..chain import Chain, entries_of
 from . import costs
 
 USED, SEEN = 0, 1
 NO_PILE = 0
 # A pile's words: the next pile away from the cursor, its number of draws, and where they start among `draws`.
-# A batch has _BATCH there, and its counts follow.
-_NEXT, _SIZE, _START = range(3)
+# A batch has BATCH there, and its counts follow.
+_NEXT, SIZE, START = range(3)
 HEADER = 3
-_BATCH = -1
+BATCH = -1
 _BASE_WORDS = 2**21
 _PILES = 48  # that each node has room for: a search for a rare event halves its batches some thirty times
 
@@ -105,13 +104,13 @@ def free_words(stacks: Stacks) -> int:
 
 
 @inline
-def _push(stacks: Stacks, node: int, side: int, pile: int) -> None:
+def push(stacks: Stacks, node: int, side: int, pile: int) -> None:
     stacks.words[pile + _NEXT] = stacks.top[node, side]
     stacks.top[node, side] = pile
 
 
 @inline
-def _pop(stacks: Stacks, node: int, side: int) -> int:
+def pop(stacks: Stacks, node: int, side: int) -> int:
     pile = stacks.top[node, side]
     stacks.top[node, side] = stacks.words[pile + _NEXT]
     return pile
@@ -121,9 +120,9 @@ def _pop(stacks: Stacks, node: int, side: int) -> int:
 def _new_pile(stacks: Stacks, node: int, side: int, size: int, start: int, contents: int) -> int:
     pile = stacks.state.free
     stacks.state.free += HEADER + contents
-    stacks.words[pile + _SIZE] = size
-    stacks.words[pile + _START] = start
-    _push(stacks, node, side, pile)
+    stacks.words[pile + SIZE] = size
+    stacks.words[pile + START] = start
+    push(stacks, node, side, pile)
     return pile
 
 
@@ -138,34 +137,34 @@ def new_string(stacks: Stacks, node: int, side: int, size: int) -> int:
 @inline
 def new_batch(stacks: Stacks, node: int, side: int, size: int, length: int) -> int:
     """Put a batch of `size` draws next to the cursor, and return where its `length` counts go in `words`."""
-    return _new_pile(stacks, node, side, size, _BATCH, length) + HEADER
+    return _new_pile(stacks, node, side, size, BATCH, length) + HEADER
 
 
 @helper
 def _pick(stacks: Stacks, batch: int, length: int) -> int:
     """Take one draw out of a batch, at random."""
     words = stacks.words
-    rank = below(stacks.chain.rng, words[batch + _SIZE])
+    rank = below(stacks.chain.rng, words[batch + SIZE])
     entry = 0
     for j in range(length - 1):  # to the end, since leaving early would be a branch at random
         rank -= words[batch + HEADER + j]
         entry += rank >= 0
     words[batch + HEADER + entry] -= 1
-    words[batch + _SIZE] -= 1
+    words[batch + SIZE] -= 1
     return entry
 
 
 @helper
-def _split(stacks: Stacks, node: int, side: int, count: int) -> None:
+def split(stacks: Stacks, node: int, side: int, count: int) -> None:
     """Make the `count` draws next to the cursor a pile of their own. They are a part of the top pile."""
     words, pile = stacks.words, stacks.top[node, side]
-    size, start = words[pile + _SIZE], words[pile + _START]
+    size, start = words[pile + SIZE], words[pile + START]
     _, length = entries_of(stacks.chain, node)
-    if start != _BATCH:
+    if start != BATCH:
         # It shares the string's draws. Its one word is what a copy of them may need more: see `tidy`.
         _new_pile(stacks, node, side, count, start if side == SEEN else start + size - count, 1)
-        words[pile + _SIZE] -= count
-        words[pile + _START] += count if side == SEEN else 0
+        words[pile + SIZE] -= count
+        words[pile + START] += count if side == SEEN else 0
     elif costs.picks_pay(count, length):
         string = stacks.draws[new_string(stacks, node, side, count) :]
         for i in range(count):
@@ -173,7 +172,7 @@ def _split(stacks: Stacks, node: int, side: int, count: int) -> None:
         stacks.meter.work += costs.PICK * count
     else:
         whole, part = words[pile + HEADER :], stacks.words[new_batch(stacks, node, side, count, length) :]
-        words[pile + _SIZE] -= count
+        words[pile + SIZE] -= count
         for j in range(length):
             part[j] = hypergeometric(stacks.chain.rng, size, whole[j], count)
             size -= whole[j]
@@ -187,23 +186,23 @@ def _split(stacks: Stacks, node: int, side: int, count: int) -> None:
 def take_one(stacks: Stacks, node: int, side: int) -> int:
     """Remove the draw next to the cursor from a side that has one."""
     words, pile = stacks.words, stacks.top[node, side]
-    size, start = words[pile + _SIZE], words[pile + _START]
+    size, start = words[pile + SIZE], words[pile + START]
     if size == 1:
-        _pop(stacks, node, side)
-    if start == _BATCH:
+        pop(stacks, node, side)
+    if start == BATCH:
         return _pick(stacks, pile, entries_of(stacks.chain, node)[1])
-    words[pile + _SIZE] = size - 1
+    words[pile + SIZE] = size - 1
     if side == USED:
         return signed(stacks.draws[start + size - 1])
-    words[pile + _START] = start + 1
+    words[pile + START] = start + 1
     return signed(stacks.draws[start])
 
 
 @inline
 def _copy_batch(stacks: Stacks, node: int) -> None:
-    words, pile = stacks.words, _pop(stacks, node, USED)
+    words, pile = stacks.words, pop(stacks, node, USED)
     _, length = entries_of(stacks.chain, node)
-    counts = words[new_batch(stacks, node, SEEN, words[pile + _SIZE], length) :]
+    counts = words[new_batch(stacks, node, SEEN, words[pile + SIZE], length) :]
     for j in range(length):
         counts[j] = words[pile + HEADER + j]
 
@@ -213,15 +212,15 @@ def _join_strings(stacks: Stacks, node: int) -> None:
     """Copy the strings up to the next batch as one, since a repair leaves a string for each draw."""
     words = stacks.words
     size, pile = 0, stacks.top[node, USED]
-    while pile != NO_PILE and words[pile + _START] != _BATCH:
-        size += words[pile + _SIZE]
+    while pile != NO_PILE and words[pile + START] != BATCH:
+        size += words[pile + SIZE]
         pile = words[pile + _NEXT]
     string = stacks.draws[new_string(stacks, node, SEEN, size) :]
     while size > 0:
-        pile = _pop(stacks, node, USED)
-        size -= words[pile + _SIZE]
-        for i in range(words[pile + _SIZE]):
-            string[size + i] = stacks.draws[words[pile + _START] + i]
+        pile = pop(stacks, node, USED)
+        size -= words[pile + SIZE]
+        for i in range(words[pile + SIZE]):
+            string[size + i] = stacks.draws[words[pile + START] + i]
 
 
 @helper
@@ -233,139 +232,12 @@ def tidy(stacks: Stacks) -> bool:
     start = state.free = state.end - half + 1
     for node in range(stacks.used.size):
         while stacks.top[node, SEEN] != NO_PILE:  # turn the list over, so that it can be rebuilt from its far end
-            _push(stacks, node, USED, _pop(stacks, node, SEEN))
+            push(stacks, node, USED, pop(stacks, node, SEEN))
         while stacks.top[node, USED] != NO_PILE:
-            if words[stacks.top[node, USED] + _START] == _BATCH:
+            if words[stacks.top[node, USED] + START] == BATCH:
                 _copy_batch(stacks, node)
             else:
                 _join_strings(stacks, node)
     beat(stacks.chain.pulse, state.free - start)
     stacks.meter.work += costs.COPY * (state.free - start)
     return state.free > start
-
-
-# Cursors. A draw that is used sends a token on to its next state, and one that is taken back sends a hole.
-
-
-@inline
-def target(stacks: Stacks, node: int, entry: int) -> int:
-    """The node that a draw leads to."""
-    first, _ = entries_of(stacks.chain, node)
-    return stacks.onward[node] + stacks.chain.layout.successor[first + entry]
-
-
-@inline
-def _shift_cursor(stacks: Stacks, node: int, count: int) -> None:
-    stacks.used[node] += count
-    stacks.held[node] -= count
-    spend(stacks.chain, node, count)
-
-
-@inline
-def _send(stacks: Stacks, node: int, entry: int, count: int) -> int:
-    stacks.chain.counts[stacks.chain.layout.region[node] + entry] += count
-    following = target(stacks, node, entry)
-    stacks.held[following] += count
-    return following
-
-
-@helper
-def use_batch(stacks: Stacks, node: int, counts: Array, size: int, sign: int) -> None:
-    """Move the cursor over `size` draws with these counts by entry: forwards if `sign` is 1, and back if it is -1."""
-    chain, layout = stacks.chain, stacks.chain.layout
-    first, length = entries_of(chain, node)
-    played, held = chain.counts[layout.region[node] :], stacks.held[stacks.onward[node] :]
-    if is_full(layout, length):
-        for j in range(length):
-            count = counts[j] if sign > 0 else -counts[j]
-            played[j] += count
-            held[j] += count
-    else:
-        for j in range(length):
-            played[j] += sign * counts[j]
-            held[layout.successor[first + j]] += sign * counts[j]
-    _shift_cursor(stacks, node, sign * size)
-
-
-@inline
-def use_string(stacks: Stacks, node: int, string: Array, size: int, sign: int) -> None:
-    """As `use_batch`, for single draws."""
-    _, length = entries_of(stacks.chain, node)
-    if 2 * size < length + 4:
-        for i in range(size):
-            _send(stacks, node, string[i], sign)
-        _shift_cursor(stacks, node, sign * size)
-        return
-    tally = stacks.tally
-    for i in range(0, size - 3, 4):  # read ahead, as in `step.packed`
-        four = (string[i], string[i + 1], string[i + 2], string[i + 3])
-        for entry in four:
-            tally[entry] += 1
-    for i in range(size & -4, size):
-        tally[string[i]] += 1
-    use_batch(stacks, node, tally, size, sign)
-    for j in range(length):
-        tally[j] = 0
-
-
-@helper
-def _move_over_piles(stacks: Stacks, node: int, wanted: int) -> int:
-    words, sign = stacks.words, 1 if wanted > 0 else -1
-    side, other = (SEEN, USED) if wanted > 0 else (USED, SEEN)
-    count = abs(wanted)
-    while count > 0 and stacks.top[node, side] != NO_PILE:
-        if words[stacks.top[node, side] + _SIZE] > count:
-            _split(stacks, node, side, count)
-        pile = _pop(stacks, node, side)
-        _push(stacks, node, other, pile)
-        size, start = words[pile + _SIZE], words[pile + _START]
-        if start == _BATCH:
-            use_batch(stacks, node, words[pile + HEADER :], size, sign)
-        else:
-            use_string(stacks, node, stacks.draws[start:], size, sign)
-        count -= size
-    return count
-
-
-@inline
-def is_certain(stacks: Stacks, node: int) -> bool:
-    """Whether a node has a single entry. Its draws are then all alike, and need no piles."""
-    return entries_of(stacks.chain, node)[1] == 1
-
-
-@inline
-def move(stacks: Stacks, node: int, wanted: int) -> int:
-    """Move a cursor back, or forwards over the seen draws. Return how many fresh ones are still wanted."""
-    if is_certain(stacks, node):
-        _send(stacks, node, 0, wanted)
-        _shift_cursor(stacks, node, wanted)
-        return 0
-    if wanted > 0 and stacks.top[node, SEEN] == NO_PILE:
-        return wanted
-    return _move_over_piles(stacks, node, wanted)
-
-
-@inline
-def take_back(stacks: Stacks, node: int) -> int:
-    """Move a cursor back by one draw, and return the node that it had led to."""
-    entry = 0
-    if not is_certain(stacks, node):
-        entry = take_one(stacks, node, USED)
-        stacks.draws[new_string(stacks, node, SEEN, 1)] = entry
-    _shift_cursor(stacks, node, -1)
-    return _send(stacks, node, entry, -1)
-
-
-@inline
-def last_target(stacks: Stacks, node: int) -> int:
-    """The node that the last used draw leads to."""
-    entry = 0
-    if not is_certain(stacks, node):
-        pile = stacks.top[node, USED]
-        size, start = stacks.words[pile + _SIZE], stacks.words[pile + _START]
-        if start == _BATCH:
-            entry = take_one(stacks, node, USED)
-            stacks.draws[new_string(stacks, node, USED, 1)] = entry
-        else:
-            entry = signed(stacks.draws[start + size - 1])
-    return target(stacks, node, entry)

@@ -18,10 +18,11 @@ from ..chain import can_play, spend
 from ..layout import entry_for
 from . import costs
 from .costs import Tuning
+from .cursors import target
 from .forecast import Forecast, cycles_to_first_budget, find_rates
 from .guessing import Guess, guess_cursors, new_guess
 from .repair import Repair, make_true, new_repair, retreat
-from .stacks import NO_PILE, SEEN, Stacks, drop_all, rebase, take_one, target, tidy
+from .stacks import NO_PILE, SEEN, Stacks, drop_all, rebase, take_one, tidy
 
 _SHRINK, _GROW = 3.0, 1.5  # the cycles to try, after a guess that failed and after one that held
 _EXTRA_NODES = 30  # added to a chain's own in reckoning the patience, for the sake of tiny chains
