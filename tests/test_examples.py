@@ -32,9 +32,13 @@ def run_example(language, code, scope):
             assert main(shlex.split(command, comments=True)) == 0
 
 
-def words(output):
-    """Numbers differ between processors and libraries, and may reorder a table's rows."""
-    return set(re.findall(r"[A-Za-z_]{3,}", output))
+def shared_words(one, other):
+    """The share of words that two outputs have in common.
+
+    Numbers differ between processors and libraries. They may reorder a table's rows, and add or remove a flag.
+    """
+    first, second = (set(re.findall(r"[A-Za-z_]{3,}", output)) for output in (one, other))
+    return len(first & second) / len(first | second) if first | second else 1
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
@@ -52,7 +56,7 @@ def test_a_pages_examples_and_links(page, tmp_path, monkeypatch, capsys):
         printed = capsys.readouterr().out
         if shown is None or language not in ("python", "console"):
             return example[0]
-        assert refresh or words(shown) == words(printed)
+        assert refresh or shared_words(shown, printed) >= 0.8
         return f"```{language}\n{code}```\n\n```text\n{printed}```\n"
 
     refreshed = EXAMPLE.sub(with_its_output, text)
