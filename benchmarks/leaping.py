@@ -45,7 +45,7 @@ def rows(tiny: bool) -> Iterator[Row]:
     for learner in ("pucrlb", "pucrl3", "pklucrl"):
         yield to_1e12(f"{learner}, cosine and an unreachable state", chains.cosine_and_a_ghost(), learner, 1e9, 1)
 
-    rivals = ("pucrlb",) if tiny else ("pucrlb", "pucrl3", "pklucrl", "ppsrl", "ptucrl")
+    rivals = ("pucrlb",) if tiny else ("pucrlb", "pucrl3", "pklucrl", "ppsrl", "ppsrl:rule=doubling", "ptucrl")
     for name in ("garnet 20/4/16", "garnet 50/4/24"):
         jobs = (
             simulation((targets | large)[name][0], x, 1e3 if tiny else 1e12, 1, "auto") for x in ("pucrl2", *rivals)

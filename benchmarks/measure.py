@@ -97,7 +97,8 @@ def simulation(mdp: Any, learner: Any, horizon: float, runs: int = 1, engine: st
 
 @functools.cache
 def _load_leaps() -> None:
-    fp.simulate(fp.models.two_state(1e-7, 1e-8), "optimal", 1e12, runs=1)
+    for mdp in (fp.models.two_state(1e-7, 1e-8), fp.models.garnet(10, 1, 2)):  # elimination, and rough batches
+        fp.simulate(mdp, "optimal", 1e12, runs=1)
 
 
 def in_fresh_process(function: Callable[..., Any], *arguments: Any) -> Any:

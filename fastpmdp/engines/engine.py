@@ -55,7 +55,7 @@ class Settings(NamedTuple):
     scores: Scores
     times: Array  # int64[c] the checkpoints
     start: int  # the first state
-    leap_from: int = NEVER  # the step from which leaps are tried
+    leaps: bool = False  # where that pays
     table: bool = False  # keep `Statistics.table`, if the counts are dense
     tape: int = 0  # room for this many of the latest steps
     always_taped: bool = False  # and not only when `play` is told so
@@ -154,7 +154,7 @@ class Engine:
         nodes = layout.site.size
         pace = record(
             PACE,
-            leap_from=settings.leap_from,
+            leap_from=0 if settings.leaps else NEVER,
             opening=int(settings.tuning.opening * nodes),
             shortest=int(settings.tuning.shortest * nodes),
         )

@@ -47,7 +47,7 @@ class Player:
             scores=new_scores(setup.mdp, setup.solution.gain, setup.solution.gaps),
             times=frozen(setup.times),
             start=setup.mdp.start,
-            leap_from=setup.leap_from,
+            leaps=setup.leaps,
             table=setup.needs.table,
             tape=_TAPE if setup.seeks else setup.needs.window,
             always_taped=setup.needs.window > 0,

@@ -12,7 +12,6 @@ from ..arrays import Array, frozen
 from ..data.history import Steps
 from ..engines.layout import measure, model_entries
 from ..engines.leap import stacks
-from ..engines.order import NEVER
 from ..exact.optimum import Solution, solve
 from ..inputs import checks
 from ..inputs.checks import InputError
@@ -29,8 +28,8 @@ MAX_CHECKPOINTS = 10**6
 MAX_RUNS = 10**7
 MAX_SEED = 2**128
 
-# The engine "auto" steps at first, for long enough that setting up the leap engine is a small loss at worst.
-_OPENING_STEPS, _OPENING_STEPS_PER_CELL = 200_000, 20
+# The engine "auto" leaps if the horizon is above so many steps, which take as long as setting up the leap engine.
+_SHORT_RUN, _SHORT_RUN_PER_CELL = 150_000, 20
 # A run's memory in bytes, at most, for each of these.
 _CELL_BYTES, _NODE_BYTES = 40, 200
 _PAIR_BYTES, _ENTRY_BYTES = 100, 64
@@ -85,7 +84,7 @@ class Setup:
         self.shape = (periods[-1], mdp.n_states, mdp.n_actions)
         self.needs = learner.needs(self.shape, self.horizon)
         self.nodes, self.cells = measure(mdp, mdp.period if self.needs.stepwise else periods[-1])
-        self.leap_from = self._first_leap()
+        self.leaps = self._leaps()
 
         self.solution = solution_of(mdp)  # travels to a worker, whose own could differ in the last digit
         self.periods = tasks.possible_periods(mdp, self.solution.reachable, periods, learner.spec)
@@ -98,14 +97,14 @@ class Setup:
         elif isinstance(learner, Fixed):
             self.acting = Fixed(as_policy(mdp, learner.policy))
 
-    def _first_leap(self) -> int:
+    def _leaps(self) -> bool:
         if self.needs.stepwise or self.needs.window:
             if self.engine == "leap":
                 why = "its sliding window needs the order of events" if self.needs.window else "it learns at every step"
                 raise InputError(f"{self.learner.spec} cannot leap: {why}; use engine step or auto")
-            return NEVER
-        first = {"step": NEVER, "leap": 0, "auto": _OPENING_STEPS + _OPENING_STEPS_PER_CELL * self.cells}[self.engine]
-        return first if first < self.horizon else NEVER
+            return False
+        is_short = self.horizon <= _SHORT_RUN + _SHORT_RUN_PER_CELL * self.cells
+        return self.engine == "leap" or (self.engine == "auto" and not is_short)
 
     def new_search(self) -> Search:
         """The search of one run, for a learner that is not told the period."""
@@ -125,7 +124,7 @@ class Setup:
         entries = min(pairs * mdp.n_states, mdp.matrix.nnz * self.nodes // (mdp.period * mdp.n_states))
         total = _CELL_BYTES * self.cells + _NODE_BYTES * self.nodes + _PAIR_BYTES * pairs + _ENTRY_BYTES * entries
         total += _TAPED_STEP_BYTES * self.needs.window + self.needs.memory + self.result_bytes()
-        if self.leap_from < NEVER:
+        if self.leaps:
             total += 2 * 8 * stacks.capacity(self.cells, self.nodes)
         if self.seeks:
             outcomes = model_entries(mdp).successor.size * (2 if mdp.noise == "bernoulli" else 1)

@@ -127,8 +127,8 @@ def new_engine(name, tuning):
     scores = new_scores(mdp, 0.0, np.zeros(mdp.rewards.shape))
     times = np.array([horizon])
     times.flags.writeable = False
-    leap_from = NEVER if tuning is None else 0
-    engine = Engine(Settings(scores, times, 0, leap_from, True, tuning=tuning or Tuning()), rng.streams(1, 0), PULSE)
+    settings = Settings(scores, times, 0, leaps=tuning is not None, table=True, tuning=tuning or Tuning())
+    engine = Engine(settings, rng.streams(1, 0), PULSE)
     engine.enter(World(mdp, len(budgets)))
     engine.set_policy(np.zeros(np.shape(budgets), int) if policy is None else np.array(policy))
     return engine
