@@ -29,7 +29,7 @@ MAX_RUNS = 10**7
 MAX_SEED = 2**128
 
 # The engine "auto" leaps if the horizon is above so many steps, which take as long as setting up the leap engine.
-_SHORT_RUN, _SHORT_RUN_PER_CELL = 150_000, 20
+_SHORT_RUN, _SHORT_RUN_PER_CELL = 600_000, 20
 # A run's memory in bytes, at most, for each of these.
 _CELL_BYTES, _NODE_BYTES = 40, 200
 _PAIR_BYTES, _ENTRY_BYTES = 100, 64
