@@ -30,6 +30,21 @@ def _unsigned(index: Any) -> Any:
     return types.uintp if isinstance(index, types.Integer) else index
 
 
+def _callers_first(libraries: list[Any]) -> list[Any]:
+    """These and all their `callees`, each after its callers, since the linker drops what nothing calls yet."""
+    finished: dict[Any, None] = {}
+
+    def visit(library: Any) -> None:
+        if library not in finished:
+            for callee in getattr(library, "callees", ()):
+                visit(callee)
+            finished[library] = None
+
+    for library in libraries:
+        visit(library)
+    return list(reversed(finished))
+
+
 def _lean_compilers() -> tuple[type, type]:
     from numba.core import ir
     from numba.core.codegen import JITCodeLibrary
@@ -53,8 +68,22 @@ def _lean_compilers() -> tuple[type, type]:
                     state.calltypes[access] = signature.replace(args=(array, _unsigned(index), *value))
             return False
 
+    class Part:
+        """A library to link without its callees, so that a helper is not copied into every caller on the way."""
+
+        def __init__(self, library: Any) -> None:
+            self.library = library
+            self._reload_init = getattr(library, "_reload_init", set())
+
+        def _get_module_for_linking(self) -> Any:
+            return JITCodeLibrary._get_module_for_linking(self.library)
+
     class Once(JITCodeLibrary):
         """Without the two early rounds of optimisation, which serve reference counting."""
+
+        def finalize(self) -> None:
+            self._linking_libraries = [Part(library) for library in _callers_first(self._linking_libraries)]
+            super().finalize()
 
         def _optimize_functions(self, module: Any) -> None:
             module.data_layout = self._codegen._data_layout
@@ -68,6 +97,18 @@ def _lean_compilers() -> tuple[type, type]:
 
     class Unbuilt(Once):
         codegen = property(lambda self: self)  # Numba asks it for `set_env` alone
+
+        def finalize(self) -> None:
+            self.callees, self._linking_libraries = self._linking_libraries, []
+            super().finalize()
+
+        def _get_module_for_linking(self) -> Any:
+            """With all its callees, for a caller that goes through Numba's own pipeline."""
+            itself, *callees = map(Part, _callers_first([self]))
+            whole = itself._get_module_for_linking().clone()
+            for callee in callees:
+                whole.link_in(callee._get_module_for_linking(), preserve=True)
+            return whole
 
         def set_env(self, name: str, environment: object) -> None:
             """Only code that makes Python objects reads its environment."""
