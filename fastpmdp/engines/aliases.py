@@ -1,4 +1,9 @@
-"""Alias tables in exact integers (Vose 1991), so that a draw never yields an entry that its row lacks."""
+"""Alias tables in exact integers (Vose 1991), so that a draw never yields an entry that its row lacks.
+
+A row has a power of two of equal cells, among which the leading bits of a random number choose. The other bits are
+its place in the cell. A cell is one word, split likewise: its alias, and its threshold. The j-th cell yields the
+row's j-th entry below its threshold, and else its alias.
+"""
 
 from typing import NamedTuple
 
@@ -16,8 +21,7 @@ class _Work(NamedTuple):
     first: Array  # int64[rows + 1] each row's entries
     chance: Array  # [entries]
     table: Array  # int64[rows + 1] each row's cells
-    threshold: Array  # int64[cells]
-    alias: Array  # int32[cells]
+    cells: Array  # int64[cells]
     mass: Array  # int64[widest] what each cell of one row holds
     light: Array  # int64[widest] the cells that hold less than their share
     heavy: Array  # int64[widest] and the others
@@ -25,8 +29,8 @@ class _Work(NamedTuple):
 
 
 @inline
-def _round_row(chance: Array, mass: Array) -> int:
-    """Write a row in multiples of 1/ONE, padded with zeros. Return the heaviest entry, which takes the rounding."""
+def _round_row(chance: Array, mass: Array) -> None:
+    """Write a row in multiples of 1/ONE, padded with zeros. The heaviest entry takes the rounding."""
     total = 0.0
     for j in range(chance.size):
         total += chance[j]
@@ -37,7 +41,6 @@ def _round_row(chance: Array, mass: Array) -> int:
         if mass[j] > mass[heaviest]:
             heaviest = j
     mass[heaviest] += spare
-    return heaviest
 
 
 @inline
@@ -45,10 +48,10 @@ def _fill_cells(work: _Work, row: int) -> None:
     """Top each light cell up from a heavy one, which becomes its alias."""
     start, width = work.table[row], work.table[row + 1] - work.table[row]
     mass, full = work.mass[:width], ONE // width
-    heaviest = _round_row(work.chance[work.first[row] : work.first[row + 1]], mass)
+    _round_row(work.chance[work.first[row] : work.first[row + 1]], mass)
     lights = heavies = 0
     for j in range(width):
-        work.alias[start + j] = heaviest
+        work.cells[start + j] = j * full  # a cell that stays full is its own alias
         if mass[j] < full:
             work.light[lights] = j
             lights += 1
@@ -58,14 +61,12 @@ def _fill_cells(work: _Work, row: int) -> None:
     while lights > 0:
         lights -= 1
         j, donor = work.light[lights], work.heavy[heavies - 1]
-        work.alias[start + j] = donor
+        work.cells[start + j] = donor * full + mass[j]
         mass[donor] -= full - mass[j]
         if mass[donor] < full:
             heavies -= 1
             work.light[lights] = donor
             lights += 1
-    for j in range(width):
-        work.threshold[start + j] = j * full + mass[j]
     beat(work.pulse, width)
 
 
@@ -76,9 +77,22 @@ def _fill_tables(work: _Work) -> None:
             _fill_cells(work, row)
 
 
-def alias_tables(first: Array, chance: Array, table: Array, widest: int) -> tuple[Array, Array]:
-    """`Layout.threshold` and `Layout.alias`, for rows whose cells begin at `table` and number at most `widest`."""
-    threshold, alias = np.zeros(table[-1], np.int64), np.zeros(table[-1], np.int32)
+def alias_cells(first: Array, chance: Array, table: Array, widest: int) -> Array:
+    """int64[cells], for rows whose cells begin at `table` and number at most `widest`."""
+    cells = np.zeros(table[-1], np.int64)
     mass, light, heavy = np.empty((3, widest), np.int64)
-    _fill_tables(pin(_Work(first, chance, table, threshold, alias, mass, light, heavy, new_pulse())))
-    return threshold, alias
+    _fill_tables(pin(_Work(first, chance, table, cells, mass, light, heavy, new_pulse())))
+    return cells
+
+
+@inline
+def place_of(word: int, shift: int) -> int:
+    """A cell's threshold, or a random number's place in its cell. `word >> shift` is the alias, or the cell."""
+    return word & ((1 << shift) - 1)
+
+
+@inline
+def choose_entry(cell: int, random: int, shift: int) -> int:
+    """The entry, counted from the row's first, that a random number gives in the cell that it has chosen."""
+    below = (place_of(random, shift) - place_of(cell, shift)) >> 63  # all ones, or 0. A branch would be a coin toss
+    return (cell ^ ((cell ^ random) & below)) >> shift

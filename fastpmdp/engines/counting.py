@@ -6,7 +6,6 @@ from ..jit.kernels import helper, inline, prefetch
 from ..jit.vectors import lowest_bit
 from .booking import Sums, add_to_curves, book, draw_wins
 from .chain import BLOCK, entries_of
-from .layout import is_full
 from .run import Run, seen_as
 from .statistics import find_place, table_column
 from .step.stepping import step
@@ -92,8 +91,7 @@ def _learn_transitions(run: Run, node: int, pair: int) -> None:
     if stats.table.size and _DENSE * run.chain.visits[node] > length:
         column, width = stats.counts[table_column(stats, pair) :], stats.table.shape[2]
         for j in range(length):
-            state = j if is_full(layout, length) else successor[j]
-            column[state * width] += counts[j]
+            column[successor[j] * width] += counts[j]
             counts[j] = 0
         return
     for start in range(0, length, _MARKED):

@@ -17,7 +17,7 @@ from ..inputs.checks import InputError
 from ..jit.kernels import inline, signed
 from ..jit.structs import pin
 from ..mdp.model import PeriodicMDP
-from .aliases import alias_tables
+from .aliases import alias_cells, choose_entry
 
 MAX_NODES = 2**25
 MAX_CELLS = 2**31 - 1
@@ -35,8 +35,7 @@ class Layout(NamedTuple):
     successor: Array  # int32[entries]
     chance: Array  # [entries]
     table: Array  # int64[rows + 1] each row's alias cells: a power of two, the same for all rows of a site
-    threshold: Array  # int64[cells] below it a cell yields its own entry, and from it on its alias
-    alias: Array  # int32[cells] counted from the row's first entry
+    cells: Array  # int64[cells] see `aliases`
     shift: Array  # int64[L·S] 62 random bits, shifted by this, choose one of the node's alias cells
     region: Array  # int64[L·S + 1] where a run counts each node's entries
     site: Array  # int64[L·S] the model's (n, s)
@@ -97,11 +96,11 @@ def tabulate(rows: Entries, states: int, actions: int, site: Array, budget: Arra
     longest = _longest_rows(first, actions)
     bits = _bits(longest)
     table = frozen(offsets(np.repeat(1 << bits, actions)))
-    memory.require(12 * table[-1] + 64 * site.size, "simulating this model")
+    memory.require(8 * table[-1] + 64 * site.size, "simulating this model")
     region = offsets(longest[site])
     if region[-1] > MAX_CELLS:
         raise InputError(f"this chain is too large: {region[-1]:,} transitions, against a limit of {MAX_CELLS:,}")
-    threshold, alias = alias_tables(first, chance, table, 1 << bits.max())
+    cells = alias_cells(first, chance, table, 1 << bits.max())
 
     # A few long rows are left to the slow path, rather than make every node's cells as many as theirs.
     usual_bits = int(np.log2((1 << bits).mean())) + _PACKED_SPREAD
@@ -115,8 +114,7 @@ def tabulate(rows: Entries, states: int, actions: int, site: Array, budget: Arra
         successor=frozen(rows.successor, np.int32),
         chance=chance,
         table=table,
-        threshold=frozen(threshold),
-        alias=frozen(alias),
+        cells=frozen(cells),
         shift=frozen(RANDOM_BITS - bits[site]),
         region=frozen(region),
         site=frozen(site),
@@ -141,21 +139,10 @@ def pair_index(layout: Layout, place: int, action: int) -> int:
 
 
 @inline
-def choose_entry(layout: Layout, cell: int, j: int, random: int) -> int:
-    """A row's j-th cell yields j, or from its threshold on its alias.
-
-    A branch here would be a coin toss, and LLVM makes one of a conditional or a mask. So a shift chooses.
-    """
-    both = signed(layout.alias[cell]) << 32 | j
-    beyond = (layout.threshold[cell] - (random + 1)) >> 63  # all ones, or 0
-    return signed(np.uint32(both >> (beyond & 32)))
-
-
-@inline
 def entry_for(layout: Layout, node: int, row: int, random: int) -> int:
     """The entry of a node's row, counted from the row's first, that 62 random bits choose."""
-    j = random >> layout.shift[node]
-    return choose_entry(layout, layout.table[row] + j, j, random)
+    shift = layout.shift[node] & 63  # masked, so that no shift needs a test
+    return choose_entry(layout.cells[layout.table[row] + (random >> shift)], random, shift)
 
 
 @inline

@@ -22,8 +22,8 @@ def test_alias_tables_give_each_entry_its_exact_weight(seed, states):
     for row in range(2 * states):
         entries, cells = slice(*tables.first[row : row + 2]), slice(*tables.table[row : row + 2])
         width, length = cells.stop - cells.start, entries.stop - entries.start
-        own = tables.threshold[cells] - np.arange(width) * (aliases.ONE // width)
-        np.add.at(mass := own.copy(), tables.alias[cells], aliases.ONE // width - own)
+        alias, own = np.divmod(tables.cells[cells], aliases.ONE // width)
+        np.add.at(mass := own.copy(), alias, aliases.ONE // width - own)
         assert mass.min() >= 0 and mass.sum() == aliases.ONE and not mass[length:].any()
         np.testing.assert_allclose(mass[:length] / aliases.ONE, mdp.matrix.data[entries], rtol=0, atol=1e-15)
 

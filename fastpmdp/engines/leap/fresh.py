@@ -1,38 +1,36 @@
 """Moving a cursor over fresh draws: singly, or as one multinomial batch."""
 
-import numpy as np
-
 from ...jit.kernels import helper, prefetch, signed
 from ...sampling.rng import binomial, bits62, fill
+from ..aliases import choose_entry, place_of
 from ..chain import entries_of
-from ..layout import RANDOM_BITS, choose_entry
+from ..layout import RANDOM_BITS
 from . import costs
 from .cursors import use_batch, use_string
 from .stacks import USED, Stacks, new_batch, new_string
 
 _LEADING = 16  # bits of a draw that nearly always decide it, so that one word serves four
 _REST = RANDOM_BITS - _LEADING
-_PER_LINE = 8  # thresholds in a line of the processor's cache
+_PER_LINE = 8  # cells in a line of the processor's cache
 
 
 @helper
 def draw_singly(stacks: Stacks, node: int, count: int) -> None:
     layout, rng = stacks.chain.layout, stacks.chain.rng
-    cells, shift = layout.table[stacks.chain.row[node]], layout.shift[node] & 63
+    cells, shift = layout.cells[layout.table[stacks.chain.row[node]] :], layout.shift[node] & 63
     string = stacks.draws[new_string(stacks, node, USED, count) :]
-    # The other bits matter only just below a threshold, or if the leading ones do not even tell the cell.
-    doubtful = np.uint64(2**_REST - 2) if shift >= _REST else np.uint64(2**64 - 1)
-    for cell in range(cells, cells + min(1 << RANDOM_BITS - shift, _PER_LINE * count), _PER_LINE):
-        prefetch(layout.threshold, cell)
-        prefetch(layout.alias, cell)
+    for j in range(0, min(1 << RANDOM_BITS - shift, _PER_LINE * count), _PER_LINE):
+        prefetch(cells, j)
     fill(rng, stacks.random, (count + 3) >> 2)
+    # The other bits matter only if these are the threshold's too, or do not even tell the cell.
+    telling = place_of(-1, shift) >> _REST << _REST
     for i in range(count):
         random = signed(stacks.leading[i]) << _REST
-        j = random >> shift
-        if np.uint64(layout.threshold[cells + j] - random - 1) <= doubtful:
+        cell = cells[random >> shift]
+        if (cell ^ random) & telling == 0:
             random |= bits62(rng) >> _LEADING
-            j = random >> shift
-        string[i] = choose_entry(layout, cells + j, j, random)
+            cell = cells[random >> shift]
+        string[i] = choose_entry(cell, random, shift)
     use_string(stacks, node, string, count, 1)
     stacks.meter.work += costs.DRAW * count
 

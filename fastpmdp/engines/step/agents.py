@@ -10,11 +10,11 @@ from ...arrays import Array
 from ...jit.kernels import Record, helper, inline, kernel, signed
 from ...jit.structs import pin
 from ...sampling.rng import bits62
-from ..aliases import ONE
+from ..aliases import ONE, choose_entry
 from ..booking import Ledger
 from ..chain import Path
 from ..engine import Engine
-from ..layout import RANDOM_BITS, Layout, choose_entry, next_phase, pair_index, phase_of
+from ..layout import RANDOM_BITS, Layout, next_phase, pair_index, phase_of
 
 
 class Agent(Protocol):
@@ -127,7 +127,7 @@ def _steps(arena: Arena, agent: Any, until: int) -> bool:
             break
 
         pair, cell = pairs + action, cells + j + (action << (RANDOM_BITS - shift))
-        entry = layout.first[pair] + choose_entry(layout, cell, j, random)
+        entry = layout.first[pair] + choose_entry(layout.cells[cell], random, shift)
         following, reward = signed(layout.successor[entry]), _pay(arena, pair, entry)
         if arena.path.entry.size:
             arena.path.entry[t], arena.path.paid[t] = entry, reward

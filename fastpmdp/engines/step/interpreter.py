@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ...jit.kernels import kernel
-from ..aliases import ONE
+from ..aliases import ONE, place_of
 from ..layout import RANDOM_BITS
 from .agents import Agent, Arena, close_checkpoint
 
@@ -37,10 +37,11 @@ class Interpreter:
         layout, scores = self.arena.layout, self.arena.ledger.scores
         cells, entries = slice(*layout.table[pair : pair + 2]), slice(*layout.first[pair : pair + 2])
         successor = layout.successor[entries].tolist()
+        shift, words = int(layout.shift[pair // layout.actions]), layout.cells[cells].tolist()
         self.rows[pair] = _Row(
-            shift=int(layout.shift[pair // layout.actions]),
-            threshold=layout.threshold[cells].tolist(),
-            alias=layout.alias[cells].tolist(),
+            shift=shift,
+            threshold=[j << shift | place_of(word, shift) for j, word in enumerate(words)],
+            alias=[word >> shift for word in words],
             first=int(entries.start),
             successor=successor,
             unit=scores.unit[entries].tolist() if scores.by_entry else [float(scores.unit[pair])] * len(successor),

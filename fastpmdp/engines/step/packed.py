@@ -13,7 +13,7 @@ import numpy as np
 from ...arrays import Array
 from ...jit.kernels import helper, inline, prefetch, signed
 from ...sampling.rng import bits62, load_state, sfc64, store_state
-from ..aliases import ONE
+from ..aliases import ONE, place_of
 from ..chain import BLOCK, Chain, entries_of
 from ..layout import RANDOM_BITS, entry_for, next_phase, phase_of
 
@@ -35,14 +35,16 @@ def _pack_node(chain: Chain, phase: int, state: int) -> None:
     bits, wide = layout.bits, _width(chain.cells)
     first, length = entries_of(chain, node)
     table, full = layout.table[chain.row[node]], ONE >> bits
-    parts = layout.shift[node] + bits - RANDOM_BITS
+    shift = layout.shift[node]
+    parts = shift + bits - RANDOM_BITS
     fits = parts >= 0 and 0 < length <= 1 << (wide - layout.state_bits)
     for i in range(1 << bits):
         cell = _TOO_LONG
         if fits:
             j = i >> parts
-            share = min(max(layout.threshold[table + j] - i * full, 0), full - 1) >> (RANDOM_BITS - bits - _FINE)
-            own, other = min(j, length - 1), signed(layout.alias[table + j])
+            threshold = j << shift | place_of(layout.cells[table + j], shift)
+            share = min(max(threshold - i * full, 0), full - 1) >> (RANDOM_BITS - bits - _FINE)
+            own, other = min(j, length - 1), layout.cells[table + j] >> shift
             own = own << layout.state_bits | layout.successor[first + own]
             other = other << layout.state_bits | layout.successor[first + other]
             cell = (share << wide | other) << wide | own

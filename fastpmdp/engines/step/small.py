@@ -8,6 +8,7 @@ import numpy as np
 
 from ...jit.kernels import helper, inline, signed
 from ...sampling.rng import load_state, sfc64, store_state
+from ..aliases import place_of
 from ..chain import BYTE, Chain, entries_of
 from ..layout import Layout, entry_for, next_phase, phase_of
 
@@ -29,8 +30,9 @@ def _write_guide(chain: Chain) -> None:
         has_entries = entries_of(chain, node)[1] > 0
         for byte in range(BYTE):
             low, high = byte << _LOW_BITS, ((byte + 1) << _LOW_BITS) - 1
-            threshold = layout.threshold[layout.table[row] + (low >> shift)]
-            if has_entries and low >> shift == high >> shift and not low < threshold <= high:
+            threshold = place_of(layout.cells[layout.table[row] + (low >> shift)], shift)
+            is_split = place_of(low, shift) < threshold <= place_of(high, shift)
+            if has_entries and low >> shift == high >> shift and not is_split:
                 chain.guide[byte, node] = _following(layout, node, row, entry_for(layout, node, row, low))
             else:
                 chain.guide[byte, node] = _UNDECIDED
