@@ -73,13 +73,15 @@ def _lean_compilers() -> tuple[type, type]:
 
         def __init__(self, library: Any) -> None:
             self.library = library
-            self._reload_init = getattr(library, "_reload_init", set())
+            self._reload_init: set[Any] = getattr(library, "_reload_init", set())
 
         def _get_module_for_linking(self) -> Any:
             return JITCodeLibrary._get_module_for_linking(self.library)
 
     class Once(JITCodeLibrary):
         """Without the two early rounds of optimisation, which serve reference counting."""
+
+        _linking_libraries: list[Any]
 
         def finalize(self) -> None:
             self._linking_libraries = [Part(library) for library in _callers_first(self._linking_libraries)]
