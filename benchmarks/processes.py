@@ -22,14 +22,19 @@ _SWEEP = (
 )
 
 
+def _output(*arguments: str, cache: Path | None) -> bytes:
+    """Start Python, with its kernels in `cache` if that is given."""
+    env = os.environ | {"PYTHONPATH": str(ROOT)} | ({"NUMBA_CACHE_DIR": str(cache)} if cache else {})
+    return subprocess.run([sys.executable, *arguments], check=True, capture_output=True, env=env, cwd=ROOT).stdout
+
+
 def _python(*arguments: str, cache: Path | None = None) -> Callable[[], None]:
     """A job that starts Python. With `cache`, that folder is emptied first, as after a fresh install."""
 
     def job() -> None:
-        env = os.environ | {"PYTHONPATH": str(ROOT)} | ({"NUMBA_CACHE_DIR": str(cache)} if cache else {})
         if cache:
             shutil.rmtree(cache, ignore_errors=True)
-        subprocess.run([sys.executable, *arguments], check=True, capture_output=True, env=env, cwd=ROOT)
+        _output(*arguments, cache=cache)
 
     return job
 
@@ -43,9 +48,7 @@ def _first_run(cache: Path, imports: float) -> Iterator[Row]:
 
 def _further_learner(cache: Path, imports: float) -> Row:
     """After `_first_run`, whose kernels are still in the cache."""
-    env = os.environ | {"PYTHONPATH": str(ROOT), "NUMBA_CACHE_DIR": str(cache)}
-    done = subprocess.run([sys.executable, "-c", _FURTHER], check=True, capture_output=True, env=env, cwd=ROOT)
-    seconds = float(done.stdout)
+    seconds = float(_output("-c", _FURTHER, cache=cache))
     return Row(
         "Compiling a further learner, pucrlb", seconds / imports, "x the imports", 3.2, detail=f"{seconds:.3g} s"
     )

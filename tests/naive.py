@@ -2,7 +2,6 @@
 
 import itertools
 import math
-from collections import Counter
 
 import numpy as np
 from scipy import optimize
@@ -160,30 +159,6 @@ def ucrl3_plausible(p, q, n, delta):
     h = g if q < 0.5 else q * (1 - q)
     bernstein = abs(p - q) <= math.sqrt(2 * q * (1 - q) * ell / n) + ell / (3 * n)
     return bernstein and q - p <= beta * math.sqrt(g) and p - q <= beta * math.sqrt(h)
-
-
-def episode_law(chain, start, budgets, horizon):
-    """The exact law of (transition counts, end state) of one episode, by enumeration.
-
-    chain [N, S, S] is the policy's, and budgets [M, S] are the plays allowed. Counts are flat over
-    (phase of lcm(M, N), state, next state).
-    """
-    length, states = math.lcm(len(chain), len(budgets)), chain.shape[1]
-    live, law = {((0,) * (length * states * states), start): 1.0}, Counter()
-    for t in range(horizon):
-        following = Counter()
-        for (counts, s), chance in live.items():
-            table = np.reshape(counts, (length, states, states))
-            if table[t % len(budgets) :: len(budgets), s].sum() >= budgets[t % len(budgets)][s]:
-                law[counts, s] += chance
-                continue
-            for z in np.flatnonzero(row := chain[t % len(chain), s]):
-                table[t % length, s, z] += 1
-                following[tuple(table.ravel().tolist()), int(z)] += chance * row[z]
-                table[t % length, s, z] -= 1
-        live = following
-    law.update(live)
-    return law
 
 
 def visit_moments(chain, node):

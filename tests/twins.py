@@ -1,7 +1,6 @@
 """Slow, obvious twins of the newer learners and tests, and models that they are tried on."""
 
 import math
-from collections import Counter
 
 import numpy as np
 from scipy import optimize, sparse
@@ -25,18 +24,6 @@ def paid_by_transition(states=4, actions=2, period=3):
     transitions = fp.models.garnet(states, actions, period, seed=1).transitions
     rewards = np.random.default_rng(2).random(transitions.shape)
     return fp.PeriodicMDP(transitions, rewards, (0, 1)), rewards
-
-
-def walk_law(chances, sources, targets, steps):
-    """The law of (counts by edge, end state) of a walk from state 0, by enumeration."""
-    law = {((0,) * len(chances), 0): 1.0}
-    for _ in range(steps):
-        following = Counter()
-        for (counts, s), chance in law.items():
-            for k in np.flatnonzero((sources == s) & (chances > 0)):
-                following[(*counts[:k], counts[k] + 1, *counts[k + 1 :]), int(targets[k])] += chance * chances[k]
-        law = following
-    return law
 
 
 class Tabular:

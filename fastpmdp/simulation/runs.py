@@ -10,7 +10,6 @@ import numpy as np
 from ..arrays import Array, frozen
 from ..engines.booking import new_scores
 from ..engines.engine import Engine, Settings, World
-from ..engines.leap.costs import Tuning
 from ..engines.order import NEVER
 from ..engines.slots import Tally
 from ..jit.kernels import record
@@ -41,7 +40,7 @@ class Observer(Protocol):
 class Player:
     """The read-only tables of a `Setup`, from which any number of threads can play runs."""
 
-    def __init__(self, setup: Setup, tuning: Tuning | None = None) -> None:
+    def __init__(self, setup: Setup) -> None:
         self.setup = setup
         self.settings = Settings(
             scores=new_scores(setup.mdp, setup.solution.gain, setup.solution.gaps),
@@ -51,7 +50,6 @@ class Player:
             table=setup.needs.table,
             tape=_TAPE if setup.seeks else setup.needs.window,
             always_taped=setup.needs.window > 0,
-            tuning=tuning or Tuning(),
         )
         self._worlds: dict[int, tuple[World, tasks.Masks]] = {}
         self.world(setup.periods[0])
