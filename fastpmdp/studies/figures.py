@@ -1,9 +1,6 @@
 """A report's figures as pages of panels, and the files that hold them."""
 
-import csv
 import functools
-import itertools
-import re
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,12 +9,10 @@ from typing import Any
 import matplotlib
 from matplotlib.axes import Axes
 
-from .. import learners, models
 from ..analysis.labels import file_name
 from ..analysis.scaling import Law, numeric_keys
 from ..analysis.study import LEARNER, LENGTHS, Point, Study, spelled, split, with_options
 from ..analysis.summary import REGRETS, Summary
-from ..inputs import specs
 from ..plot import canvas
 from ..plot.drawing import draw_curves, draw_laws, draw_regimes
 from ..plot.looks import Style, shades, styles
@@ -28,7 +23,6 @@ PANELS = 9  # the most on a page
 LINES = 16  # the most in a panel
 _DPI = 110
 _PREFIXES = {"regret": "", "gap_regret": "gap-", "peak": "peak-"}
-_OWN = re.compile(r"(?:gap-|peak-)?(?:curves|regimes|scaling-(?P<key>[\w.]+)(?:~\d+)?)(?:-page\d+)?\.(?:png|pdf)")
 
 Line = tuple[str, str, Summary | Law]
 """The title of its panel, its label, and what it shows."""
@@ -50,26 +44,6 @@ class Page:
             for kind in ("png", "pdf"):  # named in full, since a key may itself end in ".pdf"
                 canvas.save(figure, folder / f"{self.name}.{kind}", dpi=_DPI)
         return f"{self.name}.png{self.remark}"
-
-
-def earlier(folder: Path) -> list[Path]:
-    """The figures of an earlier report, which may be of another grid. Its `summary.csv` names the keys that it had."""
-    keys = set(LENGTHS)
-    keys.update(option for model in models.REGISTRY.values() for option in specs.parameters(model))
-    keys.update(LEARNER + option for learner in learners.REGISTRY.values() for option in specs.parameters(learner))
-    summary = folder / "summary.csv"
-    if summary.is_file():
-        with open(summary, encoding="utf-8", errors="replace", newline="") as file:
-            header = next(csv.reader([file.readline(10**5)]), [])
-        naming = itertools.takewhile(lambda column: column != "instances", header[1:])
-        keys.update(file_name(column.removeprefix("model.")) for column in naming)
-
-    found = []
-    for path in folder.iterdir():
-        own = _OWN.fullmatch(path.name)
-        if own and path.is_file() and (own["key"] is None or own["key"].isdigit() or own["key"] in keys):
-            found.append(path)
-    return found
 
 
 def pages(study: Study, summaries: list[Summary], laws: list[Law], bound: bool) -> list[Page]:

@@ -19,7 +19,7 @@ from ..inputs.checks import PathLike
 from ..io.files import atomic, write_csv
 from ..plot import canvas
 from ..simulation.notes import who_does_not_chase
-from . import figures
+from . import figures, report_files
 from .progress import Progress
 from .results import StudyResults
 
@@ -73,28 +73,26 @@ def report(
     study.damaged.clear()  # a sweep may have replaced those files since
     comparison = compare(study, tune=tune)  # first, so that nothing is written if it refuses
 
-    out = study.folder
+    folder = study.folder
     naming = study.cell_columns()
     theory = Theory(study)
     summaries = [Summary(study, cell, theory) for cell in study.cells]
-    stale = figures.earlier(out)
-    write_csv(out / "runs.csv", [*naming, "instance", *tables.RUN_COLUMNS], _read(summaries, progress))
-    write_csv(out / "summary.csv", [*naming, *summary.COLUMNS], (each.values() for each in summaries))
-    laws = scaling.laws(study, summaries, asked)
-    write_csv(out / "scaling.csv", [*naming, *scaling.COLUMNS], (row for law in laws for row in law.rows(study)))
-    written = ["runs.csv", "summary.csv", "scaling.csv", *_write_comparison(out, comparison)]
-
-    for path in stale:
-        path.unlink()
-    with canvas.glyph_notes() as boxes, _collector_paused():
-        for page in _counted(figures.pages(study, summaries, laws, bound), "figures", progress):
-            written.append(page.write(out))
-            gc.collect(0)  # only what this page has left
+    with report_files.drafting(folder) as out:
+        write_csv(out / "runs.csv", [*naming, "instance", *tables.RUN_COLUMNS], _read(summaries, progress))
+        write_csv(out / "summary.csv", [*naming, *summary.COLUMNS], (each.values() for each in summaries))
+        laws = scaling.laws(study, summaries, asked)
+        write_csv(out / "scaling.csv", [*naming, *scaling.COLUMNS], (row for law in laws for row in law.rows(study)))
+        written = ["runs.csv", "summary.csv", "scaling.csv", *_write_comparison(out, comparison)]
+        with canvas.glyph_notes() as boxes, _collector_paused():
+            for page in _counted(figures.pages(study, summaries, laws, bound), "figures", progress):
+                written.append(page.write(out))
+                gc.collect(0)  # only what this page has left
+        kept = report_files.publish(out, folder)
 
     if comparison.is_tuned:
         laws = [law for law in laws if law.key in asked]
     parts = [_ranks(comparison), _exponents(laws), _flags(summaries, laws), _missing(study, summaries)]
-    parts += [*theory.notes[:_THEORY_NOTES], *boxes, f"Wrote to {out}: {', '.join(written)}"]
+    parts += [*theory.notes[:_THEORY_NOTES], *boxes, f"Wrote to {folder}: {', '.join(written)}", "\n".join(kept)]
     return "\n\n".join(part for part in parts if part)
 
 

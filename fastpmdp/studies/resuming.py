@@ -18,11 +18,9 @@ from ..version import __version__
 from . import manifest
 from .manifest import Cell, Manifest
 from .spec import Study
-from .store import Store, names_in
+from .store import Store
 
 _ROUNDING = 1e-13
-_TABLES = ("runs.csv", "summary.csv", "scaling.csv", "compare.csv")
-_COMPARISONS = ("compare.md", "compare.tex", "compare-wide.md", "compare-wide.tex")
 
 
 def equal_to_rounding(one: PeriodicMDP, other: PeriodicMDP) -> bool:
@@ -56,16 +54,6 @@ def _difference(then: dict[str, Any], now: dict[str, Any]) -> str | None:
         if was != value and key not in then["varied"] + now["varied"]:
             return f"a model that has changed: {key} was {was}, and is {value}"
     return None
-
-
-def _named_like_a_report(folder: Path) -> list[str]:
-    names = names_in(folder)
-    found = [name for name in names if name in _TABLES + _COMPARISONS]
-    if any(name.endswith((".png", ".pdf")) for name in names):
-        from . import figures  # which takes Matplotlib
-
-        found += [path.name for path in figures.earlier(folder)]
-    return found
 
 
 class Past:
@@ -116,11 +104,7 @@ class Past:
         )
 
     def check(self, study: Study) -> None:
-        """Refuse a folder with another seed or another `[model]`, or with files that a report would replace."""
-        if self.store and not self.stored and manifest.content_of(self.store.folder) is None:
-            at_risk = _named_like_a_report(self.store.folder)
-            if at_risk:
-                raise self._refusal(f"a file {at_risk[0]}, which the study's report would replace")
+        """Refuse a folder with another seed or another `[model]`."""
         seeds = [sweep.study.get("seed", 0) for sweep in self.sweeps.values()]
         if seeds and study.seed not in seeds:
             raise self._refusal(f"results from seed {int(seeds[0])}, and this study has seed {study.seed}")

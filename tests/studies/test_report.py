@@ -78,13 +78,25 @@ def test_an_unfinished_study_with_instances(tmp_path):
     assert [row["flags"] for row in list(tables(tmp_path))[1]] == ["incomplete"] * 2
 
 
-def test_a_report_drops_its_stale_figures_and_flags_sparse_checkpoints(tmp_path):
+def test_sparse_checkpoints_are_flagged(tmp_path, undrawn):
     study = {"learners": ["uniform"], "horizon": 999, "runs": 2, "checkpoints": [9], "model": {"name": "cosine"}}
-    swept = fp.sweep(study, tmp_path, n_jobs=1)
-    for name in ("scaling-period.png", "scaling-mine.png"):
-        (tmp_path / name).touch()
-    assert "coarse" in fp.report(swept)
-    assert [path.name for path in tmp_path.glob("scaling-*")] == ["scaling-mine.png"]
+    assert "coarse" in fp.report(fp.sweep(study, tmp_path, n_jobs=1))
+
+
+def test_a_report_leaves_the_users_files_alone(tmp_path, monkeypatch):
+    monkeypatch.setattr("fastpmdp.plot.canvas.save", lambda figure, path, dpi: path.write_text("drawn"))
+    mine = ["scaling-period.pdf", "scaling-2.png", "curves.pdf", "runs.csv"]
+    for name in mine:
+        (tmp_path / name).write_text("mine")
+    plan = {"learners": ["uniform"], "horizon": 99, "runs": 2, "model": {"name": "cosine"}}
+    assert "The report's is curves.new.pdf" in fp.report(fp.sweep(plan, tmp_path, n_jobs=1))
+    assert {(tmp_path / name).read_text() for name in mine} == {"mine"}
+    assert (tmp_path / "curves.new.pdf").read_text() == "drawn"
+
+    (tmp_path / ".report.json").unlink()  # as in the folder of a release that kept no list
+    (tmp_path / "compare.md").write_text("out of date")
+    fp.report(tmp_path)
+    assert (tmp_path / "earlier/1/compare.md").read_text() == "out of date" != (tmp_path / "compare.md").read_text()
 
 
 def test_unreachable_states_are_flagged(tmp_path, undrawn):

@@ -237,13 +237,9 @@ def test_an_earlier_study_of_the_folder_stays_open(sweep, tmp_path):
     assert_complete(earlier.folder)
 
 
-@pytest.mark.parametrize("name", ["runs.csv", "curves.png"])
-def test_a_users_files_in_the_folder_are_not_lost(sweep, tmp_path, name):
+def test_a_users_file_in_the_folder_is_not_lost(sweep, tmp_path):
     (tmp_path / "out").mkdir()
-    (tmp_path / "out" / name).write_text("mine")
-    with pytest.raises(fp.InputError, match=f"{name}, which the study's report would replace"):
-        sweep()
-    (tmp_path / "out" / name).rename(tmp_path / "out/study.json")
+    (tmp_path / "out/study.json").write_text("mine")
     sweep()
     assert b"mine" in contents(tmp_path / "out").values()
 
