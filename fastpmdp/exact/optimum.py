@@ -126,7 +126,7 @@ class _Solver:
             iteration = PolicyIteration(mdp.matrix, reachable)
             gains, bias[reachable], q[reachable] = iteration.solve(rewards[reachable], q[reachable].argmax(axis=1))
             if np.ptp(gains) > _SAME_GAIN:
-                raise self._several_gains(low + width * gains, gains.argmax(), gains.argmin())
+                raise self._several_gains(gains, low + width * gains)
             gain = gains[np.count_nonzero(reachable[0, : mdp.start])]
 
         policy = np.where(reachable, q.argmax(axis=2), mdp.allowed.argmax(axis=2))
@@ -137,11 +137,26 @@ class _Solver:
         bias = np.where(reachable, width * (bias - bias[0, mdp.start]), np.nan)
         return Solution(float(low + width * gain), bias, labelled(mdp, policy), gaps, reachable, self.transient)
 
-    def _several_gains(self, gains: Array, best: Any, worst: Any) -> InputError:
+    def _several_gains(self, shares: Array, gains: Array) -> InputError:
+        """The cause of `gains` [X] that differ among the reachable (phase, state). `shares` are the same in [0, 1]."""
+        mdp = self.mdp
         places = np.argwhere(self.reachable)
+        best = shares.argmax()
+        worst = np.where(self.transient[self.reachable], np.inf, shares).argmin()
+        phase, state = places[worst]
+        trap = graph.reachable(mdp.matrix, mdp.rewards.shape, phase * mdp.n_states + state)
+        if trap[tuple(places[best])] or shares[best] - shares[worst] <= _SAME_GAIN:
+            worst = shares.argmin()
+            cause = "The chance of getting from the second to the first is too small for a double to resolve"
+        else:
+            held = [mdp.names("state")[s] for s in np.flatnonzero(trap.any(axis=0))]
+            cause = "No action ever leads from the second to the first"
+            if mdp.names("state")[places[best][1]] not in held:
+                cause = f"No action ever leads out of the state{'s' * (len(held) > 1)} {arrays.listed(held)}"
+            cause += ". Add a way back, such as a restart, or forbid the actions that lead there"
         return InputError(
-            f"the model has no single optimal gain: it is {gains[best]:.13g} from {self.mdp.place(places[best])}, but "
-            f"{gains[worst]:.13g} from {self.mdp.place(places[worst])}, which has no way back that a double can resolve"
+            f"the model has no single optimal gain: it is {gains[best]:.13g} from {mdp.place(places[best])}, "
+            f"but {gains[worst]:.13g} from {mdp.place(places[worst])}. {cause}"
         )
 
 

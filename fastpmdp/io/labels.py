@@ -3,6 +3,7 @@
 import itertools
 import math
 import re
+import statistics
 import unicodedata
 from collections.abc import Callable, Hashable, Sequence
 
@@ -15,6 +16,9 @@ _CLOCK = re.compile(r"(\d\d?)(?:[:h](\d\d)(?::(\d\d))?)? ?(?:([ap])\.?m\.?|h)?")
 _NUMBER = re.compile(r"((?:^-)?[0-9]+(?:[.,][0-9]+)?)")
 _LONGEST = 60  # characters of a label that may be a number or a time
 DAY = 86_400  # seconds
+_CYCLES = {"clock": DAY, "week": 7 * DAY, "month": 12}  # in the units of `calendar`
+_NEARLY_WHOLE = 0.15  # of a step; months differ by a tenth
+_LONG_CYCLE = 12  # steps: one that lacks only its last is incomplete, whereas a week may well have six days
 
 
 def clean(cell: str) -> str:
@@ -161,6 +165,43 @@ def first_missing(labels: Sequence[str]) -> int | None:
         return None
     step = math.gcd(*(b - a for a, b in itertools.pairwise(numbers)))
     return next((a + step for a, b in itertools.pairwise(numbers) if b - a != step), None)
+
+
+def gaps(places: Sequence[float], day: float = 0) -> dict[int, int]:
+    """{k: the steps that are missing after places[k]}, if the rising places go in even steps but for those.
+
+    If a `day` has that length, a pause of several steps over midnight is a night or a weekend, and no gap.
+    """
+    lengths = [after - before for before, after in itertools.pairwise(places)]
+    if not lengths or min(lengths) <= 0:
+        return {}
+    step = statistics.median_low(lengths)
+    steps = [max(1, round(length / step)) for length in lengths]
+    if any(abs(length / step - count) > _NEARLY_WHOLE for length, count in zip(lengths, steps, strict=True)):
+        return {}
+
+    def is_closed(k: int) -> bool:
+        return step <= day and steps[k] > 2 and places[k] // day != places[k + 1] // day
+
+    return {k: count - 1 for k, count in enumerate(steps) if count > 1 and not is_closed(k)}
+
+
+def missing_phase(phases: Sequence[str]) -> str:
+    """Where phases that are numbered or go by the calendar lack one, in words, or "" if they lack none."""
+    if (number := first_missing(phases)) is not None:
+        return f"phase {number} is missing"
+    kind, places = calendar_places(phases) or ("", [found[0] for found in _numbers_in(phases) or [] if len(found) == 1])
+    if not places:
+        return ""
+    ordered = sorted(zip(places, phases, strict=True))
+    if kind:
+        ordered.append((ordered[0][0] + _CYCLES[kind], ordered[0][1]))
+    for k, count in gaps([place for place, _ in ordered], DAY if kind == "week" else 0).items():
+        before, after = ordered[k][1], ordered[k + 1][1]
+        ends_the_cycle = after == ordered[0][1] or (before, after) == (phases[-1], phases[0])  # as at closing time
+        if not ends_the_cycle or (count == 1 and len(phases) + 1 >= _LONG_CYCLE):
+            return f"a phase is missing between {shown(before, 30)} and {shown(after, 30)}"
+    return ""
 
 
 def positions(cells: Sequence[str], labels: Sequence[str]) -> list[int]:

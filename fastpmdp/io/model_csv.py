@@ -57,7 +57,7 @@ def _survive(axis: str, names: list[str]) -> bool:
     """Whether labels come back unchanged, and without a warning, when they are read as a person's would be."""
     if not all(name and name.isprintable() and labels.clean(labels.shielded(name)) == name for name in names):
         return False
-    if axis == "phase" and _phases_in_order(names) != (names, []):
+    if axis == "phase" and (_phases_in_order(names) != (names, []) or labels.missing_phase(names)):
         return False
     return labels.axis(names) == names
 
@@ -70,6 +70,11 @@ def read(path: Path) -> dict[str, Any]:
     notes: list[str] = []
     if not spelling.literal:
         names["phase"], notes = _phases_in_order(names["phase"])
+        if gap := labels.missing_phase(names["phase"]):
+            raise InputError(
+                f"{gap}. Add the rows or, if the period is just these {len(names['phase']):,} phases in the order "
+                f"of the file, add a column format_version that holds {FORMAT}"
+            )
     places = [spelling.indices(axis, names[axis]) for axis in AXES]
     successor = spelling.indices("next_state", names["state"])
     reward = rows.numbers("reward", -math.inf) if "reward" in rows else 0.0 - rows.numbers("cost", math.inf)
@@ -143,9 +148,6 @@ def _phases_in_order(phases: list[str]) -> tuple[list[str], list[str]]:
         notes.append(f"the phases were not in {order}, and were put in it: {listed(ordered, 5)}")
     elif jumbled:
         notes.append(f"the phases are played as they first appear, not by their numbers: {listed(phases, 5)}")
-    missing = labels.first_missing(ordered)
-    if missing is not None:
-        notes.append(f"phase {missing} is missing, so the period is {len(ordered)}: {listed(ordered, 5)}")
     return ordered, notes
 
 

@@ -156,15 +156,23 @@ def _order(rows: Table) -> Array:
     refuse_stacked(rows)
     first, *rest = rows.roles["time"]
     if rest or stamps.is_dated(rows, first):
-        return _by_time(rows, _instants(rows))
+        return _by_time(rows, _instants(rows), dates.DAY)
     if rows.repeats([first]) > 0:  # the hours of several days
         return np.arange(len(rows))
     numbers = rows.values(first)
     return _by_time(rows, numbers) if np.isfinite(numbers).all() else _by_name(rows)
 
 
-def _by_time(rows: Table, when: Array) -> Array:
+def _missing(rows: Table, gap: str) -> InputError:
+    clock = listed(rows.names(rows.roles["time"]))
+    return InputError(f"{gap}. Add its row or, if the period is just these {len(rows):,} rows, delete {clock}")
+
+
+def _by_time(rows: Table, when: Array, day: int = 0) -> Array:
     order = np.argsort(when, kind="stable")
+    for k in labels.gaps(when[order].tolist(), day):
+        before, after = (" ".join(rows.cell(i, row) for i in rows.roles["time"]) for row in order[k : k + 2])
+        raise _missing(rows, f"a phase is missing between {shown(before, 30)} and {shown(after, 30)}")
     gaps = np.diff(when[order])
     usual = np.median(gaps) if gaps.size else 0
     if usual == 0 and (np.diff(when) < 0).any():
@@ -189,6 +197,8 @@ def refuse_stacked(rows: Table) -> None:
 def _by_name(rows: Table) -> Array:
     cells = rows.distinct("time")[0]
     ordered = labels.phase_order(cells)
+    if gap := labels.missing_phase(ordered):
+        raise _missing(rows, gap)
     if ordered != cells:
         warnings.warn(f"the rows were put in the order of their names: {listed(ordered, 4)}", stacklevel=2)
     return np.array(labels.positions(ordered, cells))

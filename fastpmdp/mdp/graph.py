@@ -36,7 +36,7 @@ def _reached(moves: sparse.csr_array, start: int) -> Array:
 
 
 def reachable(matrix: sparse.csr_array, shape: tuple[int, ...], start: int) -> Array:
-    """bool[N, S]: what some policy can reach from state `start` in phase 0."""
+    """bool[N, S]: what some policy can reach from `start`, which is n·S + s for state s in phase n."""
     return _reached(_moves(matrix, shape), start).reshape(shape[:2])
 
 

@@ -11,6 +11,7 @@ import fastpmdp as fp
 import naive
 from fastpmdp.exact import hitting
 from fastpmdp.mdp import graph
+from tabled import CASES
 
 sizes, seeds = st.integers(1, 5), st.integers(0, 10**6)
 
@@ -139,3 +140,23 @@ def test_variation_budgets(mdp, horizon):
     rewards = np.abs(np.diff(mdp.rewards[phases], axis=0)).max(axis=(1, 2)).sum()
     transitions = np.abs(np.diff(mdp.transitions[phases], axis=0)).sum(-1).max(axis=(1, 2)).sum()
     assert fp.variation_budgets(mdp, horizon) == pytest.approx((rewards, transitions))
+
+
+def deterministic(successors, rewards, names):
+    return fp.PeriodicMDP(np.eye(len(names))[successors], rewards, labels={"state": names})
+
+
+def test_a_trap_is_named_as_the_cause_of_several_gains():
+    with pytest.raises(ValueError, match="open, but 0 from .* shut. No action ever leads out of the state shut"):
+        fp.solve(CASES / "trap_state.csv")
+    names = ["open", "doomed", "left", "right"]
+    with pytest.raises(ValueError, match=r"out of the states left, right\. Add a way back"):
+        fp.solve(deterministic([[[0, 1], [2, 2], [3, 3], [2, 2]]], [[[1, 1], [0, 0], [0, 0], [0, 0]]], names))
+    with pytest.raises(ValueError, match="No action ever leads from the second to the first"):
+        fp.solve(deterministic([[[1, 0], [0, 0]], [[1, 1], [0, 0]]], [[[1, 0], [0, 0]], [[0, 0], [1, 1]]], ["a", "b"]))
+
+
+def test_rounding_is_blamed_only_where_there_is_a_way_back():
+    transitions = [[[[1, 0], [0, 1]], [[1e-300, 1], [1e-300, 1]]]]
+    with pytest.raises(ValueError, match="double"):
+        fp.solve(fp.PeriodicMDP(transitions, [[[1, 1], [0, 0]]]))

@@ -1,5 +1,6 @@
 """Model files as other tools write them. Formatting and the messages for slips are in test_files.py."""
 
+import datetime
 import warnings
 
 import numpy as np
@@ -137,8 +138,61 @@ def test_each_row_pays_its_own_reward_and_is_saved(tmp_path):
 
 
 def test_a_missing_phase():
-    with pytest.warns(UserWarning, match="phase 2 is missing"):
-        assert fp.load_model(CASES / "missing_phase.csv").period == 3
+    with pytest.raises(InputError, match="phase 2 is missing"):
+        fp.load_model(CASES / "missing_phase.csv")
+
+
+def without(names, *left_out):
+    return [name for k, name in enumerate(names) if k not in left_out]
+
+
+HOURS = [f"{hour:02}:00" for hour in range(24)]
+DAYS = ["Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun"]
+GAPS = [
+    (without([str(hour) for hour in range(24)], 2), "phase 2 is missing|between '1' and '3'"),
+    (without([f"h{hour}" for hour in range(24)], 5, 6), "between 'h4' and 'h7'"),
+    (without([f"{k / 2}" for k in range(6)], 3), "between '1.0' and '2.0'"),
+    (without(HOURS, 2), "between '01:00' and '03:00'"),
+    (without(HOURS, 23), "between '22:00' and '00:00'"),
+    (without(HOURS[6:] + HOURS[:6], 18), "between '23:00' and '01:00'"),
+    (without(DAYS, 2), "between 'Tue' and 'Thu'"),
+    (without([f"{day} {hour}" for day in DAYS[:5] for hour in HOURS[9:17]], 11), "'Tue 11:00' and 'Tue 13:00'"),
+    (without([f"{datetime.date(2025, month, 1):%b}" for month in range(1, 13)], 2), "between 'Feb' and 'Apr'"),
+]
+
+
+@pytest.mark.parametrize("phases, gap", GAPS)
+def test_a_missing_phase_is_refused_and_the_advice_works(tmp_path, phases, gap):
+    for order in (phases, sorted(phases), phases[::2] + phases[1::2]):
+        with pytest.raises(InputError, match=f"({gap}).*format_version that holds 2"):
+            load(tmp_path, cycle(order))
+    header, *rows = cycle(phases).splitlines()
+    mdp = load(tmp_path, "\n".join([f"{header},format_version", *(f"{row},2" for row in rows)]))
+    mdp.save(tmp_path / "saved.csv")
+    assert fp.load_model(tmp_path / "saved.csv").names("phase") == tuple(phases)
+
+
+@pytest.mark.parametrize(
+    "times, gap",
+    [
+        *GAPS,
+        (without([f"2025-03-03 {hour}" for hour in HOURS], 2), "03 01:00' and '2025-03-03 03:00'"),
+        (without([f"2025-{month:02}-01" for month in range(1, 13)], 6, 7), "'2025-06-01' and '2025-09-01'"),
+    ],
+)
+def test_a_curve_of_prices_that_lacks_a_phase_is_refused(tmp_path, times, gap):
+    path = tmp_path / "prices.csv"
+    path.write_text("time,price\n" + "".join(f"{time},{k % 5}.5\n" for k, time in enumerate(times)))
+    with pytest.raises(InputError, match=f"({gap}).*delete 'time'"):
+        fp.models.storage(prices=path)
+
+
+@pytest.mark.parametrize(
+    "phases",
+    [HOURS[9:17], DAYS[:6], ["00:00", "07:00", "17:00", "22:00"], [f"{d} {h}" for d in DAYS[:5] for h in HOURS[9:17]]],
+)
+def test_closing_times_and_uneven_blocks_are_no_gaps(tmp_path, phases):
+    assert load(tmp_path, cycle(phases)).names("phase") == tuple(phases)
 
 
 def test_a_log_is_sent_to_estimate_model():

@@ -143,11 +143,9 @@ def test_a_model_takes_the_column_of_its_own_name_in_the_order_of_time(file):
     assert fp.models.inventory(demand=path).hash == fp.models.inventory(demand=[1, 4]).hash
 
 
-def test_a_series_with_a_missing_time_warns(file):
-    with pytest.warns(UserWarning, match="line 5: the times are not evenly spaced"):
-        assert series.read(file("hour,price\n0,1\n1,2\n2,3\n4,5\n")).size == 4
-    with pytest.warns(UserWarning, match="pandas' header"):
-        series.read(file("0\n1.0\n2.5\n"))
+def test_a_series_in_uneven_blocks_warns(file):
+    with pytest.warns(UserWarning, match="line 4: the times are not evenly spaced"):
+        assert series.read(file("hour,price\n0,1\n7,2\n17,3\n22,5\n")).size == 4
 
 
 CELLS = [
