@@ -15,6 +15,7 @@ class Planted:
         for learner, point, finals in cells:
             finals = np.atleast_2d(np.array(finals, float))
             facts = {"learner": learner, "period": 4, "horizon": point.get("horizon", 1000), "gain": 9}
+            facts["bias_span"] = 0
             facts["options"] = {key.removeprefix("learner."): value for key, value in point.items()}
             self.cells.append(
                 SimpleNamespace(learner=learner, point=point, settings=[facts] * len(finals), finals=finals)
@@ -30,7 +31,11 @@ class Planted:
         for run, value in enumerate(cell.finals[instance]):
             if not np.isnan(value):
                 regret = np.array([[value]])
-                yield [horizon], range(run, run + 1), {"gap_regret": regret, "reward": 9 * horizon - regret}
+                yield (
+                    [horizon],
+                    range(run, run + 1),
+                    {"gap_regret": regret, "regret": regret, "reward": 9 * horizon - regret},
+                )
 
     def cell_columns(self):
         return []

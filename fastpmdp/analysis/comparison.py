@@ -5,6 +5,8 @@ import io
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING
 
+import numpy as np
+
 from ..inputs import checks
 from ..inputs.checks import InputError
 from ..io.files import as_text
@@ -14,7 +16,7 @@ from . import markup, tuning
 from .labels import Results, some
 from .problems import Entry, Problem, of_results, of_study, with_runs
 from .scoring import score
-from .standings import CARRIED_MARK, COLUMNS, PAIR_COLUMNS, SCORE, Standings, wide_table
+from .standings import CARRIED_MARK, COLUMNS, PAIR_COLUMNS, Standings, wide_table
 from .study import Cell, Study, chosen
 
 if TYPE_CHECKING:
@@ -45,11 +47,12 @@ class Comparison:
     """
 
     def __init__(self, problems: list[Problem], measure: str, tuning: str = "", notes: Iterable[str] = ()) -> None:
-        self.measure = measure
+        measures = {problem.measure for problem in problems}
+        self.measure = measures.pop() if len(measures) == 1 else measure
         self.tuning = tuning
-        self._ranked = [Standings(problem, measure) for problem in problems]
+        self._ranked = [Standings(problem) for problem in problems]
         scores, score_notes = score(problems, measure)
-        self._score = Standings(scores, SCORE) if scores else None
+        self._score = Standings(scores) if scores else None
         self._all = [*self._ranked, self._score] if self._score else self._ranked
         self.notes = [*notes, *score_notes, *self._cautions(), _METHOD if problems else "There are no runs to compare."]
 
@@ -66,6 +69,8 @@ class Comparison:
             yield f"{CARRIED_MARK} A few runs carry this mean of {names}: {CARRIED}. It is not tested.{cause}"
         if names := self._learners(lambda entry: entry.missed_period):
             yield f"The period was not found in some runs of {names}."
+        if any(np.isfinite(each.ranks.ratio).sum() > len(each.labels) for each in self._all):
+            yield "Instances differ in scale, so learners are tested by the ratios of their regrets on each."
         if any((each.ranks.count < 2).any() for each in self._ranked):
             yield "One run or instance gives no interval, and no difference from it is beyond the noise."
 
@@ -167,7 +172,7 @@ class Comparison:
 
 def compare(
     results: Results | Mapping[str, Results] | Study,
-    measure: str = "gap_regret",
+    measure: str | None = None,
     *,
     labels: Iterable[str] | None = None,
     tune: bool | str = True,
@@ -182,8 +187,8 @@ def compare(
     ----------
     results : list of Result, dict of such lists by the model's name, or StudyResults
         What to compare.
-    measure : {"gap_regret", "regret", "reward"}, default "gap_regret"
-        It is taken at the horizon.
+    measure : {"gap_regret", "regret", "reward"}, optional
+        It is taken at the horizon. By default gap regret, or regret where the bias span makes that no stand-in for it.
     labels : list of str, optional
         A name for the learner of each result. By default its spec.
     tune : {True, "shared", "leave-one-out", False}, default True
@@ -207,7 +212,8 @@ def compare(
     >>> table.differences[0]["significant"]
     True
     """
-    measure = checks.choice("measure", measure, CURVES)
+    if measure is not None:
+        measure = checks.choice("measure", measure, CURVES)
     way = tuning.checked(tune)
     if isinstance(results, Study):
         if labels is not None:
@@ -217,12 +223,28 @@ def compare(
         raise InputError(f"compare has no option {checks.shown(next(iter(point)))}; only a study has grid values")
     if way in (tuning.SHARED, tuning.LEAVE_ONE_OUT):
         raise InputError(f"tune={way!r} needs a study whose grid varies a learner's options, not a list of results")
-    return Comparison(of_results(results, measure, labels), measure)
+    problems = of_results(results, measure or "gap_regret", labels)
+    return Comparison(problems, measure or "gap_regret", notes=_settle_measures(problems, measure))
 
 
-def _of_study(study: Study, cells: list[Cell], measure: str, way: str) -> Comparison:
+def _settle_measures(problems: list[Problem], asked: str | None) -> list[str]:
+    """Turn to regret where gap regret is no stand-in for it, unless a measure was asked for. Return a note on that."""
+    slow = [problem for problem in problems if problem.measure == "gap_regret" and not problem.gap_stands_in()]
+    if not slow:
+        return []
+    where = f" on {some(problem.title for problem in slow)}" if len(slow) < len(problems) else ""
+    cause = f"The bias span is so large that gap regret is no stand-in for regret{where}"
+    if asked:
+        return [f"{cause}. Compare by regret."]
+    for problem in slow:
+        problem.use_regret()
+    return [f"{cause}, so regret is shown."]
+
+
+def _of_study(study: Study, cells: list[Cell], asked: str | None, way: str) -> Comparison:
+    measure = asked or "gap_regret"
     problems, missing = of_study(study, cells, measure)
-    notes = []
+    notes = _settle_measures(problems, asked)
     one_unit = any(len(cell.settings) == study.runs == 1 for cell in cells)
     if not tuning.has_choices(problems):
         way = ""

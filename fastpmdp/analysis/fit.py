@@ -19,6 +19,8 @@ from .intervals import RISK, mean_and_error, student
 BATCHES = 200
 RESAMPLES = 1000
 CURVED_RISK = 0.01  # of calling a true power law curved; low, since a report holds many fits
+WIDE_BEND = 0.2  # a slope this far from the exponent needs no more than the usual evidence
+_STRETCHES = 3  # the parts of the range whose slopes are compared with the exponent
 _ROUNDING = 1e-9
 
 
@@ -181,7 +183,8 @@ def _with_interval(fit: Fit, logs: Array, observed: Array, batches: Batches) -> 
     half = float(student(units) * _error(slopes, units))
     low = min(fit.exponent - half, float(np.quantile(slopes, tail, method="lower")))
     high = max(fit.exponent + half, float(np.quantile(slopes, 1 - tail, method="higher")))
-    return replace(fit, low=low, high=high, curved=_is_curved(logs, observed, resampled, units))
+    curved = _leaves_line(logs, observed, resampled, units) or _bends_widely(logs, observed, resampled, units)
+    return replace(fit, low=low, high=high, curved=curved)
 
 
 def _error(resampled: Array, units: int) -> Array:
@@ -189,7 +192,7 @@ def _error(resampled: Array, units: int) -> Array:
     return math.sqrt(units / (units - 1)) * resampled.std(axis=0)
 
 
-def _is_curved(logs: Array, observed: Array, resampled: Array, units: int) -> bool:
+def _leaves_line(logs: Array, observed: Array, resampled: Array, units: int) -> bool:
     """Whether ln(mean) [point] leaves its line in ln x by more than its `resampled` values [resample, point] explain.
 
     Each point's residual is tested, which finds a kink, and so is the quadratic term, which finds a gentle bend.
@@ -207,6 +210,21 @@ def _is_curved(logs: Array, observed: Array, resampled: Array, units: int) -> bo
     tests = 1 if logs.size == 3 else logs.size + 1  # three points can leave a line in one way only
     allowed = student(units, CURVED_RISK / tests) * _error(departures(resampled), units)
     return bool((np.abs(departures(observed[None])) > allowed + _ROUNDING).any())
+
+
+def _bends_widely(logs: Array, observed: Array, resampled: Array, units: int) -> bool:
+    """Whether the slope over some stretch is `WIDE_BEND` from the exponent, and its 95% interval excludes that.
+
+    With few runs `_leaves_line` is too strict to find even a gross bend, beside which a narrow interval would mislead.
+    """
+    distinct = np.unique(logs, return_index=True)[1]
+    ends = distinct[np.unique(np.linspace(0, distinct.size - 1, _STRETCHES + 1).round().astype(int))]
+
+    def departures(y: Array) -> Array:
+        return np.diff(y[:, ends]) / np.diff(logs[ends]) - _slope(logs, y)[:, None]
+
+    allowed = np.maximum(WIDE_BEND, student(units) * _error(departures(resampled), units))
+    return bool((np.abs(departures(observed[None])) > allowed).any())
 
 
 def fit_exponent(x: ArrayLike, regret: ArrayLike) -> Fit:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -15,6 +15,7 @@ from ..simulation.kinds import built_in_name
 from ..simulation.result import Result
 from ..simulation.tails import has_rare_runs, is_carried
 from . import labels as naming
+from . import regimes
 from .intervals import mean_and_error, mean_interval
 from .labels import Results
 from .study import LENGTHS, Cell, Study, spelled, split, with_options
@@ -28,6 +29,7 @@ class Entry:
     values: Array  # the measure at the horizon
     losses: Array  # the same as a regret, which is lower for the better learner
     gaps: Array  # gap regret at the horizon
+    regrets: Array
     options: Mapping[str, Any] = field(default_factory=dict)  # those that a study's grid sets
     carried: bool = False  # a few runs carry the mean
     rare_runs: bool = False  # and they may not be among these
@@ -49,14 +51,27 @@ class Problem:
     model: str = ""  # the same for problems that differ only in the horizon
     unit: str = "runs"
     entries: dict[str, Entry] = field(default_factory=dict)  # by label
+    measure: str = "gap_regret"
+    span: float = 0  # of the bias
 
     @property
     def title(self) -> str:
         return ", ".join(self.words)
 
-    def values(self) -> Array:
+    def gap_stands_in(self) -> bool:
+        entries = [entry for entry in self.entries.values() if not np.isnan(entry.gaps).all()]
+        gaps, regrets = [entry.gaps for entry in entries], [entry.regrets for entry in entries]
+        return not entries or regimes.gap_stands_in(self.span, gaps, regrets)
+
+    def use_regret(self) -> None:
+        self.measure = "regret"
+        self.entries = {
+            label: replace(each, values=each.regrets, losses=each.regrets) for label, each in self.entries.items()
+        }
+
+    def values(self, field: str = "values") -> Array:
         """[learner, unit]"""
-        rows = [entry.values for entry in self.entries.values()]
+        rows = [getattr(entry, field) for entry in self.entries.values()]
         units = max(map(len, rows))
         memory.require(64 * len(rows) * (units + len(rows)), f"a comparison of {len(rows):,} learners")
         return np.array([np.pad(row, (0, units - len(row)), constant_values=np.nan) for row in rows])
@@ -71,6 +86,10 @@ class Problem:
             return math.nan
         mean, half = mean_interval(self.entries[label].losses)
         return float(mean) if mean > np.nan_to_num(half) else math.nan
+
+
+def measure_words(problems: Iterable[Problem]) -> str:
+    return " or ".join(sorted({problem.measure.replace("_", " ") for problem in problems}))
 
 
 def _steps(horizon: int) -> str:
@@ -121,7 +140,9 @@ def of_results(results: Results | Mapping[str, Results], measure: str, labels: I
             columns = {"model": name, "period": settings["period"], "horizon": result.horizon}
             sizes = [f"N = {settings['period']}", f"S = {settings['states']}", f"A = {settings['actions']}"]
             unit = "instances" if len(settings.get("instances", ())) > 1 else "runs"
-            problems[_place(result)] = Problem(columns, [str(name), *sizes, _steps(result.horizon)], name, unit)
+            problems[_place(result)] = Problem(
+                columns, [str(name), *sizes, _steps(result.horizon)], name, unit, {}, measure, settings["bias_span"]
+            )
         entries = problems[_place(result)].entries
         if label in entries:
             raise InputError(f"two results on one model have the label {checks.shown(label)}")
@@ -131,6 +152,7 @@ def of_results(results: Results | Mapping[str, Results], measure: str, labels: I
             values,
             _losses(values, measure, result.gain * result.horizon),
             result.units("gap_regret")[:, -1],
+            result.units("regret")[:, -1],
             carried=result.carried,
             rare_runs=has_rare_runs(settings),
             missed_period=bool(result.missed_period.any()),
@@ -147,11 +169,13 @@ def _entry(study: Study, cell: Cell, measure: str) -> tuple[Entry, int]:
     """A cell's entry, and the number of runs that it lacks."""
     finals = np.full((len(cell.settings), study.runs), np.nan)
     gaps = finals.copy()
+    regrets = finals.copy()
     missed = False
     for instance, settings in enumerate(cell.settings):
         for _, runs, block in study.blocks(cell, instance):
             finals[instance, runs] = block[measure][:, -1]
             gaps[instance, runs] = block["gap_regret"][:, -1]
+            regrets[instance, runs] = block["regret"][:, -1]
             if seeks_period(settings) and missed_period(block["periods"], settings).any():
                 missed = True
     optima = np.array([[settings["gain"] * settings["horizon"]] for settings in cell.settings])
@@ -160,6 +184,7 @@ def _entry(study: Study, cell: Cell, measure: str) -> tuple[Entry, int]:
         _units(finals),
         _units(_losses(finals, measure, optima)),
         _units(gaps),
+        _units(regrets),
         options=split(cell.point)[1],
         carried=is_carried(cell.settings[0], gaps.ravel(), _units(gaps)),
         rare_runs=has_rare_runs(cell.settings[0]),
@@ -168,7 +193,7 @@ def _entry(study: Study, cell: Cell, measure: str) -> tuple[Entry, int]:
     return entry, int(np.isnan(finals).sum())
 
 
-def _problem(cell: Cell) -> Problem:
+def _problem(cell: Cell, measure: str) -> Problem:
     """The problem that a cell poses, as yet without entries."""
     point = split(cell.point)[0]
     facts = {name: cell.settings[0][name] for name in ("period", "horizon")}
@@ -177,7 +202,8 @@ def _problem(cell: Cell) -> Problem:
     words = [spelled({key: value}) for key, value in others.items()]
     words += [f"N = {facts['period']}", _steps(facts["horizon"])]
     model = repr({key: value for key, value in point.items() if key not in LENGTHS})
-    return Problem(columns | facts, words, model, "instances" if len(cell.settings) > 1 else "runs")
+    span = float(np.mean([settings["bias_span"] for settings in cell.settings]))
+    return Problem(columns | facts, words, model, "instances" if len(cell.settings) > 1 else "runs", {}, measure, span)
 
 
 def of_study(study: Study, cells: Sequence[Cell], measure: str) -> tuple[list[Problem], int]:
@@ -187,7 +213,7 @@ def of_study(study: Study, cells: Sequence[Cell], measure: str) -> tuple[list[Pr
     for cell in cells:
         place = repr(split(cell.point)[0])
         if place not in problems:
-            problems[place] = _problem(cell)
+            problems[place] = _problem(cell, measure)
         entry, lacking = _entry(study, cell, measure)
         problems[place].entries[with_options(entry.learner, entry.options)] = entry
         missing += lacking

@@ -33,33 +33,60 @@ class Ranking:
     half: Array
     count: Array
     rank: Array
-    difference: Array  # [learner, learner], row minus column, as are the next three
+    difference: Array  # [learner, learner], row minus column, as are the others
     margin: Array
+    ratio: Array  # the geometric mean of row over column, if that was tested, and else NaN
     p: Array
     apart: Array
 
 
-def rank(values: Array, carried: Array) -> Ranking:
+def _paired(values: Array) -> Array:
+    """[3, learner, learner]: the mean of row minus column, its standard error, and the units that both have."""
+    return np.swapaxes([mean_and_error((row - values).T) for row in values], 0, 1)
+
+
+def rank(values: Array, carried: Array, sizes: Array | None = None) -> Ranking:
     """Rank rows that each have a unit, and test each pair by Student's t on the units that both have.
 
     The chance of any false difference is `RISK`. A row whose mean is `carried` [learner] by a few runs is not tested.
+    Where units differ in scale, the largest would drown all differences. So two rows whose `sizes` [learner, unit]
+    are given and positive are tested by the logarithms of their ratios.
     """
     mean, error, count = mean_and_error(values.T)
-    against_all = [mean_and_error((row - values).T) for row in values]
-    difference, errors, pairs = np.swapaxes(against_all, 0, 1)
+    difference, errors, pairs = _paired(values)
+    margin = student(pairs) * errors
+    effect = difference
+    ratio = np.full(difference.shape, np.nan)
+    if sizes is not None:
+        positive = ~(sizes <= 0).any(axis=1)
+        logs, log_errors, _ = _paired(np.log(np.where(positive[:, None], sizes, np.nan)))
+        ratio = np.exp(logs)
+        effect = np.where(np.isnan(logs), difference, logs)
+        errors = np.where(np.isnan(logs), errors, log_errors)
 
-    tested = (pairs > 1) & ~np.logical_or.outer(carried, carried)
+    tested = (pairs > 1) & ~np.logical_or.outer(carried, carried) & (effect != 0)
     tested &= np.abs(difference) > _ROUNDING * np.maximum.outer(np.abs(mean), np.abs(mean))
     p = np.ones(difference.shape)
     with np.errstate(divide="ignore", over="ignore"):  # a difference that is the same in every unit has no error
-        p[tested] = 2 * special.stdtr(pairs[tested] - 1, -np.abs(difference[tested] / errors[tested]))
+        p[tested] = 2 * special.stdtr(pairs[tested] - 1, -np.abs(effect[tested] / errors[tested]))
     upper = np.triu_indices(len(values), 1)
     p[upper] = p.T[upper] = holm(p[upper])
 
-    # With missing units, the shared ones may order a pair otherwise than all of them do.
-    apart = (p <= RISK) & (np.sign(difference) == np.sign(np.subtract.outer(mean, mean)))
+    # The ratios, or the units that both have, may order a pair otherwise than its means do.
+    apart = (p <= RISK) & (np.sign(effect) == np.sign(np.subtract.outer(mean, mean)))
     ranks = 1 + (mean[:, None] > mean).sum(axis=1)
-    return Ranking(mean, student(count) * error, count, ranks, difference, student(pairs) * errors, p, apart)
+    return Ranking(mean, student(count) * error, count, ranks, difference, margin, ratio, p, apart)
+
+
+def is_plainly_worse(losses: Array, rival: Array) -> bool:
+    """Whether regret [unit] is more than twice a rival's, or higher in every unit that both have.
+
+    A few units prove nothing of others like them, so a test may fail to tell such learners apart.
+    """
+    mean, rivals_mean = np.nanmean(losses), np.nanmean(rival)
+    excess = (losses - rival)[~np.isnan(losses - rival)]
+    always = excess.size > 0 and (excess > _ROUNDING * abs(mean)).all()
+    return bool(always or mean - rivals_mean > abs(rivals_mean))
 
 
 def scores(problems: Sequence[Array], yardsticks: Sequence[Array]) -> Array:
@@ -87,3 +114,11 @@ def _pooled(values: Array, units: int) -> Array:
     padded = np.pad(values, ((0, 0), (0, -values.shape[1] % units)), constant_values=np.nan)
     groups = padded.reshape(len(values), -1, units)
     return mean_and_error(groups.swapaxes(0, 1))[0]
+
+
+def shares(problems: Sequence[Array], yardsticks: Sequence[Array]) -> Array:
+    """[learner, unit]: the score of each unit alone, without the noise in the yardstick, which all learners share."""
+    units = min(len(yardstick) for yardstick in yardsticks)
+    pairs = zip(problems, yardsticks, strict=True)
+    own = np.mean([_pooled(values / np.nanmean(yardstick), units) for values, yardstick in pairs], axis=0)
+    return np.where(np.isnan(own).all(axis=1, keepdims=True), scores(problems, yardsticks), own)

@@ -3,7 +3,7 @@
 What Theorem 1 bounds is the peak, the largest value of mean gap regret(t) / √(t ln t) over t ≥ 3.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -12,6 +12,8 @@ from ..arrays import Array
 
 LOGARITHMIC = 0.35  # an exponent in T below this counts as past √T
 FIRST = 3  # before this step ln t < 1
+_FIRST_STEPS = 10  # a peak before this step shows only which phases have come up
+_SPAN_SHARE = 0.1  # of gap regret: a bias span below this cannot matter much
 _WIDEST_GAP = 4  # the ratio of neighbouring checkpoints beyond which a peak between them could be far higher
 _DECADE_POINTS = 11
 _PAPERS_DELTA = 0.05
@@ -41,6 +43,26 @@ def is_bracketed(times: Array, index: int) -> bool:
     """Whether a peak at this checkpoint has near neighbours, so that no much higher one can lie unseen beside it."""
     around = np.append(FIRST, times)[index : index + 3]
     return bool((around[1:] <= _WIDEST_GAP * around[:-1]).all())
+
+
+def is_early(times: Array, index: int) -> bool:
+    """Whether a peak at this checkpoint has no rise before it that could be the learner's doing."""
+    return bool(times[index] < _FIRST_STEPS or index == np.searchsorted(times, FIRST))
+
+
+def gap_stands_in(span: float, gaps: Sequence[Array], regrets: Sequence[Array]) -> bool:
+    """Whether gap regret can stand in for regret on a problem, given both at the horizon: [unit] for each learner.
+
+    Their means differ by at most the bias span. That is harmless if it is small beside the larger gap regret of every
+    pair of learners, or if regret's own noise is larger still.
+    """
+    means = sorted(np.nanmean(each) for each in gaps)
+    runner_up = means[:2][-1]
+    offsets = [(regret - gap)[~np.isnan(gap)] for gap, regret in zip(gaps, regrets, strict=True)]
+    noise = max(
+        np.hypot.reduce(np.abs(each)) / each.size for each in offsets
+    )  # of a mean. Without noise it is at most the span
+    return bool(span <= _SPAN_SHARE * runner_up or 2 * span < noise)
 
 
 def last_decade(times: Array) -> Array:

@@ -8,7 +8,7 @@ import numpy as np
 from ..simulation.tails import carried_by_one
 from . import ranking
 from .labels import some
-from .problems import Entry, Problem
+from .problems import Entry, Problem, measure_words
 
 
 def score(problems: Sequence[Problem], measure: str) -> tuple[Problem | None, list[str]]:
@@ -38,10 +38,12 @@ def score(problems: Sequence[Problem], measure: str) -> tuple[Problem | None, li
         values.append(np.array([rows[label] for label in labels]))
         yardsticks.append(rows[problem.uniform()])
     entries = {}
-    for label, units in zip(labels, ranking.scores(values, yardsticks), strict=True):
+    scores, shares = ranking.scores(values, yardsticks), ranking.shares(values, yardsticks)
+    for label, units, losses in zip(labels, scores, shares, strict=True):
         own = [problem.entries[label] for problem in scaled]
         rare_runs = any(entry.rare_runs for entry in own)
         carried = rare_runs or carried_by_one(units)
-        entries[label] = Entry(own[0].learner, units, units, units, carried=carried, rare_runs=rare_runs)
-    title = f"Score: {measure.replace('_', ' ')} as a share of uniform's, averaged over {len(scaled)} problems"
-    return Problem({}, [title], entries=entries), notes
+        entries[label] = Entry(own[0].learner, units, losses, units, units, carried=carried, rare_runs=rare_runs)
+    title = f"Score: {measure_words(scaled)} as a share of uniform's, averaged over {len(scaled)} problems"
+    unit = "instances" if any(problem.unit == "instances" for problem in scaled) else "runs"
+    return Problem({}, [title], unit=unit, entries=entries, measure="score"), notes

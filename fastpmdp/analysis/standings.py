@@ -9,7 +9,7 @@ import numpy as np
 from ..inputs import specs
 from . import ranking
 from .markup import Bold, Table
-from .problems import Entry, Problem
+from .problems import Entry, Problem, measure_words
 from .tables import number, plus_minus, rounded
 
 SCORE = "score"
@@ -17,25 +17,28 @@ COLUMNS = (
     *("learner", "chosen", "measure", "rank", "units", "mean", "low", "high", "scaled", "tied_with"),
     *("tuning", "edge", "carried"),
 )
-PAIR_COLUMNS = ("measure", "better", "worse", "difference", "low", "high", "p", "significant")
+PAIR_COLUMNS = ("measure", "better", "worse", "difference", "low", "high", "p", "significant", "ratio")
 CARRIED_MARK = "†"
 EDGE_MARK = "(edge)"
-_UNBEATEN = "the best of its column, or not beaten beyond the noise"
+_UNBEATEN = "the best of its column, or close to it and not beaten beyond the noise"
 
 
 class Standings:
     """A problem's ranking by a measure, or by the score. Learners are numbered in the order of its entries."""
 
-    def __init__(self, problem: Problem, measure: str) -> None:
+    def __init__(self, problem: Problem) -> None:
         self.problem = problem
-        self.measure = measure
+        self.measure = measure = problem.measure
         self.labels = list(problem.entries)
         self.entries = list(problem.entries.values())
         self.scale = problem.scale() if measure in ("regret", "gap_regret") else math.nan
         sign = -1 if measure == "reward" else 1
-        self.ranks = ranking.rank(sign * problem.values(), np.array([entry.carried for entry in self.entries]))
+        self.losses = problem.values("losses")
+        sizes = self.losses if problem.unit == "instances" and measure != "reward" else None
+        self.ranks = ranking.rank(sign * problem.values(), np.array([entry.carried for entry in self.entries]), sizes)
         self.means = sign * self.ranks.mean
         self.order: list[int] = np.argsort(self.ranks.mean, kind="stable").tolist()
+        self.leaders = self._leaders()
 
     def tied(self, i: int) -> str:
         """The ranks that learner i cannot be told from, such as "1, 3–5"."""
@@ -48,12 +51,21 @@ class Standings:
                 spans.append([rank])
         return ", ".join(f"{span[0]}–{span[-1]}" if len(span) > 1 else str(span[0]) for span in spans)
 
-    def is_unbeaten(self, i: int) -> bool:
-        """Whether learner i has an interval that holds, and none is better beyond the noise. `optimal` is no rival."""
-        if self.entries[i].name == "optimal" or self.entries[i].carried or self.ranks.count[i] < 2:
-            return False
-        rivals = [j for j, entry in enumerate(self.entries) if entry.name != "optimal"]
-        return not any(self.ranks.apart[i, j] and self.ranks.rank[j] < self.ranks.rank[i] for j in rivals)
+    def _leaders(self) -> list[int]:
+        """The learners down to the first that another beats, beyond the noise or plainly. `optimal` is no rival.
+
+        Those whose own interval does not hold are left out.
+        """
+        rivals = [i for i in self.order if self.entries[i].name != "optimal"]
+        leaders = []
+        for place, i in enumerate(rivals):
+            if self.entries[i].carried or self.ranks.count[i] < 2:
+                continue
+            ahead = rivals[:place]
+            if any(self.ranks.apart[i, j] or ranking.is_plainly_worse(self.losses[i], self.losses[j]) for j in ahead):
+                break
+            leaders.append(i)
+        return leaders
 
     def _rank_text(self, i: int) -> str:
         """A carried mean keeps its number, by which the column "tied with" names it."""
@@ -102,6 +114,7 @@ class Standings:
                 "high": difference + margin,
                 "p": float(self.ranks.p[worse, better]),
                 "significant": bool(self.ranks.apart[worse, better]),
+                "ratio": float(self.ranks.ratio[worse, better]),
             }
             rows.append(row)
         return rows
@@ -145,7 +158,12 @@ def wide_table(problems: Sequence[Standings], score: Standings | None, tuned: st
     """A row for each learner, with its chosen options under it, and a column for each problem and for the score."""
     shared = [word for word in problems[0].problem.words if all(word in each.problem.words for each in problems)]
     header = [", ".join(word for word in each.problem.words if word not in shared) for each in problems]
-    measure = problems[0].measure.replace("_", " ")
+    measure = measure_words(each.problem for each in problems)
+    if len({each.measure for each in problems}) > 1:
+        header = [
+            f"{name} (regret)" if each.measure == "regret" else name
+            for name, each in zip(header, problems, strict=True)
+        ]
     columns = list(problems)
     labels = [label for each in problems for label in each.labels]
     if score:
@@ -169,4 +187,4 @@ def _wide_cell(standings: Standings, label: str) -> str:
     if label not in standings.labels:
         return ""
     i = standings.labels.index(label)
-    return Bold(standings.mean_text(i)) if standings.is_unbeaten(i) else standings.mean_text(i)
+    return Bold(standings.mean_text(i)) if i in standings.leaders else standings.mean_text(i)

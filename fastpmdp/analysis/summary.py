@@ -1,7 +1,9 @@
 """One cell's runs, reduced to what a report shows. Blocks are read one at a time, so curves are never all in memory."""
 
+import itertools
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -12,18 +14,22 @@ from ..exact.theory import bound_factor, bound_growth
 from ..inputs.checks import InputError
 from ..io.model_files import load_model
 from ..simulation.found import missed_period, seeks_period
+from ..simulation.kinds import built_in_name
 from ..simulation.notes import LINEAR
 from ..simulation.result import CURVES
 from ..simulation.tails import has_rare_runs, is_carried
 from .fit import Batches, Fit, fit_batches
 from .flags import FLAGS
-from .intervals import RunningInterval, mean_interval
-from .regimes import LOGARITHMIC, delta_of, is_bracketed, last_decade, peak_index, root
-from .study import Cell, Study
+from .intervals import RunningInterval, mean_interval, student
+from .regimes import LOGARITHMIC, delta_of, gap_stands_in, is_bracketed, is_early, last_decade, peak_index, root
+from .study import LENGTHS, Cell, Study, split
 from .tables import run_rows
 
 REGRETS = ("regret", "gap_regret")
 MEASURES = (*REGRETS, "peak")
+_TUNED = ("swucrl2", "borl")  # built-in learners that choose their window from the horizon, unless they are given one
+_SAME_CURVE = 0.1  # the share by which two curves may differ at one time and count as one
+_ERRORS = 3  # and the standard errors by which they may, from noise
 _STATISTICS = ("mean", "low", "high", "q1", "median", "q3")
 COLUMNS = (
     *("instances", "runs", "missing"),
@@ -81,9 +87,14 @@ class Summary:
         self.times = np.empty(0, np.int64)
         self.peak_time: int | None = None
         self._peak_is_bracketed = True
+        self._peak_is_early = False
+        self.slow_mixing = False  # gap regret is no stand-in for regret
+        self.tuned = False  # to its horizon, so that its curve is not what shorter runs end on
+        self.across_horizons = False  # `in_time` is fitted to the ends of two curves
         # The rest are by measure.
         self.curve: dict[str, Array] = {}  # the mean at each checkpoint
         self.half_width: dict[str, Array] = {}
+        self.units: dict[str, Array] = {}  # at the horizon
         self.statistics = dict.fromkeys(CURVES, [math.nan] * len(_STATISTICS))
         self.final = dict.fromkeys(MEASURES, (math.nan, math.nan))  # the mean and its half-width
         self.carried = dict.fromkeys(MEASURES, False)
@@ -156,6 +167,7 @@ class Summary:
         for name in REGRETS:
             self.final[name] = (mean[CURVES.index(name)], half[CURVES.index(name)])
             self.carried[name] = carried
+            self.units[name] = units[:, CURVES.index(name)]
 
     def _fit_in_time(self, late: dict[str, Batches]) -> None:
         times = self.times[last_decade(self.times)].astype(float)
@@ -176,10 +188,16 @@ class Summary:
         if self.final["peak"][0] > 0:
             self.peak_time = int(self.times[index])
             self._peak_is_bracketed = is_bracketed(self.times, index)
+            self._peak_is_early = is_early(self.times, index)
         for instance in range(len(self.cell.settings)):
             for _, runs, block in self.study.blocks(self.cell, instance):
                 self.batches["peak"].add(instance, runs, block["gap_regret"][:, [index]] / scale)
         self.carried["peak"] = has_rare_runs(self.cell.settings[0]) or self.batches["peak"].is_carried()
+
+    @property
+    def regret(self) -> str:
+        """The measure that best shows its regret."""
+        return "regret" if self.slow_mixing else "gap_regret"
 
     @property
     def missing(self) -> int:
@@ -194,15 +212,20 @@ class Summary:
         """All that can mislead about this cell, or what can about one measure."""
         at_horizon = measure != "peak"
         at_peak = measure in (None, "peak")
-        exponent = self.in_time["gap_regret"].exponent
-        sparse = self.runs > 0 and (self.times >= self.times[-1] / 10).sum() < 2
+        unjudged = self.tuned and not self.across_horizons
+        exponent = math.nan if unjudged else self.in_time[self.regret].exponent
+        past_peak = self.tuned and not exponent > 0.5  # each of its curves peaks at the end
+        sparse = self.runs > 0 and not self.across_horizons and (self.times >= self.times[-1] / 10).sum() < 2
         raised = {
             "carried": self.carried[measure] if measure else any(self.carried.values()),
             "wrong_period": self.wrong_period > 0,
             "vacuous": self.vacuous > 0,
+            "slow_mixing": self.slow_mixing and measure != "regret",
+            "one_horizon": unjudged,
             "linear": exponent > LINEAR,
             "logarithmic": at_horizon and exponent < LOGARITHMIC,
-            "rising": at_peak and self.peak_time == self.cell.settings[0]["horizon"],
+            "rising": at_peak and self.peak_time == self.cell.settings[0]["horizon"] and not past_peak,
+            "early": at_peak and self._peak_is_early,
             "coarse": (at_horizon and sparse) or (at_peak and not self._peak_is_bracketed),
             "unreachable": any(settings["unreachable"] or settings["transient"] for settings in self.cell.settings),
             "nonpositive": self.final[measure or "regret"][0] <= 0,
@@ -236,3 +259,53 @@ class Summary:
             for statistic, value in zip(_STATISTICS, self.statistics[name], strict=True):
                 row[f"{name}_{statistic}"] = value
         return [*self.study.cell_values(self.cell), *(row[column] for column in COLUMNS)]
+
+
+def relate(summaries: list[Summary]) -> None:
+    """Settle what a cell cannot tell alone, from the other learners on its problem and from its other horizons."""
+    problems: dict[str, list[Summary]] = {}
+    lines: dict[str, list[Summary]] = {}
+    for each in summaries:
+        if each.runs:
+            point = each.cell.point
+            problems.setdefault(repr(split(point)[0]), []).append(each)
+            lines.setdefault(repr((each.cell.learner, point | dict.fromkeys(LENGTHS))), []).append(each)
+    for group in problems.values():
+        span = float(np.mean([settings["bias_span"] for settings in group[0].cell.settings]))
+        stands_in = gap_stands_in(span, *([each.units[name] for each in group] for name in ("gap_regret", "regret")))
+        for each in group:
+            each.slow_mixing = not stands_in
+    for line in lines.values():
+        _judge_across_horizons(sorted(line, key=lambda each: each.times[-1]))
+
+
+def _judge_across_horizons(line: list[Summary]) -> None:
+    """If the learner of these cells is tuned to its horizon, take each one's exponent in T from its neighbour."""
+    settings = line[0].cell.settings[0]
+    known = built_in_name(settings["learner"]) in _TUNED and not settings["options"].get("window")
+    if not known and all(_continues(shorter, line[-1]) for shorter in line[:-1]):
+        return
+    for each in line:
+        each.tuned = True
+    pairs = list(itertools.pairwise(line))
+    for each, pair in zip(line, pairs[:1] + pairs, strict=False):
+        horizons = np.array([cell.times[-1] for cell in pair], float)
+        for name in REGRETS:
+            batches = Batches.side_by_side([cell.batches[name] for cell in pair])
+            fit = fit_batches(horizons, batches, any(cell.carried[name] for cell in pair))
+            note = "across horizons, since the learner is tuned to its horizon"
+            each.in_time[name] = replace(fit, note=f"{note}; {fit.note}" if fit.note else note)
+        each.across_horizons = True
+
+
+def _continues(shorter: Summary, longer: Summary) -> bool:
+    """Whether the longer runs pass through the end of the shorter ones, as they do if the horizon is not used."""
+    horizon = shorter.times[-1]
+    after = int(np.searchsorted(longer.times, horizon))
+    before = int(np.searchsorted(longer.times, horizon, "right")) - 1
+    curve = longer.curve["gap_regret"]
+    least = curve[before] if before >= 0 else 0  # gap regret never falls, so the checkpoints around bound it
+    end, half = shorter.final["gap_regret"]
+    error = math.hypot(half, longer.half_width["gap_regret"][after]) / student(len(shorter.units["regret"]))
+    slack = np.fmax(_SAME_CURVE * end, _ERRORS * error)
+    return bool(least - slack <= end <= curve[after] + slack)

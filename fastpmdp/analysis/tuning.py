@@ -150,6 +150,7 @@ def _reported(entry: Entry, units: slice, edges: tuple[str, ...]) -> Entry:
         values=entry.values[units],
         losses=entry.losses[units],
         gaps=entry.gaps[units],
+        regrets=entry.regrets[units],
         carried=entry.carried or carried_by_one(entry.gaps[units]),
         chosen=with_options("", entry.options).removeprefix(":"),
         edges=edges,

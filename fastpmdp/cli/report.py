@@ -43,4 +43,4 @@ def register(add: flags.Add) -> None:
     table = "ranks on each problem, scores over all, learners by problems (wide), or all (default)"
     command.add_argument("--table", choices=("all", "ranks", "scores", "wide"), default="all", help=table)
     command.add_argument("--format", choices=("text", "markdown", "latex"), default="text", help="(default: text)")
-    command.add_argument("--measure", choices=CURVES, default="gap_regret", help="(default: gap_regret)")
+    command.add_argument("--measure", choices=CURVES, help="(default: gap_regret, where it stands in for regret)")

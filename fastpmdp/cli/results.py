@@ -5,6 +5,7 @@ from pathlib import Path
 from ..analysis import tables
 from ..analysis.intervals import mean_interval
 from ..analysis.labels import one_line
+from ..analysis.regimes import gap_stands_in
 from ..inputs import checks
 from ..inputs.checks import InputError
 from ..io.files import write_csv
@@ -45,7 +46,11 @@ def show_table(results: list[Result]) -> None:
         finals = [tables.plus_minus(*mean_interval(result.units(name)[:, -1])) for name in CURVES]
         label = one_line(result.learner) + (" †" if result.carried else "")
         rows.append([label, *finals, f"{result.episodes.mean():,.0f}"])
-    print(tables.aligned(rows), end="\n\n", flush=True)
+    print(tables.aligned(rows))
+    gaps, regrets = ([getattr(result, name)[:, -1] for result in results] for name in ("gap_regret", "regret"))
+    if not gap_stands_in(first.settings["bias_span"], gaps, regrets):
+        print("The bias span is so large that gap regret is no stand-in for regret. Read regret.")
+    print(flush=True)
 
 
 def show_notes(results: list[Result]) -> None:

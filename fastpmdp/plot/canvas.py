@@ -13,6 +13,7 @@ import matplotlib as mpl
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.layout_engine import ConstrainedLayoutEngine
 from matplotlib.legend import Legend
 from matplotlib.text import Text
 from matplotlib.transforms import ScaledTranslation
@@ -32,6 +33,9 @@ _LINE = 1.4  # the height of a line of a legend, likewise
 _HANDLE = 7  # the letters that a legend's sample of a line takes up
 _NARROWEST = 12  # letters in a line of wrapped text
 _MOST_LINES = 8  # of a label
+_LAYOUT_PASSES = 6
+_OVERHANG = 0.08  # inches, at both ends of a label together
+_SPACE_OR_WHOLE = re.compile(r" |\([^()]*\)|(?<!\\)\$.*?\$")
 
 # Without the date, the same figure gives the same file.
 _UNDATED = {"png": {}, "pdf": {"CreationDate": None}, "svg": {"Date": None}}
@@ -65,6 +69,38 @@ def _publishable() -> Iterator[None]:
         yield
     for note in notes:
         warnings.warn(note, MissingGlyphs, stacklevel=4)
+
+
+class _FittingLayout(ConstrainedLayoutEngine):
+    """Matplotlib's layout makes room beside a label, but not along it. This also breaks one that is too long."""
+
+    def execute(self, fig: Figure) -> Any:
+        for _ in range(_LAYOUT_PASSES):  # a second line takes room from the other axis, whose label may then not fit
+            grids = super().execute(fig)
+            if not [label for ax in fig.axes for label in _too_long(ax) if _add_line(label)]:
+                break
+        return grids
+
+
+def _too_long(ax: Axes) -> list[Text]:
+    """The labels that reach beyond their axes by more than the margin that any axes have."""
+    x, y = ax.xaxis.label, ax.yaxis.label
+    excess = {y: y.get_window_extent().height - ax.bbox.height}
+    if ax.get_legend() is None:  # one may hang just under the label
+        excess[x] = x.get_window_extent().width - ax.bbox.width
+    return [label for label, pixels in excess.items() if pixels > _OVERHANG * ax.figure.dpi]
+
+
+def _add_line(label: Text) -> bool:
+    """Break a label's longest line at the space nearest its middle, if it has one outside brackets and formulas."""
+    lines = label.get_text().split("\n")
+    longest = max(lines, key=len)
+    spaces = [match.start() for match in _SPACE_OR_WHOLE.finditer(longest) if match[0] == " "]
+    if spaces:
+        middle = min(spaces, key=lambda space: abs(2 * space - len(longest)))
+        lines[lines.index(longest)] = f"{longest[:middle]}\n{longest[middle + 1 :]}"
+        label.set_text("\n".join(lines))
+    return bool(spaces)
 
 
 class PaperFigure(Figure):
@@ -231,7 +267,7 @@ def panels(count: int, columns: int = 3, **options: Any) -> tuple[Figure, list[A
     columns = min(count, columns)
     rows = math.ceil(count / columns)
     size = _ALONE if count == 1 else (_PANEL[0] * columns, _PANEL[1] * rows)
-    figure = PaperFigure(figsize=size, layout="constrained")
+    figure = PaperFigure(figsize=size, layout=_FittingLayout())
     axes = list(figure.subplots(rows, columns, squeeze=False, **options).flat)
     for spare in axes[count:]:
         spare.remove()
@@ -241,7 +277,7 @@ def panels(count: int, columns: int = 3, **options: Any) -> tuple[Figure, list[A
 def new_axes() -> Axes:
     from matplotlib import pyplot  # it picks a backend, which the command line never needs
 
-    return pyplot.figure(FigureClass=PaperFigure, layout="constrained").subplots()
+    return pyplot.figure(FigureClass=PaperFigure, layout=_FittingLayout()).subplots()
 
 
 def subplots(
@@ -283,7 +319,7 @@ def subplots(
         height = rows * (0.4 + min(0.55 * width / columns, 2.4))  # the labels, and axes that are wider than tall
     else:
         height = checks.real("height", height, 0.5, 100)
-    figure = pyplot.figure(FigureClass=PaperFigure, figsize=(width, height), layout="constrained", grows=grows)
+    figure = pyplot.figure(FigureClass=PaperFigure, figsize=(width, height), layout=_FittingLayout(), grows=grows)
     options["subplot_kw"] = {"axes_class": _PaperAxes} | options.get("subplot_kw", {})
     return figure, figure.subplots(rows, columns, **options)
 

@@ -20,7 +20,10 @@ from .canvas import escape, frame
 from .lines import CARRIED, band, lower_end, sized
 from .looks import GUIDE, Style
 
-_MISLEADING = ("carried", "wrong_period", "vacuous", "linear", "logarithmic", "rising", "unreachable")
+_MISLEADING = (
+    *("carried", "wrong_period", "vacuous", "slow_mixing"),
+    *("linear", "logarithmic", "rising", "early", "unreachable"),
+)
 _SETTLED = 100  # before this step a local exponent mostly shows which phases have come up
 _EXPONENTS = (-0.05, 1.15)  # the range that is shown
 _KEY_COLOUR = "0.3"
@@ -79,7 +82,7 @@ def _mark_regimes(ax: Axes) -> None:
     ax.axhline(0.5, **GUIDE)
     ax.set_ylim(bottom, top)
     beside = {"transform": ax.get_yaxis_transform(), "rotation": 90, "va": "center"}
-    for exponent, words in ((1, "linear"), (0.5, "√t"), (LOGARITHMIC / 2, "logarithmic")):
+    for exponent, words in ((1, "linear"), (0.5, "√t"), (LOGARITHMIC / 2, "ln t")):
         ax.text(1.01, exponent, words, beside, fontsize=canvas.points(ax) - 1, color=_KEY_COLOUR)
 
 

@@ -6,8 +6,8 @@ from matplotlib.axes import Axes
 
 from ..analysis.labels import Results, listed
 from ..analysis.scaling import along, checked_key
-from ..analysis.study import LEARNER, Point, Study, chosen, spelled, split, with_options
-from ..analysis.summary import MEASURES, REGRETS, Summary, Theory
+from ..analysis.study import LEARNER, LENGTHS, Point, Study, chosen, spelled, split, with_options
+from ..analysis.summary import MEASURES, REGRETS, Summary, Theory, relate
 from ..inputs import checks
 from ..inputs.checks import InputError
 from . import canvas
@@ -22,7 +22,11 @@ _MOST_LINES = 64
 
 def _summaries(study: Study, learners: Names, point: Point) -> list[Summary]:
     theory = Theory(study)
-    found = [Summary(study, cell, theory).read() for cell in chosen(study, learners, point)]
+    cells = chosen(study, learners, point)
+    any_length = {key: value for key, value in point.items() if key not in LENGTHS}
+    related = {id(cell): Summary(study, cell, theory).read() for cell in chosen(study, learners, any_length)}
+    relate(list(related.values()))
+    found = [related[id(cell)] for cell in cells]
     if not any(each.runs for each in found):
         raise InputError("no run of these cells is stored yet")
     return found

@@ -79,6 +79,7 @@ def report(
     summaries = [Summary(study, cell, theory) for cell in study.cells]
     with report_files.drafting(folder) as out:
         write_csv(out / "runs.csv", [*naming, "instance", *tables.RUN_COLUMNS], _read(summaries, progress))
+        summary.relate(summaries)
         write_csv(out / "summary.csv", [*naming, *summary.COLUMNS], (each.values() for each in summaries))
         laws = scaling.laws(study, summaries, asked)
         write_csv(out / "scaling.csv", [*naming, *scaling.COLUMNS], (row for law in laws for row in law.rows(study)))
@@ -159,9 +160,9 @@ def _more(count: int, where: str) -> list[str]:
 
 
 def _exponents(laws: list[Law]) -> str:
-    """A row for each fit, but for regret along a cell's own curve, where gap regret says the same with less noise."""
+    """A row for each fit, but along a cell's own curve only for the better of the two regrets."""
     fits = [(law, measure) for law in laws for measure in reversed(law.fits)]
-    fits = [(law, measure) for law, measure in fits if measure != "regret" or len(law.cells) > 1]
+    fits = [(law, measure) for law, measure in fits if len(law.cells) > 1 or measure == law.cells[0].regret]
     if not fits:
         return ""
     rows = [["learner", "in", "at", "of", "exponent [95%]", "range", "flags"]]

@@ -123,6 +123,40 @@ def test_tuning_chooses_on_some_runs_and_reports_on_the_others(tmp_path, monkeyp
         assert (tmp_path / "compare.csv").read_bytes().decode() == table.to_csv()
 
 
+def sticky(chance, pay):
+    """State 0 pays `pay` for staying. The other action pays nothing, and may lead to state 1, which pays 1."""
+    transitions = np.array([[[1, 0], [1 - chance, chance]], [[chance, 1 - chance]] * 2])
+    return fp.PeriodicMDP(transitions[None], np.array([[[pay, 0], [1, 1]]]))
+
+
+def sticky_results(chance, pay, runs=10):
+    learners = ("optimal", fp.learners.Fixed(np.zeros(2, int)))
+    return [fp.simulate(sticky(chance, pay), learner, 1e4, runs=runs, checkpoints=1) for learner in learners]
+
+
+@pytest.mark.parametrize("runs", [1, 10])
+def test_regret_is_used_where_gap_regret_is_no_stand_in(runs):
+    results = sticky_results(1e-6, 0.4, runs)
+    table = fp.compare(results)
+    assert (table.measure, table.rows[1]["learner"]) == ("regret", "optimal") and "so regret is shown" in str(table)
+    asked = fp.compare(results, "gap_regret")
+    assert asked.rows[0]["learner"] == "optimal" and "no stand-in" in str(asked)
+    both = fp.compare(results + sticky_results(0.5, 0.4, runs))
+    assert [row["measure"] for row in both.rows] == 2 * ["regret"] + 2 * ["gap_regret"]
+    assert both.to_text("wide").count("(regret)") == 1
+
+
+def test_verdicts_agree_with_the_exact_reward_however_slowly_a_model_mixes():
+    rng, measures = np.random.default_rng(0), []
+    for chance, pay in zip(10 ** rng.uniform(-7, -1, 40), rng.uniform(0.05, 0.45, 40), strict=True):
+        optimals_reward = 0.5 * (1 - (1 - 2 * chance) ** np.arange(10**4)).sum()
+        table = fp.compare(sticky_results(chance, pay))
+        (pair,) = table.differences
+        assert not pair["significant"] or (pair["better"] == "optimal") == (optimals_reward > 1e4 * pay)
+        measures.append(table.measure)
+    assert min(measures.count("regret"), measures.count("gap_regret")) >= 10
+
+
 def test_labels_stay_text(planted):
     table = fp.compare({"\\end{tabular}$": [planted(label, [i, i + 1]) for i, label in enumerate(HOSTILE)]})
     assert [row["learner"] for row in csv.DictReader(io.StringIO(table.to_csv()))][2:4] == ["'=1+1", HOSTILE[3]]

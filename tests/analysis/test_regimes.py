@@ -8,7 +8,7 @@ import pytest
 
 import fastpmdp as fp
 from fastpmdp.analysis import regimes, scaling
-from fastpmdp.analysis.summary import Summary, Theory
+from fastpmdp.analysis.summary import Summary, Theory, relate
 from fastpmdp.cli import main
 from fastpmdp.plot import canvas
 
@@ -25,6 +25,7 @@ def life(times, size):
 def planted(curves, times=TIMES):
     """The summaries and laws of a study with the curves [size, instance, run, checkpoint]."""
     facts = {"horizon": int(times[-1]), "unreachable": 0, "transient": 0, "learner": "a", "options": {}}
+    facts["bias_span"] = 0
     cells = [
         SimpleNamespace(learner="a", point={"n": n}, settings=[facts] * len(own), curves=own)
         for n, own in zip(X.tolist(), curves, strict=False)
@@ -58,7 +59,7 @@ def test_the_peak_has_the_planted_exponent_and_regret_another():
         (TIMES[TIMES < 500], ["linear"], ["linear", "rising"]),
         (TIMES[TIMES < 2e4], [], ["rising"]),
         (TIMES[TIMES < 1e5], [], []),
-        (TIMES[TIMES > 1e9], ["logarithmic"], ["coarse"]),
+        (TIMES[TIMES > 1e9], ["logarithmic"], ["early", "coarse"]),
         (np.array([10, 10**4, 10**8]), ["logarithmic", "coarse"], ["coarse"]),
     ],
 )
@@ -96,6 +97,53 @@ def test_bends_are_found_and_power_laws_are_left_alone(instances, runs):
     assert share(X**1.5) <= 0.04
     if runs * instances > 3:
         assert share(X ** (1 + 0.08 * np.log(X))) >= 0.9 and share(np.maximum(X, X**1.3 / 8**0.3)) >= 0.9
+
+
+def test_a_wide_bend_is_found_with_four_runs():
+    """Three local slopes are drawn at random, of which two differ by at least 0.6. Each run is 5% off."""
+    rng, found = np.random.default_rng(0), []
+    for _ in range(200):
+        slopes = rng.permutation([0, rng.uniform(0.6, 1), rng.uniform(0, 1)]) + rng.uniform(0, 1)
+        found.append(fp.fit_exponent(X[:4], 2 ** np.cumsum([0, *slopes]) * rng.gamma(400, 1, (4, 4))).curved)
+    assert np.mean(found) >= 0.97
+
+
+def test_a_peak_at_the_first_checkpoint_is_flagged():
+    curves = np.minimum(TIMES, 3.0) * np.ones((5, 1, 2, 1))
+    assert "early" in planted(curves)[1][0].flags("peak")
+    assert "early" not in planted(curves)[1][0].flags("regret") + planted(exact(TIMES))[1][0].flags("peak")
+
+
+def horizons_of(curve, rng, learner="mine"):
+    """The related summaries of four runs at each of three horizons, whose mean is curve(t, horizon)."""
+    found = []
+    for horizon in 10 ** np.cumsum(rng.integers(1, 3, 3)) * 1000:
+        times = TIMES[horizon >= TIMES]
+        (summary,), _ = planted(curve(times, horizon) * rng.gamma(400, 1 / 400, (1, 1, 4, 1)), times)
+        summary.cell.point = {"horizon": int(horizon)}
+        summary.cell.settings[0]["learner"] = learner
+        found.append(summary)
+    relate(found)
+    return found
+
+
+def test_a_learner_that_is_tuned_to_its_horizon_is_judged_across_horizons():
+    rng = np.random.default_rng(0)
+    for power in rng.uniform(0.45, 0.8, 10):
+        for each in horizons_of(lambda t, horizon, power=power: t * horizon ** (power - 1), rng):
+            assert each.in_time["gap_regret"].exponent == pytest.approx(power, abs=0.05)
+            assert each.flags("gap_regret") == []
+    for size in rng.uniform(1, 100, 10):
+        assert not any(each.tuned for each in horizons_of(lambda t, horizon, size=size: life(t, size), rng))
+    assert all(each.flags("regret") == ["linear"] for each in horizons_of(lambda t, horizon: 1.0 * t, rng, "borl"))
+
+
+def test_the_sliding_window_is_not_called_linear(tmp_path, undrawn):
+    plan = {"learners": ["swucrl2:scale=0.1,widening=0"], "runs": 3, "model": {"name": "forest"}}
+    text = fp.report(fp.sweep(plan | {"grid": {"horizon": [1e4, 1e5]}}, tmp_path, n_jobs=1))
+    assert "linear" not in text and "one_horizon" not in text
+    text = fp.report(fp.sweep(plan | {"horizon": 1e4}, tmp_path, n_jobs=1))
+    assert "linear" not in text and "one_horizon" in text
 
 
 def test_exact_points_are_curved_only_if_they_bend():

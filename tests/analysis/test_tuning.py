@@ -4,6 +4,7 @@ import re
 
 import numpy as np
 import pytest
+from scipy import stats
 
 import fastpmdp as fp
 from planting import Planted
@@ -130,6 +131,45 @@ def test_a_mean_that_one_run_carries_gets_no_verdict():
         assert {pair["better"] for pair in table.differences if pair["significant"]} == {"steady"}
         assert all(column(table, "carried", "wild")) and not any(column(table, "carried", "steady"))
         assert str(table).count("A few runs carry") == 1 and not re.search(r"\*.*†", table.to_text("wide"))
+
+
+def bold(table):
+    return {line.split()[0] for line in table.to_text("wide").splitlines() if re.search(r"\s\* ", line)}
+
+
+def on_instances(finals):
+    return fp.compare(Planted((name, {}, np.repeat(own[:, None], 2, axis=1)) for name, own in finals.items()))
+
+
+def test_bold_never_lands_on_a_plainly_worse_learner():
+    rng, several = np.random.default_rng(0), 0
+    for _ in range(150):
+        instances = rng.integers(2, 7)
+        levels = np.cumprod(rng.choice([1, 1.2, 3, 300], 5))[:, None]
+        values = levels * rng.lognormal(0, rng.uniform(0, 2), instances) * rng.lognormal(0, 0.3, (5, instances))
+        finals = dict(zip("abcde", values, strict=True))
+        table = on_instances(finals)
+        tested = [row["learner"] for row in table.rows if not row["carried"]]
+        starred = bold(table)
+        assert starred == set(tested[: len(starred)]) and (starred or table.rows[0]["carried"])
+        for name in starred:
+            assert not any(finals[name].mean() > 2 * own.mean() or (finals[name] > own).all() for own in values)
+        several += len(starred) > 1
+    assert several > 10
+
+
+def test_instances_of_different_scale_are_compared_by_ratios():
+    rng, wrong = np.random.default_rng(0), []
+    for _ in range(100):
+        a, b, c = np.array([1, 2, 4, 8, 16]) * rng.lognormal(0, 0.3, (3, 5))
+        pairs = on_instances({"a": a, "b": b, "c": 290 * c}).differences
+        carried = any(row["carried"] for row in on_instances({"a": a, "b": b, "c": c}).rows)
+        assert carried or (pairs[1]["significant"] and pairs[2]["significant"])
+        wrong.append(pairs[0]["significant"])
+    assert np.mean(wrong) <= 0.09
+    (pair,) = on_instances({"a": a, "c": 290 * c}).differences
+    assert pair["p"] == pytest.approx(stats.ttest_rel(np.log(290 * c), np.log(a)).pvalue)
+    assert pair["ratio"] == pytest.approx(stats.gmean(290 * c / a))
 
 
 def test_bad_ways_of_tuning():

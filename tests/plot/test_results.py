@@ -172,3 +172,17 @@ def test_the_same_figure_gives_the_same_files(mdp, tmp_path):
     for name in ("one", "other"):
         fp.plot.save(fp.plot.regret(result), tmp_path / f"{name}.pdf")
     assert (tmp_path / "one.pdf").read_bytes() == (tmp_path / "other.pdf").read_bytes()
+
+
+@pytest.mark.parametrize("rows, columns, width", [(1, 3, "page"), (2, 4, "page"), (1, 2, "column")])
+def test_a_long_label_stays_whole_beside_its_own_axes(rows, columns, width, tmp_path):
+    label = "peak of gap regret / $\\sqrt{t \\ln t}$ at the horizon"
+    figure, axes = fp.plot.subplots(rows, columns, width=width)
+    for ax in axes.flat:
+        fp.plot.frame(ax, "period", label)
+    fp.plot.save(figure, tmp_path / "figure.pdf")
+    figure.canvas.draw()
+    for ax in axes.flat:
+        box = ax.yaxis.label.get_window_extent()
+        assert ax.get_ylabel().replace("\n", " ") == label and box.height < ax.bbox.height + 0.1 * figure.dpi
+        assert figure.bbox.contains(box.x0, box.y0) and figure.bbox.contains(box.x1, box.y1)

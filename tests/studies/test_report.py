@@ -157,3 +157,11 @@ def test_pooled_runs_have_their_interval_over_the_instances(tmp_path):
     ax = fp.plot.regret(study.result(), fp.plot.panels(1)[1][0], gap=True)
     x, y = ax.collections[0].get_paths()[0].vertices.T
     assert np.unique(y[x == 500]) == pytest.approx(expected)
+
+
+def test_a_report_turns_to_regret_where_the_bias_span_is_huge(tmp_path, undrawn):
+    transitions = np.array([[[[1, 0], [1 - 1e-6, 1e-6]], [[1e-6, 1 - 1e-6]] * 2]])
+    fp.PeriodicMDP(transitions, np.array([[[0.4, 0], [1, 1]]])).save(path := tmp_path / "sticky.npz")
+    plan = {"learners": ["optimal", "uniform"], "horizon": 1e4, "runs": 3, "models": [str(path)]}
+    text = fp.report(fp.sweep(plan, tmp_path / "out", n_jobs=1))
+    assert "1  uniform" in text and "so regret is shown" in text and "slow_mixing, 2 of 2 cells" in text
