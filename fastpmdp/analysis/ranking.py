@@ -58,8 +58,8 @@ def rank(values: Array, carried: Array, sizes: Array | None = None) -> Ranking:
     effect = difference
     ratio = np.full(difference.shape, np.nan)
     if sizes is not None:
-        positive = ~(sizes <= 0).any(axis=1)
-        logs, log_errors, _ = _paired(np.log(np.where(positive[:, None], sizes, np.nan)))
+        positive = ~(sizes <= 0).any(axis=1, keepdims=True)
+        logs, log_errors, _ = _paired(np.log(np.where(positive, sizes, np.nan)))
         ratio = np.exp(logs)
         effect = np.where(np.isnan(logs), difference, logs)
         errors = np.where(np.isnan(logs), errors, log_errors)
