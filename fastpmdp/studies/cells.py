@@ -82,25 +82,24 @@ def _variants(study: Study) -> list[Variant]:
 
 
 class Grid:
-    """cells: in the study's order. series: the distinct ones, by key. hashes: what the folder calls each model."""
+    """cells: in the study's order. series: the distinct ones, by key. hashes: those of the models."""
 
     def __init__(self, study: Study, past: Past) -> None:
-        self.study = study
+        self.study, self.past = study, past
         self.points = [(entry, point) for entry in study.models for point in study.points(study.model_keys(entry))]
         self.cells: list[Cell] = []
         self.series: dict[str, Series] = {}
         self.hashes: dict[Place, str] = {}
         self.diameter_work: dict[Place, float] = {}
         self._names: dict[str, str] = {}
-        self._built: dict[Place, str] = {}
         self._kept: dict[Place, PeriodicMDP] = {}
         self._kept_bytes = 0
         self.times = functools.lru_cache(_KEPT_HORIZONS)(self._times)
         variants = _variants(study)
         for position in range(len(self.points)):
-            self._add_point(position, variants, past)
+            self._add_point(position, variants)
 
-    def _add_point(self, position: int, variants: list[Variant], past: Past) -> None:
+    def _add_point(self, position: int, variants: list[Variant]) -> None:
         """Add the cells of one model at one point of the grid."""
         study = self.study
         entry, point = self.points[position]
@@ -113,8 +112,7 @@ class Grid:
         for instance in range(study.instances_of(entry)):
             model = Place(position, instance)
             mdp = self.model(model)
-            name = entry.name(point, instance)
-            self.hashes[model] = self._names[name] = past.model_hash(name, entry.label, mdp)
+            self._names[entry.name(point, instance)] = mdp.hash
             self.diameter_work[model] = hitting.work(mdp)
             for cell, variant, length in cells:
                 with blamed(repr(cell)):
@@ -125,8 +123,8 @@ class Grid:
         setup = self._setup(model, variant.learner, horizon)
         seed = self.study.seed + model.instance * _STREAMS
         learner = identity.on_model(variant.identity, variant.learner, setup.mdp)
-        key = identity.of_series(learner, self.hashes[model], setup, seed)
-        settings = describe(setup, cell.learner, seed) | {"model_hash": self.hashes[model]}
+        key = identity.of_series(learner, setup, seed)
+        settings = describe(setup, cell.learner, seed)
         cell.identity = cell.identity or learner
         cell.keys.append(key)
         cell.settings.append(settings)
@@ -151,10 +149,12 @@ class Grid:
 
     def _build(self, model: Place) -> PeriodicMDP:
         entry, point = self.points[model.position]
-        with blamed(place(f"the model {entry.label}" if entry.label else "the model", point)):
+        where = place(f"the model {entry.label}" if entry.label else "the model", point)
+        with blamed(where):
             mdp = entry.make(point, model.instance if self.study.instances_of(entry) > 1 else None)
-            if self._built.setdefault(model, mdp.hash) != mdp.hash:
-                raise InputError("it has changed since the sweep began")
+        mdp = self.past.model(entry.name(point, model.instance), entry.label, mdp)
+        if self.hashes.setdefault(model, mdp.hash) != mdp.hash:
+            raise InputError(f"{where}: it has changed since the sweep began")
         return mdp
 
     def _setup(self, model: Place, learner: Learner, horizon: int) -> Setup:

@@ -24,12 +24,15 @@ Options = dict[str, Any]
 # The options of built-in learners and models that may name a file.
 _FILE_OPTIONS = {"fixed": "policy", "grid": "rows", "storage": "prices", "inventory": "demand"}
 _MARK_DIGITS = 6
+_LONGEST_RANGE = 10**6
 
 
 def plain(value: object) -> Any:
     """A value as JSON would give it back, so that it compares equal to a stored one."""
 
     def convert(item: object) -> object:
+        if isinstance(item, range) and item[_LONGEST_RANGE:]:
+            raise InputError(f"{shown(item)} is too long for a study: the limit is {_LONGEST_RANGE:,} values")
         if isinstance(item, np.ndarray | np.generic | range):
             return np.asarray(item).tolist()
         if isinstance(item, os.PathLike):
@@ -38,6 +41,8 @@ def plain(value: object) -> Any:
 
     try:
         return json.loads(json.dumps(value, default=convert))
+    except InputError:
+        raise
     except (TypeError, ValueError, RecursionError) as error:
         raise InputError(f"a study holds numbers, text, lists and tables here, not {shown(value)}") from error
 

@@ -41,6 +41,6 @@ def on_model(identity: str, learner: Learner, mdp: PeriodicMDP) -> str:
     return digest([identity, table.shape], table.astype("<f8").tobytes())
 
 
-def of_series(learner: str, model_hash: str, setup: Setup, seed: int) -> str:
+def of_series(learner: str, setup: Setup, seed: int) -> str:
     """The release counts too, since it may change what a learner does under the same options."""
-    return digest([__version__, learner, model_hash, setup.engine, seed], setup.times.astype("<i8").tobytes())
+    return digest([__version__, learner, setup.mdp.hash, setup.engine, seed], setup.times.astype("<i8").tobytes())

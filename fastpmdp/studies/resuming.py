@@ -21,27 +21,25 @@ from .spec import Study
 from .store import Store
 
 _ROUNDING = 1e-13
+_CANCELLED = 1e-9  # the relative error of a small chance that was computed as a difference of large ones
+_DUST = 1e-15  # what rounding leaves of a reward of 0, relative to the usual reward
 
 
 def equal_to_rounding(one: PeriodicMDP, other: PeriodicMDP) -> bool:
-    """Whether two processors could have made these from one formula."""
-    if (one.rewards.shape, one.noise, one.start) != (other.rewards.shape, other.noise, other.start):
+    """Whether two processors could have made these from one formula. A long run tells the least chances apart."""
+    if any(getattr(one, name) != getattr(other, name) for name in ("noise", "start", "labels")):
         return False
-    sizes = np.abs(one.rewards[one.allowed & (one.rewards != 0)])
-    slack = _ROUNDING * np.median(sizes) if sizes.size else 0  # the median, so that a huge penalty hides no change
-
-    def close(these: Any, those: Any) -> bool:
-        return np.allclose(these, those, rtol=_ROUNDING, atol=slack)
-
-    if any(mdp.transition_rewards is not None or mdp.payouts is not None for mdp in (one, other)):
-        ours = one.outcomes()
-        theirs = other.outcomes()
-        if not (np.array_equal(ours.pair, theirs.pair) and np.array_equal(ours.successor, theirs.successor)):
-            return False
-        if not close(ours.reward, theirs.reward) or np.abs(ours.probability - theirs.probability).max() > _ROUNDING:
-            return False
-    same_transitions = abs(one.matrix - other.matrix).max() <= _ROUNDING
-    return same_transitions and close(one.rewards, other.rewards) and close(one.reward_range, other.reward_range)
+    ours, theirs = one.outcomes(), other.outcomes()
+    if one.rewards.shape != other.rewards.shape:
+        return False
+    if not (np.array_equal(ours.pair, theirs.pair) and np.array_equal(ours.successor, theirs.successor)):
+        return False
+    if (np.abs(ours.probability - theirs.probability) > np.minimum(_ROUNDING, _CANCELLED * ours.probability)).any():
+        return False
+    sizes = np.abs(ours.reward[ours.reward != 0])
+    dust = _DUST * np.median(sizes) if sizes.size else 0  # the median, so that a huge penalty hides no change
+    rewards = [np.append(outcomes.reward, mdp.reward_range) for outcomes, mdp in ((ours, one), (theirs, other))]
+    return np.allclose(rewards[0], rewards[1], rtol=_ROUNDING, atol=dust)
 
 
 def _difference(then: dict[str, Any], now: dict[str, Any]) -> str | None:
@@ -115,15 +113,15 @@ class Past:
         if differences and all(differences):
             raise self._refusal(f"results from {differences[0]}")
 
-    def model_hash(self, name: str, label: str | None, mdp: PeriodicMDP) -> str:
-        """What the folder calls this model: a stored hash, if the two differ by rounding alone."""
+    def model(self, name: str, label: str | None, mdp: PeriodicMDP) -> PeriodicMDP:
+        """The model to play: the folder's own copy, if this one differs from it by rounding alone."""
         stored = self.hashes.get(name)
         if not self.store or not stored or mdp.hash in stored:
-            return mdp.hash
+            return mdp
         for model_hash in sorted(stored):
             with contextlib.suppress(InputError):  # it was too large to be stored
-                if equal_to_rounding(self.store.model(model_hash), mdp):
-                    return model_hash
+                if equal_to_rounding(copy := self.store.model(model_hash), mdp):
+                    return copy
         model = f"the model {label}," if label else "a model"
         raise self._refusal(f"results from {model} whose transitions, rewards or settings have since changed")
 

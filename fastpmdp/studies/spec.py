@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Annotated, Any
 
 import msgspec
+import numpy as np
 
 from ..analysis.study import LEARNER, LENGTHS
 from ..inputs import checks, specs
@@ -86,11 +87,14 @@ def _grid(given: dict[str, Any]) -> dict[str, list[Any]]:
     table = dict(given)
     if isinstance(table.get("learner"), dict):  # TOML reads an unquoted learner.OPTION as a table
         for option, values in table.pop("learner").items():
-            if LEARNER + option in table:
+            if f"{LEARNER}{option}" in table:
                 raise InputError(f"the grid has {shown(LEARNER + option)} twice")
-            table[LEARNER + option] = values
+            table[f"{LEARNER}{option}"] = values
     for key, values in table.items():
         name = f"grid.{checks.printable(key)}"
+        if np.iterable(values) and len(list(itertools.islice(values, MAX_SERIES + 1))) > MAX_SERIES:
+            raise InputError(f"the grid is too large: {name} has more than {MAX_SERIES:,} values")
+        values = table[key] = plain(values)
         if not isinstance(values, list) or not values:
             raise InputError(f"{name} must be a list with at least one value, not {shown(values)}")
         _once(name, values)
@@ -106,6 +110,7 @@ class Study:
 
     def __init__(self, study: Mapping[str, Any], folder: Path) -> None:
         given = _shaped(study)
+        self.grid = _grid(given.grid)
         self.definition = {key: plain(study[key]) for key in study if key not in ("learners", "model", "models")}
         self.runs = checks.whole("runs", given.runs, 1, MAX_RUNS)
         self.seed = checks.whole("seed", given.seed, 0, _MAX_SEED)
@@ -113,7 +118,6 @@ class Study:
         self.engine = checks.choice("engine", given.engine, ENGINES)
         self.checkpoints = plain(given.checkpoints)
         checkpoint_times(self.checkpoints, checks.MAX_HORIZON)
-        self.grid = _grid(plain(given.grid))
         self.listed = given.models is not None
         self.models = self._read_models(given, folder)
         with blamed("learners"):

@@ -105,6 +105,29 @@ def test_a_model_that_differs_by_rounding_is_the_same(tmp_path, mdp):
         estimate(study | {"model": means}, tmp_path / name)
 
 
+def leaking(chance, reward=1.0):
+    """State 0 pays nothing, and is left for good with this chance."""
+    return fp.PeriodicMDP(np.array([[[[1 - chance, chance]], [[0, 1.0]]]]), [[[0.0], [reward]]], (0, 1))
+
+
+@pytest.mark.parametrize("then, now", [(1e-14, 9e-14), (1e-16, 2e-16), (1e-12, 1.01e-12), (0.5, 0.5 + 1e-11)])
+def test_an_edit_to_a_chance_is_no_rounding(tmp_path, then, now):
+    study = {"learners": ["uniform"], "horizon": 9, "runs": 1}
+    fp.sweep(study | {"model": leaking(then)}, tmp_path, 1)
+    with pytest.raises(ValueError, match="since changed"):
+        fp.sweep(study | {"model": leaking(now)}, tmp_path, 1)
+
+
+def test_a_model_that_differs_in_its_last_digit_plays_the_stored_copy(tmp_path):
+    one, other = leaking(0.3, 0.7), leaking(np.nextafter(0.3, 1), np.nextafter(0.7, 1))
+    study = {"learners": ["uniform"], "horizon": 1000}
+    fp.sweep(study | {"model": one, "runs": 1}, tmp_path, 1)
+    result = fp.sweep(study | {"model": other, "runs": 3}, tmp_path, 1).result()
+    support.assert_same(result, fp.simulate(one, "uniform", 1000, 3))
+    assert result.model_hash == one.hash
+    assert not np.array_equal(result.reward, fp.simulate(other, "uniform", 1000, 3).reward)
+
+
 def test_a_changed_default_is_another_learner():
     learner = fp.learners.make("pucrl2")
     changed = dataclasses.replace(learner, delta=0.1)
