@@ -1,12 +1,12 @@
 """`simulate`: many runs of one learner on one model, in parallel."""
 
+import functools
+import math
 import threading
 import warnings
 from collections.abc import Iterable
 from typing import Any, TypeAlias
 
-import joblib
-import numpy as np
 from tqdm import tqdm
 
 from .. import learners, models
@@ -14,18 +14,18 @@ from ..arrays import Array
 from ..data.history import read_history
 from ..data.reading import Source
 from ..inputs import checks, memory
-from ..inputs.checks import InputError, PathLike
+from ..inputs.checks import PathLike
 from ..mdp.model import PeriodicMDP
 from ..mdp.notes import model_notes
 from ..version import __version__
 from .found import true_periods
 from .result import Result, join
 from .runs import Player
+from .scheduler import Job, JoblibPool, Parcel, Scheduler, active_backend, count_jobs, play_block
 from .setup import MAX_RUNS, MAX_SEED, Setup, checkpoint_times
 from .warming import new_player
 
 _BLOCKS_PER_JOB = 16
-_MAX_JOBS = 4096
 _BAR_DELAY = 2  # seconds
 
 
@@ -35,21 +35,6 @@ Checkpoints: TypeAlias = float | Iterable[float]
 
 class _Stopped(Exception):
     """Raised in a worker thread to abandon a run that nobody waits for any more."""
-
-
-def _backend() -> tuple[Any, int]:
-    """The joblib backend and number of jobs that the user has configured. Unless they say otherwise, threads."""
-    with joblib.parallel_config() as config:
-        prefer, jobs = "processes" if config["prefer"] == "processes" else "threads", config["n_jobs"]
-    return joblib.parallel.get_active_backend(prefer=prefer)[0], jobs if isinstance(jobs, int) else 1
-
-
-def count_jobs(n_jobs: Any) -> int:
-    """joblib's reading of `n_jobs`: -1 is every core, and None is what `joblib.parallel_config` says."""
-    if n_jobs is not None and (n_jobs := checks.whole("jobs", n_jobs, -_MAX_JOBS, _MAX_JOBS)) == 0:
-        raise InputError("jobs must not be 0; use 1 for one core, or -1 for all")
-    backend, configured = _backend()
-    return backend.effective_n_jobs(n_jobs or configured)
 
 
 def describe(setup: Setup, label: str, seed: int) -> dict[str, Any]:
@@ -178,7 +163,7 @@ def _play_blocks(player: Player, seed: int, runs: int, jobs: int, bar: tqdm) -> 
     if jobs == 1:
         return [player.play(seed, range(runs), bar.update)]
 
-    backend = _backend()[0]
+    pool = JoblibPool(jobs, active_backend()[0])
     abandoned, counting = threading.Event(), threading.Lock()
 
     def watch(steps: int) -> None:
@@ -188,16 +173,16 @@ def _play_blocks(player: Player, seed: int, runs: int, jobs: int, bar: tqdm) -> 
             with counting:
                 bar.update(steps)
 
-    shared = getattr(backend, "uses_threads", False)
-    mode = "generator" if backend.supports_return_generator and not shared else "list"
-    parts = np.array_split(np.arange(runs), min(runs, jobs * _BLOCKS_PER_JOB))
-    blocks = []
+    play = functools.partial(play_block, player, seed, bool if pool.remote else watch)
+    parcel = Parcel(play, seconds=math.inf, most_runs=math.ceil(runs / (jobs * _BLOCKS_PER_JOB)))
+    blocks = {}
     try:
-        tasks = (joblib.delayed(player.play)(seed, part.tolist(), watch if shared else bool) for part in parts)
-        for block in joblib.Parallel(jobs, prefer="threads" if shared else None, return_as=mode)(tasks):
-            blocks.append(block)
-            if not shared:
-                bar.update(len(block["episodes"]) * player.setup.horizon)
+        for _, played, arrays in Scheduler(
+            [Job(player.setup.learner.spec, [range(runs)], lambda: parcel)], pool
+        ).finished():
+            blocks[played.start] = arrays
+            if pool.remote:
+                bar.update(len(played) * player.setup.horizon)
     finally:
         abandoned.set()
-    return blocks
+    return [blocks[start] for start in sorted(blocks)]

@@ -1,91 +1,128 @@
-"""Where runs are played: in this process, in worker processes or threads, or on a Dask cluster.
+"""The pools of a sweep: worker processes, threads, or a Dask cluster.
 
-Each pool is a `concurrent.futures` executor that also says how many tasks it can take, and how a worker's death shows.
+They are executors, because `joblib.Parallel` cannot keep a sweep's promises. It runs ahead of a slow disk without
+bound, and two calls at once share its processes. Its Dask backend waits for ever for a task that killed its worker or
+a cluster that lost them all, and with a single worker it runs the tasks in the client.
 """
 
 import contextlib
 import math
 import multiprocessing
 import os
+import signal
+import threading
 import time
 import warnings
-from collections.abc import Callable
-from concurrent.futures import BrokenExecutor, CancelledError, Executor, Future, ThreadPoolExecutor
+from collections.abc import Iterator
+from concurrent import futures
 from typing import Any
 
 import joblib
+import psutil
+from joblib.externals import loky
 
 from ..inputs import checks
-from ..inputs.checks import InputError
-from ..simulation.parallel import count_jobs
-from . import worker
-from .progress import say
+from ..inputs.checks import InputError, explain
+from ..jit import kernels
+from ..simulation.scheduler import Call, JoblibPool, Lost, Outcome, Pool, count_jobs
+from .progress import say, warnings_as_notes
 
 _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
+_POLL_SECONDS = 0.2
 _CENSUS_SECONDS = 0.5  # between two counts of a cluster's workers
 _CLOSING_SECONDS = 5
 
 
-class _AtOnce(Executor):
-    """Runs each task in the calling thread, where Ctrl-C reaches it."""
+class ExecutorPool:
+    """Gives each worker of an executor one call at a time, so that no more is finished than can be saved."""
 
-    def submit(self, function: Callable[..., Any], /, *arguments: Any, **options: Any) -> Future[Any]:
-        future: Future[Any] = Future()
-        future.set_result(function(*arguments, **options))
-        return future
-
-
-class Pool:
-    """An executor in this process, which runs `jobs` tasks side by side."""
-
-    remote = False  # whether arguments are pickled
-    deaths: tuple[type[BaseException], ...] = ()  # what a future raises if a worker died
-    retries = False  # whether the executor has by then tried the task again itself
+    deaths: tuple[type[BaseException], ...] = (futures.BrokenExecutor,)  # what a future raises if a worker died
+    lost = Lost.ONCE
+    remote = False
 
     def __init__(self, executor: Any, jobs: int) -> None:
         self.executor = executor
         self.jobs = jobs
+        self.numbers: dict[futures.Future[Outcome], int] = {}
 
-    def slots(self) -> int:
+    def workers(self) -> int:
         return self.jobs
 
-    def submit(self, function: Callable[..., Any], *arguments: Any) -> Future[Any]:
-        return self.executor.submit(function, *arguments)
+    def has_room(self) -> bool:
+        return len(self.numbers) < self.jobs
+
+    def submit(self, number: int, call: Call) -> None:
+        self.numbers[self.executor.submit(call)] = number
+
+    def finished(self) -> Iterator[tuple[int, Outcome]]:
+        for future in futures.wait(self.numbers, _POLL_SECONDS, futures.FIRST_COMPLETED).done:
+            try:
+                outcome = future.result()
+            except self.deaths:
+                outcome = self.lost
+            except Exception as error:  # as from a worker that cannot import fastpmdp
+                outcome = explain(error)
+            yield self.numbers.pop(future), outcome
 
     def close(self) -> None:
         self.executor.shutdown(wait=False, cancel_futures=True)
-        worker.release()
 
 
-def _loky(jobs: int) -> Any:
-    import loky
+def _end_with(parent: int) -> None:
+    """psutil knows a process by its id and time of birth. On Windows, an orphan's parent id never changes."""
+    with contextlib.suppress(psutil.NoSuchProcess):
+        sweep = psutil.Process(parent)
+        while sweep.is_running() and sweep.status() != psutil.STATUS_ZOMBIE:
+            time.sleep(_POLL_SECONDS)
+    os._exit(1)
 
-    arguments = (os.getpid(), loky.backend.get_context().Semaphore(1))
-    return loky.ProcessPoolExecutor(jobs, initializer=worker.serve, initargs=arguments, env=_ONE_THREAD)
+
+def serve(parent: int, first_word: Any) -> None:
+    """Start a local worker process. The sweep answers Ctrl-C for it, and it ends if the sweep is killed.
+
+    first_word: a semaphore that one worker can take, so that only that one tells of the wait for the compiler.
+    """
+
+    def announce(message: str) -> None:
+        if first_word.acquire(False):
+            say(message)
+
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    warnings_as_notes()
+    kernels.announce = announce
+    threading.Thread(target=_end_with, args=(parent,), daemon=True).start()
 
 
-class Processes(Pool):
-    """One worker's death breaks loky's executor with all its tasks. The next task then starts a new one."""
+class Processes(ExecutorPool):
+    """One worker's death breaks loky's executor with all its calls. The next call then starts a new one."""
 
     remote = True
-    deaths = (BrokenExecutor,)
 
-    def submit(self, function: Callable[..., Any], *arguments: Any) -> Future[Any]:
-        with contextlib.suppress(BrokenExecutor):
-            return super().submit(function, *arguments)
-        self.close()
-        self.executor = _loky(self.jobs)
-        return super().submit(function, *arguments)
+    def __init__(self, jobs: int) -> None:
+        super().__init__(self._start(jobs), jobs)
+
+    @staticmethod
+    def _start(jobs: int) -> Any:
+        arguments = (os.getpid(), loky.backend.get_context().Semaphore(1))
+        return loky.ProcessPoolExecutor(jobs, initializer=serve, initargs=arguments, env=_ONE_THREAD)
+
+    def submit(self, number: int, call: Call) -> None:
+        try:
+            super().submit(number, call)
+        except futures.BrokenExecutor:
+            self.close()
+            self.executor = self._start(self.jobs)
+            super().submit(number, call)
 
     def close(self) -> None:
         self.executor.shutdown(kill_workers=True)
 
 
-class Cluster(Pool):
+class Cluster(ExecutorPool):
     """Dask itself retries a task whose worker died, and in the end blames every task that shared those workers."""
 
+    lost = Lost.REPEATEDLY
     remote = True
-    retries = True
 
     def __init__(self, address: str, wait: float) -> None:
         distributed = checks.extra("distributed", "dask")
@@ -95,15 +132,15 @@ class Cluster(Pool):
             cause = checks.printable(error, 200)
             raise InputError(f"no Dask scheduler answers at {checks.printable(address)}: {cause}") from error
         super().__init__(self.client.get_executor(pure=False), jobs=0)
-        self.deaths = (distributed.KilledWorker, CancelledError)
+        self.deaths = (distributed.KilledWorker, futures.CancelledError)
         self.wait = wait
         self.counted_at = -math.inf
         self.empty_since: float | None = None
 
-    def slots(self) -> int:
+    def has_room(self) -> bool:
         if time.monotonic() > self.counted_at + _CENSUS_SECONDS:
             self._count_workers()
-        return self.jobs
+        return super().has_room()
 
     def _count_workers(self) -> None:
         if self.client.status != "running":
@@ -118,10 +155,15 @@ class Cluster(Pool):
         elif self.counted_at > self.empty_since + self.wait:
             raise TimeoutError(f"the Dask cluster has had no worker for {self.wait:g} s")
 
-    def submit(self, function: Callable[..., Any], *arguments: Any) -> Future[Any]:
+    def submit(self, number: int, call: Call) -> None:
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Sending large graph")  # such a block lasts longer, to make up for it
-            return super().submit(function, *arguments)
+            super().submit(number, call)
+
+    def finished(self) -> Iterator[tuple[int, Outcome]]:
+        if not self.jobs:
+            time.sleep(_POLL_SECONDS)
+        return super().finished()
 
     def close(self) -> None:
         with contextlib.suppress(OSError):
@@ -137,8 +179,8 @@ def local_jobs(n_jobs: int | None) -> int:
 
 
 def local_pool(jobs: int) -> Pool:
-    if jobs == 1:
-        return Pool(_AtOnce(), 1)
+    if jobs == 1:  # in the calling thread, where Ctrl-C reaches a run
+        return JoblibPool(1, joblib.parallel.SequentialBackend())
     if multiprocessing.current_process().daemon:  # which may have no children; the kernels release the GIL
-        return Pool(ThreadPoolExecutor(jobs), jobs)
-    return Processes(_loky(jobs), jobs)
+        return ExecutorPool(futures.ThreadPoolExecutor(jobs), jobs)
+    return Processes(jobs)

@@ -1,21 +1,23 @@
 """`sweep`: check a study, find what its folder lacks, compute that, and save it as it comes."""
 
 import contextlib
+import functools
 import re
+from collections import defaultdict
 from pathlib import Path
 
 from ..inputs import checks, memory
 from ..inputs.checks import InputError, PathLike
 from ..io.files import check_folder, discard
+from ..simulation.scheduler import Job, Parcel, Pool, Scheduler
 from ..version import __version__
-from . import manifest, spec
-from .blocks import BLOCK_BYTES, Dealer, Job
-from .cells import Grid
-from .pools import Cluster, Pool, local_jobs, local_pool
+from . import manifest, spec, worker
+from .cells import Grid, Place, Series
+from .pools import Cluster, local_jobs, local_pool
 from .progress import Progress, say
 from .results import StudyResults
 from .resuming import Past
-from .store import Block, Store, gaps
+from .store import Block, Store, as_records, gaps
 
 Shard = str | tuple[int, int]
 _MAX_SHARDS = 10**6
@@ -57,7 +59,7 @@ def _shares(grid: Grid, index: int, count: int) -> dict[str, range]:
 class _Plan:
     """What a sweep has to do. The study and its folder are checked in full, and nothing is changed.
 
-    shares: the runs of each series that fall to this shard. jobs: those of them that are not stored.
+    shares: the runs of each series that fall to this shard. todo: those of them that are not stored.
     """
 
     def __init__(self, study: spec.StudyLike, store: Store | None, shard: Shard) -> None:
@@ -73,16 +75,17 @@ class _Plan:
         self.shares = _shares(self.grid, index, count)
         self.begun = past.stored & self.shares.keys()
         self.damaged: dict[Path, str] = {}
-        self.jobs = []
+        self.todo: dict[Series, list[range]] = {}
         for key, share in self.shares.items():
             todo = gaps(share, self._held(store, key) if store and key in self.begun else [])
             if todo:
-                self.jobs.append(Job(self.grid.series[key], todo))
+                self.todo[self.grid.series[key]] = todo
         for path, cause in self.damaged.items():
             say(f"{path} is damaged, and its runs will be computed again: {cause}")
         self.total = sum(map(len, self.shares.values()))
-        self.new = sum(job.left for job in self.jobs)
-        self.job_bytes = _BLOCK_COPIES * BLOCK_BYTES + max(series.run_bytes for series in self.grid.series.values())
+        self.new = sum(len(runs) for todo in self.todo.values() for runs in todo)
+        largest = max(series.run_bytes for series in self.grid.series.values())
+        self.job_bytes = _BLOCK_COPIES * worker.BLOCK_BYTES + largest
 
     def _held(self, store: Store, key: str) -> list[range]:
         """The runs of a share that lie in sound files, found by reading them all."""
@@ -123,17 +126,40 @@ def _tidy(plan: _Plan, store: Store) -> None:
         store.merge(key, plan.grid.study.runs)
 
 
-def _compute(plan: _Plan, store: Store, pool: Pool, progress: bool) -> None:
+def _costliest_first(lacking: list[Series]) -> list[Series]:
+    """Short blocks then fill the end. A model's series stay together, since it may not be kept in memory."""
+    cost: dict[Place, float] = defaultdict(float)
+    for series in lacking:
+        cost[series.model] = max(cost[series.model], series.seconds)
+    return sorted(lacking, key=lambda series: (-cost[series.model], series.model, -series.seconds))
+
+
+def _compute(plan: _Plan, store: Store, pool: Pool, progress: bool) -> dict[str, str]:
+    """Play and save the runs that are to do. Return the cause for each cell that failed."""
     grid = plan.grid
+
+    def pack(series: Series) -> Parcel:
+        return worker.parcel(grid.setup(series), series.settings["seed"], pool.remote)
+
+    series_of = {
+        Job(repr(series.cell), plan.todo[series], functools.partial(pack, series), series.seconds): series
+        for series in _costliest_first(list(plan.todo))
+    }
     if progress:
         say(f"{plan.total - plan.new:,} runs are stored already, and {plan.new:,} are to do")
-    with contextlib.closing(Progress(plan.new, progress)) as bar:
-        for job, runs, records in Dealer(plan.jobs, grid.setup, pool).finished():
-            header = {"times": grid.times(job.series.settings["horizon"]).tolist(), "version": __version__}
-            store.save(job.series.key, Block(header, runs, records))
-            if not job.left:
-                store.merge(job.series.key, grid.study.runs)
-            bar.add(len(runs))
+    try:
+        with contextlib.closing(Progress(plan.new, progress)) as bar:
+            for job, runs, arrays in Scheduler(list(series_of), pool, say).finished():
+                series = series_of[job]
+                header = {"times": grid.times(series.settings["horizon"]).tolist(), "version": __version__}
+                store.save(series.key, Block(header, runs, as_records(arrays)))
+                if not job.left:
+                    store.merge(series.key, grid.study.runs)
+                bar.add(len(runs))
+    finally:
+        worker.release()
+    errors = {series: job.error for job, series in series_of.items() if job.error is not None}
+    return {repr(series.cell): errors[series] for series in plan.todo if series in errors}
 
 
 def estimate(study: spec.StudyLike, out: PathLike | None = None, n_jobs: int | None = -1, shard: Shard = (1, 1)) -> str:
@@ -204,8 +230,7 @@ def sweep(
         manifest.write(store.folder, text)
         _keep_models(plan.grid, store)
         _tidy(plan, store)
-        _compute(plan, store, pool, progress)
-    failures = {repr(job.series.cell): job.error for job in plan.jobs if job.error is not None}
+        failures = _compute(plan, store, pool, progress)
     if failures:
         raise SweepError(failures)
     return StudyResults(out, text)

@@ -2,17 +2,20 @@
 
 import contextlib
 import json
+import multiprocessing
 import os
 import resource
 import signal
 import subprocess
 import sys
+import time
 
 import psutil
 import pytest
 
 import fastpmdp as fp
 import support
+from fastpmdp.studies import store, worker
 from support import finish, start, wait_for
 
 SLOW, RUNS = "support:Random:nap=0.06", 24
@@ -143,20 +146,20 @@ def cluster(tmp_path):
 
 
 def test_dask_with_a_worker_killed_mid_sweep(sweep, tmp_path, cluster):
-    address, worker = cluster
-    process, doomed = sweep("--dask", address), worker("--no-nanny")
+    address, start_worker = cluster
+    process, doomed = sweep("--dask", address), start_worker("--no-nanny")
     wait_for(lambda: saved(tmp_path))
     doomed.kill()
     assert process.poll() is None
-    worker("--no-nanny")
+    start_worker("--no-nanny")
     code, output = finish(process)
     assert code == 0, output
     assert_complete(tmp_path)
 
 
 def test_dask_with_a_task_that_always_kills_its_worker(sweep, tmp_path, cluster):
-    address, worker = cluster
-    worker("--nworkers", "2")
+    address, start_worker = cluster
+    start_worker("--nworkers", "2")
     (tmp_path / "killer.py").write_text(KILLER)
     code, output = finish(sweep("--dask", address, learners=("killer:AtTwo", "support:Random")))
     assert code == 1 and "1 of the cells failed" in output and "it kills its worker" in output
@@ -184,8 +187,8 @@ class Own:
 
 
 def test_dask_gets_helper_modules_and_their_edits(sweep, tmp_path, cluster):
-    address, worker = cluster
-    worker("--no-nanny")
+    address, start_worker = cluster
+    start_worker("--no-nanny")
     (tmp_path / "own.py").write_text(HELPED)
     (tmp_path / "late.py").write_text("from numpy import full")
     for action, text in enumerate(("ACTION = 0", "ACTION = 0 + 1")):
@@ -201,7 +204,7 @@ SCRIPT = """
 import multiprocessing, os, sys, warnings
 import numpy as np
 import fastpmdp as fp
-from fastpmdp.studies import blocks, shipping
+from fastpmdp.studies import shipping, worker
 import edited
 
 class Own:
@@ -216,7 +219,7 @@ class Own:
 def main(**options):
     packed, pack = [], shipping.pack
     shipping.pack = lambda *arguments: packed.append(1) or pack(*arguments)
-    blocks.BLOCK_BYTES = 1
+    worker.BLOCK_BYTES = 1
     study = {"models": [fp.models.cosine(3)], "learners": [Own(0), Own(1)], "horizon": 300, "runs": 8}
     study = fp.sweep(study, "out", n_jobs=2, **options)
     print("played", [int(study.result(cell).visits[..., 1].sum()) for cell in study.cells], "packed", len(packed))
@@ -235,8 +238,8 @@ else:
 def test_a_scripts_objects_reach_the_workers_once_and_as_they_were_loaded(sweep, tmp_path, request, where, most):
     argument = "daemon" * (where == "daemon")
     if where == "dask":
-        argument, worker = request.getfixturevalue("cluster")
-        worker("--no-nanny")
+        argument, start_worker = request.getfixturevalue("cluster")
+        start_worker("--no-nanny")
     (tmp_path / "edited.py").write_text("def one(): return 1")
     (tmp_path / "script.py").write_text(SCRIPT)
     command = [sys.executable, "script.py", argument]
@@ -250,8 +253,63 @@ def test_a_worker_ends_with_its_sweep_although_its_parent_id_stays():
     """As on Windows: the process that it watches is not the parent that it reports."""
     stand_in = subprocess.Popen([sys.executable, "-c", "input()"], stdin=subprocess.PIPE)
     serve = f"serve({stand_in.pid}, None); time.sleep(0.5); print(flush=True)"
-    code = f"import time; from fastpmdp.studies.worker import serve; {serve}; time.sleep(100)"
+    code = f"import time; from fastpmdp.studies.pools import serve; {serve}; time.sleep(100)"
     with subprocess.Popen([sys.executable, "-c", code], env=support.ENV, stdout=subprocess.PIPE) as orphan:
         assert orphan.stdout.readline()
         stand_in.communicate(b"\n")
         assert orphan.wait(60) == 1
+
+
+SPAWNED = """
+import multiprocessing
+from concurrent.futures import ThreadPoolExecutor
+import joblib
+from joblib.externals.loky.backend.context import set_start_method
+import fastpmdp as fp
+
+def sweep(out):
+    study = {"models": ["cosine"], "learners": ["support:Random:nap=0.02"], "horizon": 300, "runs": 8}
+    print(fp.sweep(study, out, n_jobs=2, progress=False).result().regret.sum(), flush=True)
+
+if __name__ == "__main__":
+    multiprocessing.set_start_method("spawn")
+    set_start_method("spawn")
+    with ThreadPoolExecutor() as threads:
+        list(threads.map(sweep, ["out", "other"]))
+    daemon = multiprocessing.Process(target=sweep, args=["third"], daemon=True)
+    daemon.start()
+    daemon.join()
+    with joblib.parallel_config("multiprocessing"):
+        print(fp.simulate("cosine", "support:Random", 300, 8, n_jobs=2).regret.sum())
+"""
+
+
+def test_spawned_workers_and_two_sweeps_at_once_in_one_process(tmp_path):
+    """Processes start as on macOS and Windows."""
+    expected = fp.simulate("cosine", "support:Random", 300, 8, n_jobs=1).regret.sum()
+    (tmp_path / "script.py").write_text(SPAWNED)
+    command = [sys.executable, "script.py"]
+    done = subprocess.run(command, cwd=tmp_path, env=support.ENV, capture_output=True, text=True, timeout=240)
+    assert [float(word) for word in done.stdout.split()] == pytest.approx([expected] * 4), done.stderr
+
+
+def test_workers_do_not_run_ahead_of_a_slow_disk(tmp_path, monkeypatch):
+    unsaved, counts = [], []
+    play, save = worker.play, store.Store.save
+
+    def playing(*arguments):
+        unsaved.append(1)
+        return play(*arguments)
+
+    def saving(*arguments):
+        time.sleep(0.02)
+        counts.append(len(unsaved))
+        save(*arguments)
+        unsaved.pop()
+
+    monkeypatch.setitem(multiprocessing.current_process()._config, "daemon", True)  # threads see the patches
+    monkeypatch.setattr(worker, "BLOCK_BYTES", 1)
+    monkeypatch.setattr(worker, "play", playing)
+    monkeypatch.setattr(store.Store, "save", saving)
+    fp.sweep({"models": ["cosine"], "learners": ["uniform"], "horizon": 9, "runs": 20}, tmp_path, n_jobs=2)
+    assert len(counts) == 20 and max(counts) <= 3

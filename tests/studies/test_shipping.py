@@ -60,7 +60,7 @@ WORKER = """
 import sys
 from fastpmdp.studies import worker
 played = worker.play(worker.BUILD, "token", sys.stdin.buffer.read(), 0, range(2), 100)
-print(played if isinstance(played, str) else played.records["visits"][..., 1].sum())
+print(played if isinstance(played, str) else played.arrays["visits"][..., 1].sum())
 """
 
 

@@ -12,7 +12,7 @@ import pytest
 import fastpmdp as fp
 import support
 from fastpmdp.cli import main
-from fastpmdp.studies import blocks, store, worker
+from fastpmdp.studies import store, worker
 from fastpmdp.studies.sweeping import estimate
 
 STUDY = {
@@ -32,7 +32,7 @@ def sweep(tmp_path, monkeypatch):
 
     def counting(*arguments):
         outcome = play(*arguments)
-        played.append(0 if isinstance(outcome, str) else len(outcome.records))
+        played.append(0 if isinstance(outcome, str) else len(outcome.arrays["episodes"]))
         return outcome
 
     def sweep(change=None, **options):
@@ -41,7 +41,7 @@ def sweep(tmp_path, monkeypatch):
         return sum(played)
 
     monkeypatch.setattr(worker, "play", counting)
-    monkeypatch.setattr(blocks, "BLOCK_BYTES", 11_000)
+    monkeypatch.setattr(worker, "BLOCK_BYTES", 11_000)
     return sweep
 
 
@@ -316,7 +316,7 @@ def test_a_merge_that_does_not_fit_is_skipped_and_made_later(sweep, tmp_path, mo
 
 
 def test_a_worker_whose_time_is_up_hands_back_the_rest(sweep, tmp_path, monkeypatch):
-    monkeypatch.setattr(blocks.Job, "block_seconds", 0.0)
-    monkeypatch.setattr(blocks.Job, "take", lambda job, most: job.todo.popleft())
+    play = worker.play
+    monkeypatch.setattr(worker, "play", lambda *arguments: play(*arguments[:-1], -1.0))
     assert sweep() == 24
     assert_complete(tmp_path / "out")
