@@ -25,7 +25,7 @@ plugins:
             show_root_heading: true
             show_source: false
             show_bases: false
-            filters: ["!^_", "!^(TYPE_CHECKING|FILE_SPEC|READERS|PathLike)$"]
+            filters: ["!^_", "!^(TYPE_CHECKING|FILE_SPEC|SUFFIXES|PathLike)$"]
 
 nav:
   - README.md

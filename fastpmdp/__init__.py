@@ -5,31 +5,19 @@ import sys
 from typing import TYPE_CHECKING, Any
 
 from . import learners, models, planning
-from .analysis.comparison import Comparison, compare
-from .analysis.fit import Fit, fit_exponent
-from .data.backtesting import backtest
-from .data.backtests import Backtest
-from .data.devices import Device
-from .data.estimation import Estimate, estimate_model
-from .data.judging import judge
-from .data.pricing import Judgement
-from .data.reading import LogFile
 from .exact.evaluation import Evaluation, evaluate
 from .exact.hitting import diameter
 from .exact.optimum import Solution, solve
 from .exact.theory import regret_bound, variation_budgets
 from .inputs.checks import InputError
-from .io.model_files import load_model
 from .learners.protocols import Agent, Episode, EpisodicLearner, Stats, Task, compiled
-from .mdp.labelled import Policy
-from .mdp.model import PeriodicMDP
+from .mdp.model import PeriodicMDP, load_model
+from .mdp.policies import Policy
 from .planning.optimistic import Plan, extended_value_iteration
 from .simulation.contract import check_learner
 from .simulation.parallel import simulate
 from .simulation.result import Result, load
 from .simulation.tracing import Trace, trace
-from .studies.results import StudyResults, load_study
-from .studies.sweeping import SweepError, sweep
 from .version import __version__
 
 __all__ = [
@@ -85,16 +73,50 @@ __all__ = [
 if "gymnasium" in sys.modules:  # so that gymnasium.make knows our environment
     importlib.import_module(".gym", __name__)
 
+# The experiments and the path from data stand on top of the simulator, and are imported when they are first used.
+_LATE_MODULES = ("gym", "plot")
+_LATE_NAMES = {
+    "Comparison": ".analysis.comparison",
+    "compare": ".analysis.comparison",
+    "Fit": ".analysis.fit",
+    "fit_exponent": ".analysis.fit",
+    "Device": ".backtesting.devices",
+    "Backtest": ".backtesting.result",
+    "backtest": ".backtesting.run",
+    "Estimate": ".logs.estimation",
+    "estimate_model": ".logs.estimation",
+    "Judgement": ".logs.off_policy",
+    "judge": ".logs.off_policy",
+    "LogFile": ".logs.reading",
+    "report": ".studies.reporting",
+    "StudyResults": ".studies.results",
+    "load_study": ".studies.results",
+    "SweepError": ".studies.sweeping",
+    "sweep": ".studies.sweeping",
+}
+
 if TYPE_CHECKING:  # a type checker sees the real names, and no catch-all that would hide a slip
     from . import gym as gym
     from . import plot
+    from .analysis.comparison import Comparison, compare
+    from .analysis.fit import Fit, fit_exponent
+    from .backtesting.devices import Device
+    from .backtesting.result import Backtest
+    from .backtesting.run import backtest
+    from .logs.estimation import Estimate, estimate_model
+    from .logs.off_policy import Judgement, judge
+    from .logs.reading import LogFile
     from .studies.reporting import report
+    from .studies.results import StudyResults, load_study
+    from .studies.sweeping import SweepError, sweep
 else:
 
     def __getattr__(name: str) -> Any:
-        """Import what needs Matplotlib or Gymnasium on first use: worker processes need neither."""
-        if name in ("plot", "gym"):
+        if name in _LATE_MODULES:
             return importlib.import_module(f".{name}", __name__)
-        if name == "report":
-            return importlib.import_module(".studies.reporting", __name__).report
+        if name in _LATE_NAMES:
+            return getattr(importlib.import_module(_LATE_NAMES[name], __name__), name)
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *__all__})

@@ -11,9 +11,9 @@ from . import models
 from .arrays import Array
 from .inputs import checks
 from .inputs.checks import InputError
-from .io import model_npz
-from .mdp import ranges
-from .mdp.model import PeriodicMDP
+from .mdp import npz
+from .mdp.model import PeriodicMDP, as_arrays
+from .mdp.rewards import to_unit
 
 if TYPE_CHECKING:
     import gymnasium
@@ -33,7 +33,7 @@ class _Spec(gymnasium.envs.registration.EnvSpec):
 
 def _plain(value: object) -> object:
     if isinstance(value, PeriodicMDP):
-        arrays = model_npz.as_arrays(value)
+        arrays = as_arrays(value)
         if not value.allowed.all():  # JSON has no -inf
             arrays |= {"rewards": np.where(value.allowed, value.rewards, 0), "allowed": value.allowed}
         return {name: array.tolist() for name, array in arrays.items()}
@@ -75,7 +75,7 @@ class PeriodicEnv(gymnasium.Env):
         if render_mode is not None:
             raise InputError(f"a model cannot be rendered: render_mode must be None, not {checks.shown(render_mode)}")
         if isinstance(mdp, Mapping) and "rewards" in mdp:  # from a spec's JSON
-            self.mdp = PeriodicMDP(**model_npz.from_arrays({name: np.array(part) for name, part in mdp.items()}))
+            self.mdp = PeriodicMDP(**npz.from_arrays({name: np.array(part) for name, part in mdp.items()}))
         else:
             self.mdp = models.make(mdp)  # type: ignore[arg-type]
         self.observe_phase = checks.flag("observe_phase", observe_phase)
@@ -139,7 +139,7 @@ class PeriodicEnv(gymnasium.Env):
         reward = outcomes.reward[drawn]
         if self.mdp.noise == "bernoulli":
             low, high = self.mdp.reward_range
-            reward = high if self.np_random.random() < ranges.to_unit(reward, (low, high)) else low
+            reward = high if self.np_random.random() < to_unit(reward, (low, high)) else low
         return int(outcomes.successor[drawn]), float(reward)
 
 

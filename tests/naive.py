@@ -6,6 +6,13 @@ import math
 import numpy as np
 from scipy import optimize
 
+from fastpmdp.mdp.rewards import to_unit
+
+
+def unit_rewards(mdp):
+    """The mean rewards as learners see them, and 0 for a forbidden pair."""
+    return to_unit(mdp.rewards, mdp.reward_range)
+
 
 def dense(mdp):
     return mdp.matrix.toarray().reshape(*mdp.rewards.shape, mdp.n_states)
@@ -101,7 +108,7 @@ def pucrl2_policy(t, visits, reward_sums, counts, scale=1.0, tau=0.9):
 
 def pucrl2(mdp, horizon, rng, scale=1.0):
     """The paper's Algorithm 1, step by step: the visits [N, S, A] and the number of episodes."""
-    cumulative, unit = dense(mdp).cumsum(-1), mdp.unit_rewards
+    cumulative, unit = dense(mdp).cumsum(-1), unit_rewards(mdp)
     counts, sums = np.zeros(cumulative.shape), np.zeros(unit.shape)
     t, s, episodes = 1, mdp.start, 0
     while t <= horizon:

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from ..files import as_text
 from ..inputs import checks
 from ..inputs.checks import InputError
-from ..io.files import as_text
 from ..simulation.notes import CARRIED, RARE_RUNS
 from ..simulation.result import CURVES
 from . import markup, tuning

@@ -12,7 +12,7 @@ from ..arrays import Array
 from ..exact.hitting import diameter
 from ..exact.theory import bound_factor, bound_growth
 from ..inputs.checks import InputError
-from ..io.model_files import load_model
+from ..mdp.model import load_model
 from ..simulation.found import missed_period, seeks_period
 from ..simulation.kinds import built_in_name
 from ..simulation.notes import LINEAR

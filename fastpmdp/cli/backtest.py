@@ -3,9 +3,9 @@
 import argparse
 from pathlib import Path
 
-from ..data import backtesting
-from ..data.backtests import Backtest
-from ..io import files, outputs
+from .. import files, outputs
+from ..backtesting import run
+from ..backtesting.result import Backtest
 from . import flags
 
 FILES = ["backtest.txt", "backtest.png", "backtest.pdf", "policy.csv", "replay.csv"]
@@ -19,7 +19,7 @@ def backtest(options: argparse.Namespace) -> None:
     inputs = flags.files_in(options.series)
     names = [*FILES, MODEL] if options.save_model else FILES
     outputs.check(folder, names, inputs)
-    test = backtesting.backtest(
+    test = run.backtest(
         options.series,
         options.device,
         options.test_from,

@@ -7,18 +7,15 @@ from pathlib import Path
 
 import numpy as np
 
-from .. import learners, models
+from .. import learners, models, outputs
 from ..analysis.tables import aligned
 from ..exact.evaluation import evaluate
 from ..exact.optimum import Solution, solve
 from ..inputs import specs
-from ..io import outputs, policy_csv
-from ..mdp.arrays import label
-from ..mdp.labelled import MISSING
-from ..mdp.model import PeriodicMDP
-from ..mdp.names import LABELLED
-from ..mdp.notes import model_notes
+from ..mdp.arrays import LABELLED, MISSING, label
+from ..mdp.model import PeriodicMDP, model_notes, names_of
 from ..simulation.notes import reach_notes
+from ..tables import policy_csv
 from . import flags
 
 _MAX_SHOWN = 20_000  # entries of a policy
@@ -76,7 +73,7 @@ def show_solution(options: argparse.Namespace) -> None:
     if options.out is not None:
         out = Path(options.out)
         with outputs.writing(out.parent, [out.name], flags.files_in(options.model, options.policy)) as draft:
-            policy_csv.write(draft / out.name, mdp, np.where(best.reachable, best.policy, MISSING))
+            policy_csv.write(draft / out.name, names_of(mdp), np.where(best.reachable, best.policy, MISSING))
     if options.json:
         print(_as_json(mdp, best, price))
         return

@@ -3,9 +3,9 @@
 import argparse
 from pathlib import Path
 
-from ..data.estimation import estimate_model
+from .. import outputs
 from ..inputs.checks import InputError
-from ..io import outputs
+from ..logs.estimation import estimate_model
 from . import flags
 
 

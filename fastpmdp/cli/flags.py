@@ -7,9 +7,9 @@ import warnings
 from collections.abc import Callable
 from typing import Any
 
-from ..data.reading import LogFile
 from ..inputs.checks import COMMA, InputError, shown
 from ..inputs.specs import parse_value
+from ..logs.reading import LogFile
 
 Add = Callable[[str, Callable[[argparse.Namespace], None], str], argparse.ArgumentParser]
 """Adds a command, given its name, its function and a line of help."""

@@ -2,12 +2,12 @@
 
 import argparse
 
-from ..data import judging
+from ..logs import off_policy
 from . import flags
 
 
 def judge(options: argparse.Namespace) -> None:
-    found = judging.judge(options.log, options.policy, options.period, **flags.reading(options))
+    found = off_policy.judge(options.log, options.policy, options.period, **flags.reading(options))
     print(found)
     for note in found.notes():
         print(f"\nNote: {note}")

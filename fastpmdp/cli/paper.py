@@ -3,9 +3,8 @@
 import argparse
 from pathlib import Path
 
-from .. import models
+from .. import models, outputs
 from ..inputs import checks
-from ..io import outputs
 from ..jit import cache
 from ..learners.loop import learn
 from ..simulation.parallel import count_jobs, simulate

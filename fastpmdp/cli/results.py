@@ -6,9 +6,9 @@ from ..analysis import tables
 from ..analysis.intervals import mean_interval
 from ..analysis.labels import one_line
 from ..analysis.regimes import gap_stands_in
+from ..files import write_csv
 from ..inputs import checks
 from ..inputs.checks import InputError
-from ..io.files import write_csv
 from ..simulation.notes import notes_on
 from ..simulation.parallel import count_jobs
 from ..simulation.result import CURVES, Result

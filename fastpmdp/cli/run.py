@@ -4,12 +4,11 @@ import argparse
 import contextlib
 from pathlib import Path
 
-from .. import learners, models
+from .. import learners, models, outputs
 from ..analysis.labels import file_name
 from ..exact.theory import regret_bound
+from ..files import check_folder
 from ..inputs.checks import InputError
-from ..io import outputs
-from ..io.files import check_folder
 from ..mdp.model import PeriodicMDP
 from ..simulation.parallel import prepare, simulate_prepared
 from ..simulation.result import Result, load

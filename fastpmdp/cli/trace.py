@@ -6,11 +6,10 @@ from pathlib import Path
 
 import numpy as np
 
-from .. import models
+from .. import models, outputs
 from ..analysis import tables
 from ..arrays import Array
-from ..io import outputs
-from ..io.files import write_csv
+from ..files import write_csv
 from ..mdp.model import PeriodicMDP
 from ..simulation.tracing import Trace, trace
 from . import flags

@@ -7,8 +7,8 @@ import numpy as np
 from ..arrays import Array, frozen
 from ..jit.kernels import inline
 from ..jit.structs import pin
-from ..mdp import ranges
 from ..mdp.model import PeriodicMDP
+from ..mdp.rewards import to_unit
 from ..sampling.rng import binomial
 from .statistics import Statistics, add_rewards
 
@@ -53,7 +53,7 @@ def new_scores(mdp: PeriodicMDP, gain: float, gaps: Array) -> Scores:
 
     by_entry = mdp.transition_rewards if mdp.payouts is None else mdp.payouts.reward
     reward = flat(mdp.rewards if by_entry is None else by_entry)
-    unit = frozen(ranges.to_unit(reward, mdp.reward_range))
+    unit = frozen(to_unit(reward, mdp.reward_range))
     low, high = mdp.reward_range
     regret, gap = flat(gain - mdp.rewards), flat(gaps)
     return pin(Scores(reward, unit, regret, gap, low, high, mdp.noise == "bernoulli", by_entry is not None))

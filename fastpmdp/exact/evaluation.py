@@ -9,7 +9,7 @@ from .. import models
 from ..arrays import Array
 from ..mdp import graph, policies
 from ..mdp.model import PeriodicMDP
-from .limits import limit
+from .chains import limit
 
 _FEW_STATES = 64  # up to so many, dense steps are the quicker
 

@@ -22,7 +22,7 @@ _CALL_WORK = 100  # what each phase costs besides its entries
 _PROGRESS_SECONDS = 3.0  # before progress is first shown, and between two reports of it
 
 
-class _Problem(NamedTuple):
+class _ShortestPaths(NamedTuple):
     first: Array  # [N·S·A + 1], with the next two the CSR transitions
     successor: Array
     probability: Array
@@ -33,7 +33,7 @@ class _Problem(NamedTuple):
 
 
 @helper
-def _expect(problem: _Problem, n: int, s: int, a: int, value: Array) -> float:
+def _expect(problem: _ShortestPaths, n: int, s: int, a: int, value: Array) -> float:
     pair = (n * value.size + s) * problem.actions + a
     total = 0.0
     for k in range(problem.first[pair], problem.first[pair + 1]):
@@ -42,7 +42,7 @@ def _expect(problem: _Problem, n: int, s: int, a: int, value: Array) -> float:
 
 
 @kernel
-def _head_for(problem: _Problem, phase: int, target: int, marked: Array, fresh: Array) -> None:
+def _head_for(problem: _ShortestPaths, phase: int, target: int, marked: Array, fresh: Array) -> None:
     """Set a policy that surely reaches the target: spread marks [N, S] backwards from it, along the likeliest moves."""
     period, states = problem.policy.shape
     marked[phase, target] = 1
@@ -66,7 +66,7 @@ def _head_for(problem: _Problem, phase: int, target: int, marked: Array, fresh: 
 
 
 @helper
-def _one_period(problem: _Problem, phase: int) -> None:
+def _one_period(problem: _ShortestPaths, phase: int) -> None:
     """Set chain[0] to the policy's transitions from this phase to its next turn, and the steps that they take."""
     period, states = problem.policy.shape
     for s in range(states):
@@ -110,7 +110,7 @@ def _eliminate(chain: Array, k: int) -> None:
 
 
 @kernel
-def _evaluate(problem: _Problem, phase: int, target: int) -> None:
+def _evaluate(problem: _ShortestPaths, phase: int, target: int) -> None:
     """Set time[phase] to the policy's hitting times, by subtraction-free elimination on one period's chain."""
     _one_period(problem, phase)
     chain = problem.chain[0]
@@ -128,7 +128,7 @@ def _evaluate(problem: _Problem, phase: int, target: int) -> None:
 
 
 @kernel
-def _improve(problem: _Problem, phase: int) -> bool:
+def _improve(problem: _ShortestPaths, phase: int) -> bool:
     """One backward sweep from time[phase], which fills in the other phases. Return whether the policy changed."""
     period, states = problem.policy.shape
     changed = False
@@ -185,7 +185,7 @@ def diameter(mdp: models.ModelLike) -> float:
     if work(mdp) > MAX_WORK:
         raise InputError(f"the diameter of {mdp} takes about {work(mdp):.0e} operations; the limit is {MAX_WORK:.0e}")
     memory.require(16 * states**2, "the diameter of this model")
-    problem = _Problem(
+    problem = _ShortestPaths(
         first=frozen(matrix.indptr, np.int64),
         successor=frozen(matrix.indices, np.int32),
         probability=frozen(matrix.data),
@@ -207,7 +207,7 @@ def _with_progress(targets: range) -> Iterable[int]:
     return tqdm(targets, desc="diameter", unit=" targets", leave=False, **pace)
 
 
-def _farthest(problem: _Problem, phase: int, target: int) -> float:
+def _farthest(problem: _ShortestPaths, phase: int, target: int) -> float:
     """The longest of the shortest expected times to one target, by policy iteration."""
     _head_for(problem, phase, target, np.zeros_like(problem.time), np.empty(problem.time.shape[1]))
     seen = set()

@@ -1,4 +1,7 @@
-"""The optimal gain ρ* and bias h of a known model: ρ* + h(n, s) = max_a r_n(s, a) + Σ p_n(s' | s, a) h(n + 1, s')."""
+"""The optimal gain ρ* and bias h of a known model: ρ* + h(n, s) = max_a r_n(s, a) + Σ p_n(s' | s, a) h(n + 1, s').
+
+A solver's error is a share of the spread of all rewards, so penalties that swamp the others are first made milder.
+"""
 
 import math
 from dataclasses import dataclass
@@ -11,15 +14,21 @@ from .. import models
 from ..arrays import Array
 from ..inputs.checks import InputError
 from ..mdp import arrays, graph
-from ..mdp.labelled import Policy, labelled
 from ..mdp.model import PeriodicMDP
-from . import penalties
-from .policy_iteration import PolicyIteration
-from .value_iteration import value_iteration
+from ..mdp.policies import Policy, labelled
+from .iteration import PolicyIteration, value_iteration
 
 _SAME_GAIN = 1e-12  # as a share of the spread of the rewards
 _SMALL_PHASE = 10_000  # cells of a dense product that cost less than the call of a sparse one
 _SPARSE_COST = 8  # of an entry in a sparse product, against one in a dense product
+
+_DUST = 1e-14  # what rounding leaves of a reward of 0
+_SMALL = 1e-9  # the same, in large units
+_HARMLESS = 1e3  # a spread, or a ratio of sizes, that costs too few digits to matter
+_PENALTY = 1e4  # times the best rewards: from here on it is worth solving without it
+_DEPTHS = (2, 1e2, _PENALTY)  # times the best rewards: how far below 0 the floors lie
+_CLOSE_DEPTH = 1e2  # times their spread: how far below them it lies, if they have a large common part
+_SWAMPED = 1e6  # times the gain and the ordinary rewards: fewer than seven digits would be left
 
 
 @dataclass(frozen=True)
@@ -75,13 +84,13 @@ def solve(mdp: models.ModelLike) -> Solution:
     """
     mdp = models.make(mdp)
     solver = _Solver(mdp)
-    for floor in penalties.floors(mdp, solver.reachable):
+    for floor in _penalty_floors(mdp, solver.reachable):
         best = solver.without_penalties(floor)
         if best is not None:
-            penalties.require_digits(mdp, solver.usable, floor, best.gain)
+            _require_digits(mdp, solver.usable, floor, best.gain)
             return best
     best = solver.solve(mdp.rewards)
-    penalties.require_digits(mdp, solver.usable, -math.inf, best.gain)
+    _require_digits(mdp, solver.usable, -math.inf, best.gain)
     return best
 
 
@@ -168,3 +177,46 @@ def _phases(mdp: PeriodicMDP) -> Any:
         if sample.size < _SPARSE_COST * np.count_nonzero(sample) or sample.size < _SMALL_PHASE:
             return transitions.reshape(mdp.period, -1, mdp.n_states)
     return arrays.row_blocks(mdp.matrix, mdp.period)
+
+
+def _ordinary_size(rewards: Array) -> float:
+    """The size of the rewards that are no outliers: the median, or the last before a wide gap if that is less."""
+    sizes = np.unique(np.abs(rewards[np.abs(rewards) > _SMALL]))
+    if sizes.size < 2:
+        return float(sizes.min(initial=1))
+    median = (sizes.size - 1) // 2
+    before_gaps = np.flatnonzero(sizes[1:] > _HARMLESS * sizes[:-1])
+    return float(sizes[before_gaps.min(initial=median)])
+
+
+def _penalty_floors(mdp: PeriodicMDP, reachable: Array) -> list[float]:
+    """Levels to which penalties may be raised, the highest first.
+
+    If the best policy of the raised model plays no raised pair, it is the best of the true one, with the same bias.
+    """
+    best = mdp.rewards[reachable].max(axis=1)
+    rewards = mdp.rewards[reachable[..., None] & mdp.allowed]
+    size = np.abs(best).max()
+    if rewards.min() >= -_PENALTY * size:
+        return []
+    if size <= _DUST:
+        size = min(1.0, _ordinary_size(rewards))
+    levels = []
+    if 0 < np.ptp(best) < size / _HARMLESS:
+        levels.append(best.min() - _CLOSE_DEPTH * np.ptp(best))
+    if rewards.min() < -_PENALTY * size:
+        levels += [-depth * size for depth in _DEPTHS]
+    return levels
+
+
+def _require_digits(mdp: PeriodicMDP, usable: Array, floor: float, gain: float) -> None:
+    """Refuse a gain that was found among rewards (those of `usable` [N, S, A], raised to `floor`) which dwarf it."""
+    rewards = np.maximum(mdp.rewards[usable], floor)
+    spread = np.ptp(rewards)
+    if spread > max(_HARMLESS, _SWAMPED * abs(gain)) and spread > _SWAMPED * _ordinary_size(rewards):
+        index = np.argwhere(usable)[np.abs(rewards).argmax()]
+        raise InputError(
+            f"the reward of {mdp.rewards[tuple(index)]:g} at {mdp.place(index)} swamps the others, so the gain would "
+            "lose its digits. To rule an action out, forbid it, and those that lead to a state with no other, "
+            "with `allowed` or a reward of -inf"
+        )

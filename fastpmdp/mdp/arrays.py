@@ -1,14 +1,16 @@
-"""What the checks of a model share: users' values as arrays, their limits, CSR matrices, and places in words."""
+"""What all of a model's code shares: users' values as arrays, CSR matrices, and the names along each axis."""
 
+import itertools
 import math
-from collections.abc import Callable, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
 from scipy import sparse
 
 from ..arrays import Array
-from ..inputs import memory
+from ..inputs import checks, memory
 from ..inputs.checks import InputError, shown
 
 MAX_ROUNDING = 1e-3  # a sum of probabilities that is further from 1 is never taken, however many entries are rounded
@@ -24,6 +26,14 @@ Place = Callable[[Sequence[Any]], str]
 """Puts an index (n, s, a, s'), or the start of one, in words."""
 Transitions: TypeAlias = Array | sparse.csr_array
 """Dense [N, S, A, S], or CSR (N·S·A, S)."""
+
+LABELLED = ("phase", "state", "action")
+Labels: TypeAlias = dict[str, tuple[str, ...]]
+"""The names along some of the axes."""
+Names: TypeAlias = Mapping[str, Sequence[str]]
+"""The names along "phase", "state" and "action"."""
+MISSING = -1
+"""In place of an action: the policy says nothing here."""
 
 
 def label(name: object, width: int = 40) -> str:
@@ -116,3 +126,43 @@ def entry_index(matrix: sparse.csr_array, shape: tuple[int, ...], entry: int) ->
     """(n, s, a, s') of one stored entry of CSR transitions."""
     row = np.searchsorted(matrix.indptr, entry, side="right") - 1
     return (*np.unravel_index(row, shape), matrix.indices[entry])
+
+
+def numbers(count: int) -> list[str]:
+    """The names of an axis that has no labels."""
+    return list(map(str, range(count)))
+
+
+def clean_labels(labels: Mapping[str, Sequence[Any]], shape: tuple[int, ...]) -> Labels:
+    """As text, with as many distinct names on each axis as `shape` = (N, S, A) says."""
+    if not isinstance(labels, Mapping):
+        raise InputError(f'labels must be a dict such as {{"state": names}}, not {checks.shown(labels)}')
+    clean = {}
+    for axis, given in labels.items():
+        count = shape[LABELLED.index(checks.choice("axis in labels", axis, LABELLED))]
+        if not isinstance(given, Iterable):
+            raise InputError(f"labels needs a list of names for {axis}, not {checks.shown(given)}")
+        names = tuple(map(str, itertools.islice(given, count + 1)))
+        if len(names) != count:
+            found = "more" if len(names) > count else len(names)
+            raise InputError(f"labels needs {count} distinct names for {axis}, but has {found}")
+        name, times = Counter(names).most_common(1)[0]
+        if times > 1:
+            raise InputError(f"labels needs {count} distinct names for {axis}, but repeats {checks.shown(name)}")
+        clean[axis] = names
+    return clean
+
+
+def start_number(start: int | str, labels: Labels, states: int) -> int:
+    """The number of the start, which is given by that or by its name."""
+    if isinstance(start, str) and "state" in labels:
+        if start not in labels["state"]:
+            raise InputError(f"unknown start {checks.shown(start)}; the states are {listed(labels['state'])}")
+        return labels["state"].index(start)
+    return checks.whole("start", start, 0, states - 1)
+
+
+def place_in_words(labels: Labels, index: Sequence[Any]) -> str:
+    """An index (n, s, a, s'), or the start of one, in words."""
+    axes = zip((*LABELLED, "state"), index, strict=False)
+    return numbered([labels[axis][i] if axis in labels else i for axis, i in axes])

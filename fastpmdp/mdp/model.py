@@ -1,8 +1,10 @@
 """The periodic MDP: transitions p_n(s' | s, a) and mean rewards r_n(s, a) that repeat every N steps."""
 
 import hashlib
+import os
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
+from pathlib import Path
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -11,14 +13,19 @@ from scipy import sparse
 
 from ..arrays import Array, frozen
 from ..inputs import checks
-from ..inputs.checks import InputError, PathLike
-from . import arrays, names, ranges, tables
-from .names import LABELLED
-from .payments import Outcomes, Payouts
+from ..inputs.checks import InputError, PathLike, printable
+from . import arrays, layouts, npz, toy_text, validation
+from .arrays import LABELLED, Names
+from .rewards import Outcomes, Payouts, checked_range, default_range, outside
 
 NOISES = ("none", "bernoulli")
 MAX_SAMPLED_PERIOD = 10**7
+SUFFIXES = (".npz", ".csv", ".tsv", ".txt", ".xlsx", ".xlsm", ".parquet", ".pq")  # of the files that hold a model
+_PATH_WIDTH = 200
 Matrix: TypeAlias = ArrayLike | sparse.sparray | sparse.spmatrix
+
+_SQUEEZE = 100  # times the size of all the rewards above it, from which on a negative reward is a penalty
+_DUST = 1e-14  # what rounding leaves of a reward of 0
 
 
 class PeriodicMDP:
@@ -63,22 +70,22 @@ class PeriodicMDP:
         *,
         allowed: ArrayLike | None = None,
     ) -> None:
-        given = tables.given(transitions, rewards)
-        self._labels = names.clean_labels({} if labels is None else labels, given.shape)
+        given = validation.given(transitions, rewards)
+        self._labels = arrays.clean_labels({} if labels is None else labels, given.shape)
         self._noise = checks.choice("noise", noise, NOISES)
-        self._start = names.start_number(start, self._labels, given.shape[1])
-        self._tables = tables.clean(given, allowed, self._start, self.place)
+        self._start = arrays.start_number(start, self._labels, given.shape[1])
+        self._tables = validation.clean(given, allowed, self._start, self.place)
         if reward_range is None:
-            self._reward_range = ranges.default_range(*self.paid_range(), self._noise)
+            self._reward_range = default_range(*self.paid_range(), self._noise)
         else:
-            self._reward_range = ranges.checked_range(reward_range)
+            self._reward_range = checked_range(reward_range)
             self._require_rewards_in_range()
 
     def _require_rewards_in_range(self) -> None:
-        if not ranges.outside(self.paid_range(), self.reward_range).any():
+        if not outside(self.paid_range(), self.reward_range).any():
             return
         outcomes = self.outcomes()
-        k = ranges.outside(outcomes.reward, self.reward_range).argmax()
+        k = outside(outcomes.reward, self.reward_range).argmax()
         index = np.unravel_index(outcomes.pair[k], outcomes.shape)
         where = self.place(index if self.transition_rewards is None else (*index, outcomes.successor[k]))
         raise InputError(f"the reward at {where} is {outcomes.reward[k]}, outside reward_range {self.reward_range}")
@@ -174,7 +181,7 @@ class PeriodicMDP:
 
     def place(self, index: Sequence[Any]) -> str:
         """An index (n, s, a, s'), or the start of one, in words."""
-        return names.place(self._labels, index)
+        return arrays.place_in_words(self._labels, index)
 
     def paid_range(self) -> tuple[float, float]:
         """The least and the most that a step can pay, before noise."""
@@ -186,15 +193,10 @@ class PeriodicMDP:
             paid = self.rewards[self.allowed]
         return float(paid.min()), float(paid.max())
 
-    @property
-    def unit_rewards(self) -> Array:
-        """Mean rewards [N, S, A] as learners see them, mapped to [0, 1] by `reward_range`; 0 if forbidden."""
-        return ranges.to_unit(self.rewards, self.reward_range)
-
     @cached_property
     def matrix(self) -> sparse.csr_array:
         """The transitions as CSR (N·S·A, S), with sorted rows and no stored zeros."""
-        return tables.locked(tables.as_matrix(self.transitions))
+        return validation.locked(validation.as_matrix(self.transitions))
 
     @cached_property
     def hash(self) -> str:
@@ -239,11 +241,9 @@ class PeriodicMDP:
         >>> fp.PeriodicMDP.from_functions(lambda t: [[[1], [1]]], lambda t: [[t % 3, 1]], period=3)
         PeriodicMDP(period=3, n_states=1, n_actions=2)
         """
-        from ..io import functions
-
         period = checks.whole("period", period, high=MAX_SAMPLED_PERIOD)
-        transitions = functions.sample("transitions", transitions_at, period)
-        return cls(transitions, functions.sample("rewards", rewards_at, period), **options)
+        transitions = layouts.by_time("transitions", transitions_at, period)
+        return cls(transitions, layouts.by_time("rewards", rewards_at, period), **options)
 
     @classmethod
     def from_toolbox(cls, P: Matrix | Sequence[Matrix], R: Matrix | Sequence[Matrix], **options: Any) -> "PeriodicMDP":
@@ -268,9 +268,7 @@ class PeriodicMDP:
         >>> round(fp.solve(fp.PeriodicMDP.from_toolbox(P, [[0, 0], [3, 0]])).gain, 6)
         1.8
         """
-        from ..io import toolboxes
-
-        return cls(*toolboxes.by_action(P, R), **options)
+        return cls(*layouts.by_action(P, R), **options)
 
     @classmethod
     def from_pairs(
@@ -307,9 +305,7 @@ class PeriodicMDP:
         >>> mdp.allowed.tolist()
         [[[True, True], [True, False]]]
         """
-        from ..io import toolboxes
-
-        return cls(*toolboxes.by_pair(states, actions, transitions, rewards, phases), **options)
+        return cls(*layouts.by_pair(states, actions, transitions, rewards, phases), **options)
 
     @classmethod
     def from_gymnasium(cls, envs: object, **options: Any) -> "PeriodicMDP":
@@ -332,8 +328,6 @@ class PeriodicMDP:
         >>> fp.solve(fp.PeriodicMDP.from_gymnasium({0: {0: [(1.0, 0, 2.0, False)]}})).gain
         2.0
         """
-        from ..io import toy_text
-
         return cls(**toy_text.read(envs, options))
 
     def save(self, path: PathLike) -> None:
@@ -348,6 +342,100 @@ class PeriodicMDP:
         --------
         >>> fp.models.forest().save("forest.csv")
         """
-        from ..io.model_files import save_model
+        if _suffix(path, (".npz", ".csv")) == ".npz":
+            npz.write(Path(path), as_arrays(self))
+        else:
+            from ..tables import model_csv
 
-        save_model(self, path)
+            model_csv.write(Path(path), self.outcomes(), names_of(self), self.reward_range, self.noise, self.start)
+
+
+def names_of(mdp: PeriodicMDP) -> Names:
+    return {axis: mdp.names(axis) for axis in LABELLED}
+
+
+def as_arrays(mdp: PeriodicMDP) -> dict[str, Array]:
+    """The arrays of a model's .npz file."""
+    settings = {"reward_range": mdp.reward_range, "noise": mdp.noise, "start": mdp.start}
+    return npz.as_arrays(mdp._tables, settings, mdp.labels)
+
+
+def load_model(path: PathLike, **options: Any) -> PeriodicMDP:
+    """Read a model file.
+
+    Parameters
+    ----------
+    path : path
+        Arrays in an .npz, or a table with a row for each transition: CSV, Excel or Parquet. The suffix tells which.
+    **options
+        Arguments of `PeriodicMDP`, such as `reward_range`, `noise` and `start`, which replace what the file says.
+
+    Returns
+    -------
+    PeriodicMDP
+
+    Examples
+    --------
+    >>> fp.models.cosine().save("cosine.npz")
+    >>> fp.load_model("cosine.npz", start=1).start
+    1
+    """
+    if _suffix(path, SUFFIXES) == ".npz":
+        read = npz.read
+    else:
+        from ..tables import model_csv
+
+        read = model_csv.read
+    if not os.path.isfile(path):
+        raise InputError(f"no such model file: {printable(path, _PATH_WIDTH)}")
+    try:
+        return PeriodicMDP(**read(Path(path)) | options)
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from error
+
+
+def _suffix(path: PathLike, known: Sequence[str]) -> str:
+    if not isinstance(path, str | os.PathLike):
+        raise InputError(f"a model file is given by its path, not as {type(path).__name__}")
+    suffix = Path(path).suffix.lower()
+    if suffix not in known:
+        *others, last = known
+        raise InputError(f"{printable(path, _PATH_WIDTH)}: a model file must end in {', '.join(others)} or {last}")
+    return suffix
+
+
+def model_notes(mdp: PeriodicMDP) -> list[str]:
+    """Sentences on the model's forbidden pairs, and on a penalty that hides its other rewards from learners."""
+    return [note for note in (_forbidden(mdp), _penalty(mdp)) if note]
+
+
+def _forbidden(mdp: PeriodicMDP) -> str | None:
+    count = mdp.allowed.size - np.count_nonzero(mdp.allowed)
+    if count == 0:
+        return None
+    first = mdp.place(np.unravel_index(mdp.allowed.argmin(), mdp.allowed.shape))
+    if count == 1:
+        return f"One pair is missing or not allowed, and is never played: {first}."
+    return (
+        f"{count:,} of the {mdp.allowed.size:,} pairs are missing or not allowed, and are never played. "
+        f"The first is {first}."
+    )
+
+
+def _penalty(mdp: PeriodicMDP) -> str | None:
+    """A penalty is a negative reward far larger in size than all the rewards above it, of which there are several."""
+    paid = mdp.rewards[mdp.allowed] if mdp.transition_rewards is None else mdp.outcomes().reward
+    if paid.min() >= 0:
+        return None
+    values = np.unique(paid)
+    sizes = np.maximum(np.abs(values[1:-1]), abs(values[-1]))  # of the rewards above each one
+    cliffs = np.flatnonzero((values[:-2] <= -_SQUEEZE * sizes) & (sizes > _DUST))
+    if cliffs.size == 0:
+        return None
+    outcomes = mdp.outcomes()
+    worst = mdp.place(np.unravel_index(outcomes.pair[outcomes.reward.argmin()], outcomes.shape))
+    share = (values[-1] - values[cliffs[-1] + 1]) / (mdp.reward_range[1] - mdp.reward_range[0])
+    return (
+        f"The penalty of {values[0]:g} at {worst} squeezes the ordinary rewards into {share:.1g} of the range that "
+        "learners see, so they will learn very slowly. If it only forbids an action, use `allowed` or a reward of -inf."
+    )

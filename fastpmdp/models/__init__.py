@@ -7,8 +7,7 @@ from typing import Any, TypeAlias
 
 from ..inputs import specs
 from ..inputs.checks import InputError, PathLike
-from ..io.model_files import READERS, load_model
-from ..mdp.model import PeriodicMDP
+from ..mdp.model import SUFFIXES, PeriodicMDP, load_model
 from .applied import inventory, storage
 from .classics import access_control, deep_sea, forest, three_state, two_state
 from .grids import four_room, grid, two_room
@@ -39,7 +38,7 @@ ModelLike: TypeAlias = PeriodicMDP | PathLike
 """A model, a spec or the path of a model file."""
 
 # A path that ends in a model's suffix and has no ":option=" before that, and then any options.
-_SUFFIX = "|".join(map(re.escape, READERS))
+_SUFFIX = "|".join(map(re.escape, SUFFIXES))
 FILE_SPEC = re.compile(rf"(?P<path>(?:(?!:\w+=).)*(?:{_SUFFIX}))(?::(?P<options>.*))?", re.IGNORECASE)
 _ANY_FILE_NAME = re.compile(r"[^:]*\.\w+")
 

@@ -11,9 +11,9 @@ from scipy import special
 from ..arrays import Array
 from ..inputs import checks
 from ..inputs.checks import InputError, PathLike
-from ..io import series
-from ..mdp import arrays, payments
+from ..mdp import arrays
 from ..mdp.model import PeriodicMDP
+from ..mdp.rewards import from_outcomes
 from . import building
 
 WEEKDAYS = ("Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun")
@@ -26,6 +26,8 @@ _ENTRIES_PER_ORDER = 8  # its two outcomes, and their copies while the model is 
 def _curve(name: str, values: Sequence[float] | Array | PathLike) -> Array:
     """One finite number per phase, from a list or a file."""
     if isinstance(values, str | os.PathLike):
+        from ..tables import series
+
         values = series.read(Path(values), name)
     if isinstance(values, list | tuple):
         for phase, value in enumerate(values):
@@ -114,7 +116,7 @@ def storage(
     labels = {"action": [_order_name(units) for units in orders]}
     if checks.flag("realised", realised):
         money = np.append(price[n] * delivered, np.zeros(pairs))
-        return PeriodicMDP(*payments.from_outcomes(pair, successor, chance, money, shape), noise=noise, labels=labels)
+        return PeriodicMDP(*from_outcomes(pair, successor, chance, money, shape), noise=noise, labels=labels)
     means = (1 - failure) * price[n] * delivered
     return PeriodicMDP(arrays.from_entries(pair, successor, chance, shape), means, noise=noise, labels=labels)
 

@@ -16,9 +16,7 @@ from ..jit.kernels import kernel
 from ..jit.pulse import new_pulse
 from ..jit.structs import pin
 from ..mdp import arrays
-from ..mdp.probabilities import clean_transitions
-from ..mdp.shapes import shaped
-from ..mdp.tables import clean_rewards
+from ..mdp.validation import clean_rewards, clean_transitions, shaped
 from .bellman import NO_VOID, Planner, default_cap, new_bellman
 from .confidence.l1 import L1Balls, new_l1_balls
 from .confidence.rows import Rows

@@ -8,8 +8,7 @@ from ..arrays import ROW_TOLERANCE, Array
 from ..inputs.checks import InputError
 from ..jit.kernels import kernel
 from ..mdp import arrays
-from ..mdp.probabilities import clean_transitions
-from ..mdp.tables import clean_rewards
+from ..mdp.validation import clean_rewards, clean_transitions
 from .bellman import choose_actions
 from .confidence.l1 import l1_step
 

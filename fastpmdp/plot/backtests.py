@@ -3,7 +3,7 @@
 from matplotlib import dates
 from matplotlib.axes import Axes
 
-from ..data.backtests import Backtest
+from ..backtesting.result import Backtest
 from ..inputs.checks import InputError
 from .canvas import frame, legend, new_axes
 from .looks import BLUE, GREY, GUIDE

@@ -19,9 +19,9 @@ from matplotlib.text import Text
 from matplotlib.transforms import ScaledTranslation
 
 from ..analysis.labels import one_line
+from ..files import atomic
 from ..inputs import checks
 from ..inputs.checks import InputError, PathLike
-from ..io.files import atomic
 
 WIDTHS = {"column": 3.3, "page": 6.9}  # inches: one column of a two-column paper, and both
 _PANEL = (4.8, 3.6)  # inches, for one of several panels

@@ -4,8 +4,8 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import NullFormatter, StrMethodFormatter
 
-from ..data.estimation import Estimate
 from ..inputs.checks import InputError
+from ..logs.estimation import Estimate
 from .canvas import frame, new_axes
 from .looks import BLUE, GREY, GUIDE, VERMILION
 

@@ -7,8 +7,8 @@ import numpy as np
 
 from ..arrays import Array
 from ..learners.stats import Stats
-from ..mdp import ranges
 from ..mdp.model import PeriodicMDP
+from ..mdp.rewards import to_unit
 
 _ROUNDING = 1e-12
 
@@ -27,5 +27,5 @@ def covers(sets: Any, stats: Stats, mdp: PeriodicMDP, reachable: Array) -> bool:
 
     r_hat = (stats.reward_sums / np.maximum(stats.visits, 1)).ravel()[pairs]
     radius = sets.reward[pairs] - r_hat
-    mean = ranges.to_unit(mdp.rewards.ravel()[true_pairs], mdp.reward_range)
+    mean = to_unit(mdp.rewards.ravel()[true_pairs], mdp.reward_range)
     return bool((np.abs(mean - r_hat) <= radius + _ROUNDING).all() and sets.holds(pairs, mdp.matrix[true_pairs]).all())

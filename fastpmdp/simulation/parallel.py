@@ -11,12 +11,9 @@ from tqdm import tqdm
 
 from .. import learners, models
 from ..arrays import Array
-from ..data.history import read_history
-from ..data.reading import Source
 from ..inputs import checks, memory
 from ..inputs.checks import PathLike
-from ..mdp.model import PeriodicMDP
-from ..mdp.notes import model_notes
+from ..mdp.model import PeriodicMDP, model_notes
 from ..version import __version__
 from .found import true_periods
 from .result import Result, join
@@ -70,13 +67,17 @@ def prepare(
     runs: float,
     checkpoints: Checkpoints,
     engine: str,
-    history: Source | None = None,
+    history: Any = None,
 ) -> Setup:
     """Check the arguments of `simulate`, and that one job fits in memory."""
     runs = checks.whole("runs", runs, 1, MAX_RUNS)
     times = checkpoint_times(checkpoints, checks.whole("horizon", horizon))
     model = models.make(mdp)
-    past = None if history is None else read_history(history, model)
+    past = None
+    if history is not None:
+        from ..logs.reading import read_history
+
+        past = read_history(history, model)
     setup = Setup(model, learners.make(learner), times, engine, past)
     _jobs_that_fit(setup, runs, 1)
     return setup
@@ -97,7 +98,7 @@ def simulate(
     checkpoints: Checkpoints = 200,
     engine: str = "auto",
     progress: bool | None = None,
-    history: Source | None = None,
+    history: Any = None,
 ) -> Result:
     """Run a learner on a model. Run i depends on the arguments and i alone, not on `runs`, `n_jobs` or the backend.
 

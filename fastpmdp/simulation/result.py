@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from ..arrays import Array
+from ..files import read_npz, write_npz
 from ..inputs.checks import InputError, PathLike, choice
-from ..io.files import read_npz, write_npz
 from .former import former_label, told_period
 from .found import missed_period
 from .notes import notes_on

@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 
 from ..arrays import Array, frozen
-from ..data.history import Steps
 from ..engines.layout import measure, model_entries
 from ..engines.leap import stacks
 from ..exact.optimum import Solution, solve
@@ -22,6 +21,7 @@ from ..mdp.policies import as_policy
 from . import tasks
 from .found import divisors
 from .result import CURVES, PER_RUN
+from .tasks import History
 
 ENGINES = ("auto", "step", "leap")
 MAX_CHECKPOINTS = 10**6
@@ -69,7 +69,7 @@ class Setup:
     """All that decides the runs of a simulation, but the seed. `past` is a history to start from."""
 
     def __init__(
-        self, mdp: PeriodicMDP, learner: Learner, times: Array, engine: str, past: Steps | None = None
+        self, mdp: PeriodicMDP, learner: Learner, times: Array, engine: str, past: History | None = None
     ) -> None:
         self.mdp, self.learner = mdp, learner
         self.times, self.horizon = times, int(times[-1])

@@ -8,13 +8,12 @@ import numpy as np
 from scipy import sparse
 
 from ..arrays import Array, frozen
-from ..data.history import Steps
 from ..engines.slots import Tally
 from ..inputs.checks import InputError
 from ..learners.learner import Needs
 from ..learners.protocols import Task
-from ..mdp import ranges
 from ..mdp.model import PeriodicMDP
+from ..mdp.rewards import to_unit
 
 
 class Masks(NamedTuple):
@@ -57,7 +56,22 @@ def possible_periods(mdp: PeriodicMDP, reachable: Array, periods: Sequence[int],
     return whole or possible
 
 
-def check_past(past: Steps, label: str, needs: Needs, periods: Sequence[int]) -> None:
+class History(NamedTuple):
+    """Logged steps in time order, as arrays of one length.
+
+    A step is in phase `clock` mod M for a learner of any period M if `period` is 0. Otherwise only phases modulo
+    `period`, the model's, are known. An unknown `next_state` is -1, and `reward` is in the user's units.
+    """
+
+    clock: Array
+    state: Array
+    action: Array
+    next_state: Array
+    reward: Array
+    period: int
+
+
+def check_past(past: History, label: str, needs: Needs, periods: Sequence[int]) -> None:
     if not needs.counts_only:
         raise InputError(f"{label} cannot use a history: only a learner that plans from counts can")
     if past.period and any(past.period % period for period in periods):
@@ -67,12 +81,12 @@ def check_past(past: Steps, label: str, needs: Needs, periods: Sequence[int]) ->
         )
 
 
-def tally(past: Steps, mdp: PeriodicMDP, period: int) -> Tally:
+def tally(past: History, mdp: PeriodicMDP, period: int) -> Tally:
     """The logged steps whose next state is known, with rewards mapped by the model's range."""
     known = past.next_state >= 0
     pair = ((past.clock % period * mdp.n_states + past.state) * mdp.n_actions + past.action)[known]
     pairs = period * mdp.n_states * mdp.n_actions
-    reward = ranges.to_unit(past.reward[known], mdp.reward_range)
+    reward = to_unit(past.reward[known], mdp.reward_range)
     transitions = sparse.csr_array((np.ones(pair.size), (pair, past.next_state[known])), (pairs, mdp.n_states))
     sums = np.bincount(pair, reward, pairs)
     means = sums / np.maximum(np.bincount(pair, minlength=pairs), 1)

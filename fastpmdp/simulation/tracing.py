@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from ..arrays import Array
-from ..data.reading import Source
 from ..exact.evaluation import policy_gains
 from ..inputs import checks, memory
 from ..inputs.checks import InputError
@@ -178,7 +177,7 @@ def trace(
     checkpoints: Checkpoints = 200,
     engine: str = "auto",
     log: bool = False,
-    history: Source | None = None,
+    history: Any = None,
     stats: bool = False,
 ) -> Trace:
     """Look inside one run of `simulate`.

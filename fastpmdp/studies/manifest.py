@@ -13,9 +13,9 @@ from pathlib import Path
 from typing import Any
 
 from ..analysis.study import split
+from ..files import NewerFormatError, atomic, check_version
 from ..inputs import checks, specs
 from ..inputs.checks import InputError
-from ..io.files import NewerFormatError, atomic, check_version
 from ..simulation.former import former_label
 from .store import FORMAT, names_in, persistently
 

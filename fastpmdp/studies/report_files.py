@@ -12,8 +12,8 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
-from ..io import outputs
-from ..io.files import atomic, check_version
+from .. import outputs
+from ..files import atomic, check_version
 
 LIST = ".report.json"
 FORMAT = 1

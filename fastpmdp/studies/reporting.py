@@ -14,9 +14,9 @@ from ..analysis.labels import one_line
 from ..analysis.scaling import Law
 from ..analysis.study import spelled
 from ..analysis.summary import Summary, Theory
+from ..files import atomic, write_csv
 from ..inputs import checks
 from ..inputs.checks import PathLike
-from ..io.files import atomic, write_csv
 from ..plot import canvas
 from ..simulation.notes import who_does_not_chase
 from . import figures, report_files

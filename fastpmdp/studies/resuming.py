@@ -11,8 +11,8 @@ from typing import Any
 
 import numpy as np
 
+from ..files import NewerFormatError
 from ..inputs.checks import InputError, printable
-from ..io.files import NewerFormatError
 from ..mdp.model import PeriodicMDP
 from ..version import __version__
 from . import manifest

@@ -20,10 +20,9 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from ..arrays import Array
+from ..files import SIGNS_OF_DAMAGE, NewerFormatError, atomic, check_version, discard, write_npz
 from ..inputs.checks import InputError, PathLike, printable
-from ..io.files import SIGNS_OF_DAMAGE, NewerFormatError, atomic, check_version, discard, write_npz
-from ..io.model_files import load_model
-from ..mdp.model import PeriodicMDP
+from ..mdp.model import PeriodicMDP, load_model
 
 FORMAT = 3
 T = TypeVar("T")

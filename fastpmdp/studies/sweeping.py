@@ -6,9 +6,9 @@ import re
 from collections import defaultdict
 from pathlib import Path
 
+from ..files import check_folder, discard
 from ..inputs import checks, memory
 from ..inputs.checks import InputError, PathLike
-from ..io.files import check_folder, discard
 from ..simulation.scheduler import Job, Parcel, Pool, Scheduler
 from ..version import __version__
 from . import manifest, spec, worker

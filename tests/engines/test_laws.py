@@ -20,7 +20,7 @@ from fastpmdp.engines.order import NEVER
 from fastpmdp.engines.step import packed, small, stepping
 from fastpmdp.jit.links import call
 from fastpmdp.jit.pulse import new_pulse
-from fastpmdp.mdp.payments import from_outcomes
+from fastpmdp.mdp.rewards import from_outcomes
 from fastpmdp.sampling import rng
 
 SAMPLES = 30_000

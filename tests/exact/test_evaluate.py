@@ -13,7 +13,7 @@ import chains
 import fastpmdp as fp
 import naive
 from fastpmdp.cli import main
-from fastpmdp.exact import limits
+from fastpmdp.exact import chains as exact_chains
 from fastpmdp.exact.evaluation import policy_gains
 from fastpmdp.mdp.policies import as_policy
 
@@ -63,7 +63,7 @@ def test_large_sparse_chains(leak, iterated, monkeypatch):
         sparse.csr_array(np.vstack([p, p])), rng.random((2, size, 1)) + (np.arange(size) > 99)[:, None]
     )
     if iterated:
-        monkeypatch.delattr(limits, "Reduction")
+        monkeypatch.delattr(exact_chains, "Reduction")
     check(mdp, np.ones((2, size, 1)))
 
 

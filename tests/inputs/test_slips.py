@@ -15,11 +15,10 @@ from hypothesis import strategies as st
 
 import fastpmdp as fp
 import support
-from fastpmdp import version
+from fastpmdp import files, version
 from fastpmdp.cli import describe, main
 from fastpmdp.cli import sweep as study_command
 from fastpmdp.inputs import memory, specs
-from fastpmdp.io import files
 from fastpmdp.studies import spec, worker
 from fastpmdp.studies.sweeping import estimate
 

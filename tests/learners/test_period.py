@@ -15,7 +15,7 @@ from fastpmdp.engines.statistics import Tape
 from fastpmdp.learners import REGISTRY
 from fastpmdp.learners.base import Episodic
 from fastpmdp.learners.period import evidence, rivals, search, tested
-from fastpmdp.mdp.payments import from_outcomes
+from fastpmdp.mdp.rewards import from_outcomes
 from fastpmdp.simulation.parallel import prepare
 from fastpmdp.simulation.runs import Game, Player
 

@@ -11,7 +11,7 @@ from scipy import sparse
 import chains
 import fastpmdp as fp
 import naive
-from fastpmdp.mdp.notes import model_notes
+from fastpmdp.mdp.model import model_notes
 
 seeds = st.integers(0, 10**6)
 
@@ -24,7 +24,7 @@ def test_every_way_to_forbid_gives_one_model(mdp):
     assert masked.hash == fp.PeriodicMDP(sparse.csr_array(p.reshape(-1, 4)), r, allowed=allowed.astype(int)).hash
     assert (pickle.loads(pickle.dumps(masked)).allowed == allowed).all()
     assert masked.reward_range == (np.nanmin(r), np.nanmax(r))
-    assert not masked.transitions[~allowed].any() and not masked.unit_rewards[~allowed].any()
+    assert not masked.transitions[~allowed].any() and not naive.unit_rewards(masked)[~allowed].any()
     assert (fp.PeriodicMDP(mdp.transitions, mdp.rewards, allowed=allowed[1]).allowed == allowed[1]).all()
     assert fp.PeriodicMDP(mdp.transitions, mdp.rewards, allowed=np.ones((4, 2), bool)).hash == mdp.hash
 

@@ -7,7 +7,7 @@ import pytest
 from scipy import sparse
 
 import fastpmdp as fp
-from fastpmdp.mdp import payments
+from fastpmdp.mdp.rewards import from_outcomes
 
 SHAPE = (2, 4, 3)
 
@@ -79,7 +79,7 @@ def test_a_large_sparse_model_needs_memory_only_for_its_entries():
     state = np.repeat(np.arange(states), 2)
     step = np.tile([0, 1], states)
     outcomes = (state, (state + step) % states, np.full(state.size, 0.5), 21.0 * step - 10)
-    mdp = fp.PeriodicMDP(*payments.from_outcomes(*outcomes, (1, states, 1)))
+    mdp = fp.PeriodicMDP(*from_outcomes(*outcomes, (1, states, 1)))
     assert mdp.reward_range == (-10, 11) and (mdp.rewards == 0.5).all()
 
 
@@ -94,7 +94,7 @@ def gamble():
         (1, 1, 1, 2),
         (3, 0, 1, 0),
     ]
-    return fp.PeriodicMDP(*payments.from_outcomes(*map(np.array, zip(*rows, strict=True)), (1, 2, 2)))
+    return fp.PeriodicMDP(*from_outcomes(*map(np.array, zip(*rows, strict=True)), (1, 2, 2)))
 
 
 def test_outcomes_with_one_next_state_keep_their_own_rewards(tmp_path):

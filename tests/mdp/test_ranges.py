@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 import fastpmdp as fp
-from fastpmdp.mdp import ranges
+import naive
+from fastpmdp.mdp.rewards import outside, to_unit
 
 
 @pytest.mark.parametrize(
@@ -24,10 +25,10 @@ def test_the_default_range(rewards, noise, expected):
 def test_learners_see_the_same_rewards_in_small_units():
     river = fp.models.riverswim()
     small = fp.PeriodicMDP(river.transitions, 0.01 * river.rewards)
-    assert np.allclose(small.unit_rewards, river.unit_rewards, rtol=1e-15)
+    assert np.allclose(naive.unit_rewards(small), naive.unit_rewards(river), rtol=1e-15)
 
 
 def test_the_map_allows_for_rounding_and_for_no_width():
-    assert ranges.outside([np.float32(0.3), 0.3001, -0.0001], (0, 0.3)).tolist() == [False, True, True]
-    assert ranges.to_unit([-np.inf, 1, 2, 3.0000001], (1, 3)).tolist() == [0, 0, 0.5, 1]
-    assert ranges.to_unit([2], (2, 2)).tolist() == [0]
+    assert outside([np.float32(0.3), 0.3001, -0.0001], (0, 0.3)).tolist() == [False, True, True]
+    assert to_unit([-np.inf, 1, 2, 3.0000001], (1, 3)).tolist() == [0, 0, 0.5, 1]
+    assert to_unit([2], (2, 2)).tolist() == [0]

@@ -9,7 +9,7 @@ import fastpmdp as fp
 import naive
 import support
 import twins
-from fastpmdp.mdp.payments import Outcomes
+from fastpmdp.mdp.rewards import Outcomes
 
 OPTIMISTS = ["pucrl2", "pucrl2:radius=laplace", "pucrlb", "pucrl3", "pklucrl"]
 

@@ -1,1 +1,0 @@
-"""From logs and series to models and policies."""

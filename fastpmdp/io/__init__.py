@@ -1,1 +1,0 @@
-"""Files and other tools' layouts. Nothing here ever unpickles."""
