@@ -1,9 +1,9 @@
-"""How often the 95% interval from 30 runs holds the mean gap regret of 1,000, for every episodic learner.
+"""How often the 95% interval from 30 runs holds the mean gap regret of 300, on problems drawn at random.
 
-The samples of 30 are drawn from those runs, with replacement. One run to 1e12 serves all three horizons. A learner
-goes as far as it can leap, which is decided by counting its episodes, since each costs a plan and a leap.
+The samples of 30 are drawn from those runs, with replacement. A sample that is marked as carried makes no claim, and so
+does not count as a miss. One run serves all horizons, and a row gives the worst of them.
 
-`python -m benchmarks.coverage [LEARNER ...] [--episodes MOST]` measures only the learners that are named.
+`python -m benchmarks.coverage [LEARNER ...] [--seed SEED]` measures only the learners that are named.
 """
 
 import argparse
@@ -14,65 +14,70 @@ import numpy as np
 import fastpmdp as fp
 from fastpmdp.analysis.intervals import mean_interval
 from fastpmdp.arrays import Array
-from fastpmdp.simulation.kinds import NOT_LEARNING
+from fastpmdp.simulation.notes import LINEAR
+from fastpmdp.simulation.tails import carried_by_one, has_rare_runs
 
 from .measure import Row
+from .problems import draw_problems
 
-MODELS = ("cosine", "riverswim")
+PROBLEMS = 12
 HORIZONS = (10**6, 10**9, 10**12)
-RUNS = 1000
+RUNS = 300
 SAMPLE = 30
-SAMPLES = 4000
+SAMPLES = 1000
 TARGET = 85  # per cent
-MOST_EPISODES = 2e4  # in one run. TSDE has about √(2T), and takes an hour to reach 1e9 with --episodes 1e5
 
 
-def coverage(values: Array) -> float:
-    """The share of samples from the values [run] whose interval holds the mean of all."""
+def shares(values: Array) -> tuple[float, float]:
+    """Of the samples from the values [run], the shares that miss the mean of all unmarked, and that are marked."""
     samples = np.random.default_rng(0).choice(values, (SAMPLE, SAMPLES))
     mean, half_width = mean_interval(samples)
     rounding = 1e-12 * abs(values.mean())
-    return float(np.mean(np.abs(mean - values.mean()) <= half_width + rounding))
+    missed = np.abs(mean - values.mean()) > half_width + rounding
+    marked = np.array([carried_by_one(sample) for sample in samples.T])
+    return float(np.mean(missed & ~marked)), float(marked.mean())
 
 
 def episodic_learners() -> list[str]:
-    """The built-in learners that plan by episodes."""
-    learning = [name for name in fp.learners.REGISTRY if name not in NOT_LEARNING]
-    return [name for name in learning if not fp.learners.make(name).needs((1, 2, 2), HORIZONS[0]).stepwise]
+    """The built-in learners that plan from counts, and so can leap."""
+    return [name for name, learner in fp.learners.REGISTRY.items() if issubclass(learner, fp.learners.Episodic)]
 
 
-def reach(model: str, learner: str, horizons: Sequence[int], most_episodes: float) -> list[int]:
-    """The first of the horizons, to which any learner can step, and those to which this one can leap."""
-    first = horizons[0]
-    try:
-        early, late = (_episodes(model, learner, horizon) for horizon in (first // 100, first))
-    except fp.InputError:  # its sliding window needs the order of events
-        return [first]
-    growth = np.log(late / early) / np.log(100)  # an exponent, which only falls later
-    return [first] + [horizon for horizon in horizons[1:] if late * (horizon / first) ** growth <= most_episodes]
+def measure(name: str, mdp: fp.PeriodicMDP, learner: str, tiny: bool, jobs: int) -> Row:
+    has_many_episodes = fp.learners.make(learner).options()["rule"] in ("dynamic", "vanishing")  # some √T
+    horizons = [10**3] if tiny else HORIZONS[:1] if has_many_episodes else HORIZONS
+    times = sorted({*horizons, horizons[-1] // 10})
+    runs = SAMPLE if tiny else RUNS
+    result = fp.simulate(mdp, learner, times[-1], runs, n_jobs=jobs, checkpoints=times, progress=False)
+    missed, marked = max(shares(result.gap_regret[:, times.index(horizon)]) for horizon in horizons)
+    before, final = result.gap_regret[:, -2:].T
+    linear = np.count_nonzero(final > 10**LINEAR * before)
+    detail = f"{marked:.0%} marked; mean {final.mean():.3g}, median {np.median(final):.3g}, worst {final.max():.3g}"
+    if linear:
+        stranded = result.settings["unreachable"] + result.settings["transient"]
+        detail += f"; {linear} runs still linear, with {stranded} (phase, state) out of reach"
+    if result.capped.any():
+        detail += f"; {result.capped.sum()} plans capped"
+    is_always_marked = has_rare_runs(result.settings)
+    if is_always_marked:
+        detail += "; every sample is marked, whatever it shows"
+    target = None if is_always_marked else TARGET
+    return Row(f"Coverage of {learner} on {name}", 100 * (1 - missed), "%", at_least=target, detail=detail)
 
 
-def _episodes(model: str, learner: str, horizon: int) -> int:
-    return int(fp.simulate(model, learner, horizon, runs=1, engine="leap", progress=False).episodes[0])
-
-
-def rows(tiny: bool, learners: Sequence[str] = (), most_episodes: float = MOST_EPISODES) -> Iterator[Row]:
-    learners = learners or episodic_learners()
-    for learner in learners[:1] if tiny else learners:
-        for model in MODELS:
-            horizons = reach(model, learner, (10**3, 10**4) if tiny else HORIZONS, most_episodes)
-            runs = SAMPLE if tiny else RUNS
-            result = fp.simulate(model, learner, horizons[-1], runs, n_jobs=-1, checkpoints=horizons, progress=False)
-            for horizon, values in zip(horizons, result.gap_regret.T, strict=True):
-                work = f"Coverage of {learner} on {model}, T = {horizon:.0e}"
-                detail = f"mean {values.mean():.4g}, median {np.median(values):.4g}, worst {values.max():.4g}"
-                yield Row(work, 100 * coverage(values), "%", at_least=TARGET, detail=detail)
+def rows(tiny: bool, learners: Sequence[str] = (), seed: int = 0, jobs: int = -1) -> Iterator[Row]:
+    learners = learners or episodic_learners()[: 1 if tiny else None]
+    problems = list(draw_problems(seed, 2 if tiny else PROBLEMS))
+    for learner in learners:
+        for name, mdp in problems:
+            yield measure(name, mdp, learner, tiny, jobs)
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(prog="python -m benchmarks.coverage", description=__doc__)
     parser.add_argument("learners", nargs="*", metavar="LEARNER")
-    parser.add_argument("--episodes", type=float, default=MOST_EPISODES, metavar="MOST")
+    parser.add_argument("--seed", type=int, default=0, help="of the problems")
+    parser.add_argument("--jobs", type=int, default=-1)
     options = parser.parse_args()
-    for row in rows(False, options.learners, options.episodes):
+    for row in rows(False, options.learners, options.seed, options.jobs):
         print(row, flush=True)

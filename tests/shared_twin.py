@@ -6,7 +6,7 @@ import numpy as np
 from scipy.special import gammaln
 
 import fastpmdp as fp
-from fastpmdp.sampling.rng import gamma
+from fastpmdp.sampling.dirichlet import dirichlet, gamma
 
 LIMITS = [0, *4.0 ** np.arange(13), np.inf]
 
@@ -101,9 +101,10 @@ class SharedPSRL:
             both = [np.column_stack([wins, np.maximum(visits - wins, 0)]), 1.0 * stats.transition_counts[:, *pair]]
             self.renew(pair, both, visits, steps, bar)
             for m in np.flatnonzero(self.task.allowed[:, *pair]):
-                rewards[m, *pair] = self.dirichlet(1 + both[0][m] + self.loans[pair][0][m])[0]
-                transitions[m, *pair] = self.dirichlet(1 + both[1][m] + self.loans[pair][1][m])
-        policy = fp.solve(fp.PeriodicMDP(transitions, rewards, allowed=self.task.allowed)).policy
+                rewards[m, *pair] = self.reward(both[0][m] + self.loans[pair][0][m], stats.t)
+                transitions[m, *pair] = self.row(both[1][m] + self.loans[pair][1][m], stats.t)
+        rewards[~self.task.allowed] = -np.inf
+        policy = fp.extended_value_iteration(transitions, rewards, 0, 1e-6, visits=1 + stats.visits).policy
         return fp.Episode(np.asarray(policy), steps=math.ceil(stats.t / 64), budgets=np.maximum(stats.visits, 1))
 
     def renew(self, pair, both, visits, steps, bar):
@@ -120,7 +121,15 @@ class SharedPSRL:
                 passed = support(counts, borrowed) >= bar
                 self.loans[pair].append(borrowed * passed[:, None])
 
-    def dirichlet(self, weights):
-        with np.errstate(over="ignore"):  # the generator's words wrap round
-            draws = np.array([gamma(self.task.stream, weight) for weight in weights])
-        return draws / draws.sum()
+    @np.errstate(over="ignore")  # the generator's words wrap round
+    def reward(self, counts, t):
+        if counts.sum() < math.log(t / self.task.period + 2):
+            return 1
+        wins, losses = (gamma(self.task.stream, 1 + min(1, 6 / math.log(t + 2)) * count) for count in counts)
+        return wins / (wins + losses)
+
+    @np.errstate(over="ignore")
+    def row(self, counts, t):
+        p = min(1, 6 / math.log(t + 2)) * counts
+        dirichlet(self.task.stream, p, 1 / len(p) if counts.sum() >= 1 else 1.0)
+        return p

@@ -90,11 +90,15 @@ class Learner:
         """Its options, as JSON could hold them."""
         return {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
 
+    def default(self, name: str) -> Any:
+        """The value of an option that a spec leaves out."""
+        return getattr(type(self), name, None)
+
     @property
     def spec(self) -> str:
         """The shortest spec for this learner. A user's subclass goes by its own name."""
         cls, options = type(self), self.options()
-        changed = [f"{key}={specs.spell(value)}" for key, value in options.items() if value != getattr(cls, key, None)]
+        changed = [f"{key}={specs.spell(value)}" for key, value in options.items() if value != self.default(key)]
         name = vars(cls).get("name", cls.__name__)
         return f"{name}:{','.join(changed)}" if changed else name
 

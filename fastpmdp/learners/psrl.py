@@ -1,8 +1,12 @@
-"""Posterior sampling (Osband, Russo and Van Roy 2013), and TSDE (Ouyang, Gagrani, Nayyar and Jain 2017)."""
+"""Posterior sampling (Osband, Russo and Van Roy 2013), TSDE (Ouyang et al. 2017), and the project's own guard.
+
+A run that leaps draws only some 64·ln t models, so a best action that the posterior gives little chance may never be
+tried again. The guard widens the posterior, so that this chance stays large enough.
+"""
 
 import math
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -10,94 +14,144 @@ from ..arrays import Array
 from ..engines.order import NEVER
 from ..engines.statistics import Statistics
 from ..inputs import checks
-from ..jit.kernels import helper, inline
+from ..jit.kernels import Record, fields, helper, inline, record, reduction
 from ..planning.confidence.rows import Rows
-from ..sampling.rng import gamma, uniform
+from ..sampling.dirichlet import dirichlet, gamma
 from .base import Episodic
 from .learner import Needs
 from .options import option
 from .protocols import Task
 
 EXACT = 1e-6  # the precision of a plan, until 1/t is finer
-_LEAST_LOG = -300.0  # of a weight against the largest, so that none is subnormal
+TEMPER = 6.0  # counts are tempered once ln(t + 2) exceeds this. With 10, rare runs still failed
+PUBLISHED_RULES = ("doubling", "dynamic")
+
+# temper: multiplies all counts. few: a pair with fewer plays is hoped to pay 1.
+_GUARD = fields(floats="temper few")
+
+
+class Posterior(NamedTuple):
+    """How a pair's counts become a mean reward and a row of chances."""
+
+    rng: Array
+    prior: float
+    thin_prior: float  # for a pair that has been played
+    guarded: bool
+    guard: Record
+
+
+def new_posterior(task: Task, prior: float, guarded: bool) -> Posterior:
+    thin_prior = prior / task.n_states if guarded else prior
+    return Posterior(task.stream, prior, thin_prior, guarded, record(_GUARD, temper=1.0))
+
+
+@inline
+def set_guard(posterior: Posterior, t: int, period: int) -> None:
+    """For an episode that starts at step t, by when each phase has come up t/M times."""
+    if posterior.guarded:
+        posterior.guard.temper = min(1.0, TEMPER / math.log(t + 2))
+        posterior.guard.few = math.log(t / period + 2)
 
 
 @helper
-def dirichlet(rng: Array, p: Array, small: bool) -> None:
-    """Replace the weights p [S] by a draw from Dirichlet(p). `small` allows weights below 1.
+def draw_reward(posterior: Posterior, wins: float, losses: float) -> float:
+    """Beta(1 + temper·wins, 1 + temper·losses), or 1 for a pair with few plays."""
+    if wins + losses < posterior.guard.few:
+        return 1.0
+    high = gamma(posterior.rng, 1 + posterior.guard.temper * wins)
+    low = gamma(posterior.rng, 1 + posterior.guard.temper * losses)
+    return high / (high + low)
 
-    For those Gamma(a) = Gamma(a + 1)·U^(1/a), in logarithms, since all of a row's draws could underflow.
-    """
-    if small:
-        top = -np.inf
-        for s in range(p.size):
-            p[s] = math.log(gamma(rng, p[s] + 1)) + math.log(uniform(rng)) / p[s]
-            top = max(top, p[s])
-        for s in range(p.size):
-            p[s] = math.exp(max(p[s] - top, _LEAST_LOG))
-    else:
-        for s in range(p.size):
-            p[s] = gamma(rng, p[s])
-    total = 0.0
+
+@inline
+def draw_row(posterior: Posterior, p: Array, plays: float) -> None:
+    """Replace the counts p [S], whose sum is `plays`, by a draw from Dirichlet(prior + temper·p)."""
+    temper = posterior.guard.temper
     for s in range(p.size):
-        total += p[s]
+        p[s] *= temper
+    dirichlet(posterior.rng, p, posterior.thin_prior if plays >= 1 else posterior.prior)
+
+
+@reduction
+def expectation(p: Array, u: Array) -> float:
+    """p·u, for both [S]."""
+    value = 0.0
     for s in range(p.size):
-        p[s] /= total
+        value += p[s] * u[s]
+    return value
 
 
 class Sample(NamedTuple):
     """One model from the posterior: a confidence set with a single member."""
 
     rows: Rows
-    rng: Array
+    posterior: Posterior
     transitions: Array  # [pairs, S]
     reward: Array  # [pairs]
-    prior: float
 
     def backup(self, phase: int, u: Array, q: Array, sweep: int) -> None:
         for j in range(q.size):
             pair = phase * q.size + j
             p = self.transitions[pair]
             if sweep == 0:  # drawn on first use, while the row is in the cache anyway
-                _draw_row(self, pair, p)
-            value = 0.0
-            for s in range(p.size):
-                value += p[s] * u[s]
-            q[j] = self.reward[pair] + value
+                _read_row(self.rows, pair, p)
+                draw_row(self.posterior, p, self.rows.total[pair])
+            q[j] = self.reward[pair] + expectation(p, u)
 
 
 @inline
-def _draw_row(sample: Sample, pair: int, p: Array) -> None:
-    """Draw p [S] from Dirichlet(prior + counts)."""
-    rows = sample.rows
-    for s in range(p.size):
-        p[s] = sample.prior
+def _read_row(rows: Rows, pair: int, counts: Array) -> None:
+    for s in range(counts.size):
+        counts[s] = 0.0
     for k in range(rows.first[pair], rows.first[pair] + rows.length[pair]):
-        p[rows.state[k]] += rows.weight[k]
-    dirichlet(sample.rng, p, sample.prior < 1)
+        counts[rows.state[k]] = rows.weight[k]
 
 
 class PSRLAgent(NamedTuple):
     sets: Sample
 
     def prepare(self, stats: Statistics, t: int) -> tuple[float, int, int]:
-        """Draw the mean rewards from Beta(1 + Σr, 1 + visits - Σr)."""
+        """Draw the mean rewards. The rows are drawn in the plan's first sweep."""
+        set_guard(self.sets.posterior, t, stats.shape[0])
         visited = 0
         for pair in range(stats.visits.size):
-            wins = gamma(self.sets.rng, 1 + stats.reward_sums[pair])
-            losses = gamma(self.sets.rng, 1 + max(0.0, stats.visits[pair] - stats.reward_sums[pair]))
-            self.sets.reward[pair] = wins / (wins + losses)
+            wins = stats.reward_sums[pair]
+            self.sets.reward[pair] = draw_reward(self.sets.posterior, wins, max(0.0, stats.visits[pair] - wins))
             visited += stats.visits[pair] > 0
         return min(EXACT, 1 / t), NEVER, visited
 
 
 @dataclass(frozen=True, kw_only=True)
-class PPSRL(Episodic):
+class Sampling(Episodic):
+    """The base of a learner that plays the best policy of a model drawn from its `Posterior`."""
+
+    rule: str = "geometric"
+    guard: bool | None = option(
+        None,
+        "Widen the posterior, so that no run gives up on the best action for good. The guard is this project's own. "
+        "None means false under the published rules 'doubling' and 'dynamic', and otherwise true.",
+        checks.flag,
+    )
+
+    @property
+    def guarded(self) -> bool:
+        return self.default("guard") if self.guard is None else self.guard
+
+    def default(self, name: str) -> Any:
+        if name == "guard" and type(self).guard is None:
+            return self.rule not in PUBLISHED_RULES
+        return super().default(name)
+
+    def options(self) -> dict[str, Any]:
+        return super().options() | {"guard": self.guarded}
+
+
+@dataclass(frozen=True, kw_only=True)
+class PPSRL(Sampling):
     """Posterior sampling: each episode, play the best policy of one model that is drawn from the posterior."""
 
     name = "ppsrl"
 
-    rule: str = "geometric"
     prior: float = option(1.0, "The Dirichlet weight of each next state.", checks.real, 1e-6, 1e12)
 
     def needs(self, shape: tuple[int, int, int], horizon: int) -> Needs:
@@ -105,7 +159,8 @@ class PPSRL(Episodic):
 
     def build(self, stats: Statistics, task: Task) -> PSRLAgent:
         pairs = stats.visits.size
-        return PSRLAgent(Sample(stats.rows, task.stream, np.empty((pairs, task.n_states)), np.empty(pairs), self.prior))
+        posterior = new_posterior(task, self.prior, self.guarded)
+        return PSRLAgent(Sample(stats.rows, posterior, np.empty((pairs, task.n_states)), np.empty(pairs)))
 
 
 class PSRL(PPSRL):

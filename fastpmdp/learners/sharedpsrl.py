@@ -10,12 +10,11 @@ from ..arrays import Array
 from ..engines.order import NEVER
 from ..engines.statistics import Statistics
 from ..inputs import checks
-from ..jit.kernels import fields, helper
-from .base import Episodic
+from ..jit.kernels import fields, helper, inline
 from .learner import Needs
 from .options import option
 from .protocols import Task
-from .psrl import EXACT, dirichlet
+from .psrl import EXACT, Posterior, Sampling, draw_reward, draw_row, expectation, new_posterior, set_guard
 from .sharing import Cycle, Limits, borrow, choose_limits, evidence, new_cycle, support
 
 _LIMITS = fields("day", "across within")
@@ -52,15 +51,10 @@ def _renew_loans(outcomes: Outcomes, j: int, choose_again: bool, bar: float) -> 
             outcomes.loans[j, m, k] = borrowed[k] if passed else 0.0
 
 
-@helper
-def _draw(rng: Array, outcomes: Outcomes, j: int, m: int, p: Array) -> bool:
-    """Draw p [K] from Dirichlet(1 + c_m + b_m). Return whether there were any counts, own or borrowed."""
-    informed = False
-    for k in range(p.size):
-        p[k] = 1 + outcomes.cycle.counts[m, k] + outcomes.loans[j, m, k]
-        informed |= p[k] > 1
-    dirichlet(rng, p, False)
-    return informed
+@inline
+def _pooled(outcomes: Outcomes, j: int, m: int, k: int) -> float:
+    """c_m + b_m: a phase's own count of the k-th outcome, and the borrowed one."""
+    return outcomes.cycle.counts[m, k] + outcomes.loans[j, m, k]
 
 
 @helper
@@ -125,15 +119,12 @@ def _sum(visits: Array) -> int:
 class Drawn(NamedTuple):
     """One model from the posterior: a confidence set with a single member."""
 
-    rewards: Array  # [M, S·A, 2] the mean reward r, and 1 - r
+    rewards: Array  # [M, S·A]
     transitions: Array  # [M, S·A, S]
 
     def backup(self, phase: int, u: Array, q: Array, sweep: int) -> None:
         for j in range(q.size):
-            value = self.rewards[phase, j, 0]
-            for s in range(u.size):
-                value += self.transitions[phase, j, s] * u[s]
-            q[j] = value
+            q[j] = self.rewards[phase, j] + expectation(self.transitions[phase, j], u)
 
 
 class SharedPSRLAgent(NamedTuple):
@@ -143,13 +134,14 @@ class SharedPSRLAgent(NamedTuple):
     schedule: Schedule
     allowed: Array  # bool[M, S·A]
     audit: float
-    rng: Array
+    posterior: Posterior
 
     def prepare(self, stats: Statistics, t: int) -> tuple[float, int, int]:
         """Share, audit, and draw a model."""
         period, width = self.allowed.shape
         steps = 1 + _sum(stats.visits)  # t, and the steps of a history
         bar = math.log(self.audit * math.sqrt(steps) / period)
+        set_guard(self.posterior, t, period)
         informed = 0
         for j in range(width):
             _read_counts(stats, j, self.rewards.cycle.counts, self.moves.cycle.counts)
@@ -160,13 +152,26 @@ class SharedPSRLAgent(NamedTuple):
                 _renew_loans(self.moves, j, new_limits, bar)
             for m in range(period):
                 if self.allowed[m, j]:
-                    _draw(self.rng, self.rewards, j, m, self.sets.rewards[m, j])
-                    informed += _draw(self.rng, self.moves, j, m, self.sets.transitions[m, j])
+                    informed += _draw_pair(self, j, m)
         return min(EXACT, 1 / t), NEVER, informed
 
 
+@inline
+def _draw_pair(agent: SharedPSRLAgent, j: int, m: int) -> bool:
+    """Draw the j-th (state, action) of phase m. Return whether it had any counts, own or borrowed."""
+    wins, losses = _pooled(agent.rewards, j, m, 0), _pooled(agent.rewards, j, m, 1)
+    agent.sets.rewards[m, j] = draw_reward(agent.posterior, wins, losses)
+    p = agent.sets.transitions[m, j]
+    plays = 0.0
+    for s in range(p.size):
+        p[s] = _pooled(agent.moves, j, m, s)
+        plays += p[s]
+    draw_row(agent.posterior, p, plays)
+    return plays > 0
+
+
 @dataclass(frozen=True, kw_only=True)
-class SharedPSRL(Episodic):
+class SharedPSRL(Sampling):
     """Posterior sampling in which each phase borrows the counts of phases like it.
 
     It borrows from its neighbours, and from the same time of other days if the period holds a shorter cycle. How
@@ -175,7 +180,6 @@ class SharedPSRL(Episodic):
 
     name = "sharedpsrl"
 
-    rule: str = "geometric"
     audit: float = option(
         0.125,
         "How soon a phase must stand on its own data. It may borrow while the borrowed counts make its own at least "
@@ -194,11 +198,11 @@ class SharedPSRL(Episodic):
         period, states, actions = task.shape
         width = states * actions
         return SharedPSRLAgent(
-            sets=Drawn(np.zeros((period, width, 2)), np.zeros((period, width, states))),
+            sets=Drawn(np.zeros((period, width)), np.zeros((period, width, states))),
             rewards=Outcomes(new_cycle(period, 2), np.zeros(width, _LIMITS), np.zeros((width, period, 2))),
             moves=Outcomes(new_cycle(period, states), np.zeros(width, _LIMITS), np.zeros((width, period, states))),
             schedule=Schedule(np.zeros(width, int), np.zeros((width, period), int), np.zeros(width, int)),
             allowed=task.allowed.reshape(period, width),
             audit=self.audit,
-            rng=task.stream,
+            posterior=new_posterior(task, 1.0, self.guarded),
         )

@@ -25,14 +25,15 @@ _SPARE = _SECANTS  # the row in which a new secant is made
 _GROWTH = 8.0  # of a jump's length from one to the next, at most
 _RETREAT = 4.0  # by which it is shortened after two failures in a row
 _WORSE = 1.5  # a jump has failed if it leaves this many times the least span yet
+_BETTER = 0.9  # and has helped if it leaves less than this share of it
 _NOISE = 1e-14  # a secant that changes less than this share of the values shows only rounding
 _NOVEL = 1e-3  # the share of a secant that the kept ones must leave unexplained
 _SHORTEST = 1e-9  # jump, in sweeps' worth
 _LARGEST = 1e13  # values beyond this many times the first change no longer tell actions apart
 
-# kept: secants so far. failures: in a row. stride: the last jump, in sweeps' worth.
+# kept: secants so far. failures: in a row. idle: jumps since one helped. stride: the last jump, in sweeps' worth.
 # trust: the longest to try. best: the least span yet. unit: the first.
-_STATE = fields("rest kept failures", "stride trust best unit")
+_STATE = fields("rest kept failures idle", "stride trust best unit")
 
 
 class Extrapolation(NamedTuple):
@@ -144,6 +145,9 @@ def jump(memory: Extrapolation, sweeps: int) -> int:
     _measure_secant(memory, accepted)
     if state.stride > 0:
         _keep_secant(memory, size)
+    state.idle = 0 if span < _BETTER * state.best else state.idle + 1
+    if state.idle == _SECANTS:  # they are those of another policy, and could undo the sweeps' progress for ever
+        state.kept = state.idle = 0
     state.best = min(state.best, span)
     state.failures = 0 if accepted else state.failures + 1
     if accepted:

@@ -149,20 +149,3 @@ def coin(rng: Array, yes: float, no: float) -> int:
     rare = min(yes, no)
     count = int(uniform(rng) > 1 - rare / (yes + no)) if rare > 0 else 0
     return count if yes <= no else 1 - count
-
-
-@helper
-def gamma(rng: Array, shape: float) -> float:
-    """Gamma(shape, 1) for shape >= 1, by Marsaglia and Tsang (2000)."""
-    if shape == 1:
-        return -math.log(uniform(rng))
-    d = shape - 1 / 3
-    for _ in range(MAX_REJECTIONS):
-        normal = math.sqrt(-2 * math.log(uniform(rng))) * math.cos(2 * math.pi * uniform(rng))
-        y = normal / math.sqrt(9 * d)
-        if y > -1:
-            growth = y * (3 + y * (3 + y))  # (1 + y)**3 - 1, without cancellation at large shapes
-            u, square = uniform(rng), normal * normal
-            if u < 1 - 0.0331 * square * square or math.log(u) < square / 2 + d * (3 * math.log1p(y) - growth):
-                return d * (1 + y) ** 3
-    raise RuntimeError("the gamma sampler reached its cap on rejections")

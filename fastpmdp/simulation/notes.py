@@ -19,7 +19,8 @@ _ROUNDING = 1e-11  # gap regret a step below this share of the bias span is roun
 
 CARRIED = "its interval may miss the true mean by far, so draw no verdict from it"
 RARE_RUNS = (
-    "Under rule=doubling, posterior sampling fails in rare runs, which a sample may well lack. Use rule=geometric."
+    "Without its guard, or under rule=doubling, posterior sampling fails in rare runs, which a sample may well lack. "
+    "Use its defaults."
 )
 
 

@@ -16,7 +16,8 @@ from .found import missed_period
 from .notes import notes_on
 from .tails import is_carried
 
-FORMAT = 2  # format 1 has the same arrays, and labels that go by the defaults of releases 0.1.0 and 0.2.0
+FORMAT = 3
+_LAST_RELEASE = {1: "0.2.0", 2: "0.3.0"}  # of the earlier formats, whose labels go by other defaults
 CURVES = ("reward", "regret", "gap_regret")
 PER_RUN = (*CURVES, "episodes", "visits", "informed", "capped", "periods", "misfit")
 _LATER = ("periods", "misfit")  # which release 0.1.0 did not store
@@ -162,7 +163,7 @@ def load(path: PathLike) -> Result:
     """Read what `Result.save` wrote, in this release or an earlier one.
 
     If a default has changed since the runs were made, their label spells out the old value: "ppsrl" from release
-    0.2.0 becomes "ppsrl:rule=doubling".
+    0.3.0 becomes "ppsrl:guard=false".
 
     Parameters
     ----------
@@ -186,8 +187,8 @@ def load(path: PathLike) -> Result:
             if name not in arrays and name not in _LATER:
                 raise InputError(f"not a result: it has no array {name!r} (for a model, use load_model)")
         settings = json.loads(str(arrays["settings"]))
-        if _format_of(path) == 1:
-            settings["learner"] = former_label(settings["learner"], settings["options"])
+        if release := _LAST_RELEASE.get(_format_of(path)):
+            settings["learner"] = former_label(settings["learner"], settings["options"], release)
         result = Result(times=arrays["times"], settings=settings, **_per_run(arrays, settings))
         if any(arrays[name].shape != (result.runs, result.times.size) for name in CURVES):
             raise InputError("its curves do not match its runs and times")

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import special
 
 from ..arrays import Array
-from .kinds import PSRL, built_in_name
+from .kinds import is_sampling
 
 LIFT = 0.25  # a run carries a mean if it lifts that of the other runs by more than this share
 OUTLIER_RISK = 0.001  # the chance that the largest of some normal values is taken for an outlier
@@ -39,16 +39,13 @@ def is_carried(settings: Mapping[str, Any], runs: Array, units: Array) -> bool:
 
 
 def has_rare_runs(settings: Mapping[str, Any]) -> bool:
-    """Whether these are long runs of posterior sampling under the doubling rule.
+    """Whether these are long runs of posterior sampling without the guard, or under the doubling rule.
 
-    That draws only some hundred models, and one unlucky draw can lock out the best action for most of a run. Such runs
-    carry the true mean, but are so rare that half of all samples of 30 show no sign of them.
+    An unlucky start can then lock out the best action for most of a run. Such runs carry the true mean, but are so rare
+    that half of all samples of 30 show no sign of them.
     """
     options = settings["options"]
-    if built_in_name(settings["learner"]) in PSRL:
-        rule = options.get("rule", "doubling")  # release 0.1.0 had no other
-    elif "prior" in options:  # a subclass, or another member of the family
-        rule = options.get("rule")
-    else:
+    if not is_sampling(settings["learner"], options) or settings["horizon"] <= SAFE_HORIZON:
         return False
-    return rule == "doubling" and settings["horizon"] > SAFE_HORIZON
+    rule = options.get("rule", "doubling")  # release 0.1.0 had no other
+    return rule == "doubling" or (rule != "dynamic" and not options.get("guard"))

@@ -82,12 +82,12 @@ def _checksum(content: object) -> str:
 
 
 def _relabelled(old: Manifest) -> Manifest:
-    """A manifest of format 1 or 2, whose learners are named as they would be today."""
+    """A manifest of an earlier format, whose learners are named as they would be today."""
     cells: dict[str, Cell] = {}
     renamed = {}
     for cell in old.cells:
         _, varied = split(cell.point)
-        label = former_label(cell.learner, cell.settings[0]["options"], varied)
+        label = former_label(cell.learner, cell.settings[0]["options"], old.version, varied)
         if label != cell.learner:
             renamed[label] = cell.learner
         settings = [each | {"learner": label} for each in cell.settings]

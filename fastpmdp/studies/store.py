@@ -24,7 +24,7 @@ from ..files import SIGNS_OF_DAMAGE, NewerFormatError, atomic, check_version, di
 from ..inputs.checks import InputError, PathLike, printable
 from ..mdp.model import PeriodicMDP, load_model
 
-FORMAT = 3
+FORMAT = 4
 T = TypeVar("T")
 _RUNS = re.compile(r"(\d+)-(\d+)\.np[yz]")
 _PAUSES = (0.01, 0.1, 0.5, 2.0)  # seconds between tries at a read that fails

@@ -321,20 +321,36 @@ def test_confidence_sets_hold_the_true_model_at_all_times(learner):
     assert coverage(0.03, 10) < 0.5
 
 
-@pytest.mark.parametrize("prior", [1, 0.3])
-def test_psrl_draws_from_the_posterior(prior):
-    counts, draws = np.tile([5, 0, 2], (1, 3, 40, 1)), []
+def posterior_draws(learner, counts, wins, t):
+    """[draw, 4]: the three chances and the mean reward of pairs with these counts, in episodes that start near t."""
+    draws = []
     with np.errstate(over="ignore"):  # the generator's words wrap round
-        for t in range(1, 16):
-            sample = agent_after(f"psrl:prior={prior}", counts, 1.5, 0, t).sets
+        for start in range(t, t + 15):
+            sample = agent_after(learner, np.tile(counts, (1, 3, 40, 1)), wins, 0, start).sets
             sample.backup(0, u := np.array([0.0, -1, -3]), q := np.empty(120), 0)
             np.testing.assert_allclose(q, sample.reward + sample.transitions @ u)
             draws.append(np.c_[sample.transitions, sample.reward])
-    for values, (a, b) in zip(
-        np.vstack(draws).T, [*((c + prior, 7 - c + 2 * prior) for c in (5, 0, 2)), (2.5, 6.5)], strict=True
-    ):
+    return np.vstack(draws)
+
+
+@pytest.mark.parametrize(
+    "learner, prior, temper", [("psrl:guard=false", 1, 1), ("tsde:prior=0.3", 0.3, 1), ("psrl:prior=2", 2 / 3, 1 / 3)]
+)
+def test_psrl_draws_from_the_posterior(learner, prior, temper):
+    counts = np.array([15, 0, 6])
+    draws = posterior_draws(learner, counts, 4.5, round(math.exp(18)))
+    weights = prior + temper * counts
+    laws = [*((weight, weights.sum() - weight) for weight in weights), (1 + temper * 4.5, 1 + temper * 16.5)]
+    for values, (a, b) in zip(draws.T, laws, strict=True):
         assert stats.kstest(values, stats.beta(a, b).cdf).pvalue > 1e-3
-        assert stats.kstest(values, stats.beta(a + 1, b).cdf).pvalue < 1e-6
+        assert stats.kstest(values, stats.beta(a + 2, b).cdf).pvalue < 1e-6
+
+
+def test_the_guard_hopes_for_a_pair_with_few_plays_and_leaves_an_unplayed_one_its_prior():
+    t = round(math.exp(17.5))
+    assert (posterior_draws("psrl", [17, 0, 0], 0, t)[:, 3] == 1).all()
+    assert (posterior_draws("psrl", [18, 0, 0], 0, t)[:, 3] < 1).all()
+    assert stats.kstest(posterior_draws("psrl", [0, 0, 0], 0, t)[:, 0], stats.beta(1, 2).cdf).pvalue > 1e-3
 
 
 class PlainPUCRL2:

@@ -11,6 +11,7 @@ from scipy import optimize, sparse
 import chains
 import fastpmdp as fp
 import naive
+import support
 import twins
 from fastpmdp.planning.confidence import box, kl, l1, rows
 
@@ -199,6 +200,13 @@ def test_slow_mixing_takes_few_sweeps_and_meets_the_stopping_rule(name, radius):
     plan = fp.extended_value_iteration(mdp.transitions, mdp.rewards, radius, 1e-6)
     q = naive.optimistic_values(mdp.transitions, mdp.rewards, np.full(mdp.rewards.shape, radius), plan.bias)
     assert plan.sweeps < 20_000 and np.ptp(q.max(-1) - plan.bias) <= 1.1e-6
+
+
+def test_jumps_do_not_undo_the_sweeps_for_ever():
+    """A posterior's sample, whose best policy changes after some 600 sweeps. Plain sweeps need 1,000."""
+    mdp = fp.load_model(support.TESTS / "stored" / "cases" / "stale_secants.npz")
+    plan = fp.extended_value_iteration(mdp.transitions, mdp.rewards, 0, 1e-6)
+    assert plan.sweeps < 1000 and plan.gain == pytest.approx(fp.solve(mdp).gain, abs=1e-6)
 
 
 def test_a_model_with_two_gains_is_not_called_converged():

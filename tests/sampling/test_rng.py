@@ -16,8 +16,6 @@ def sample(state, kind, size, n, x, y):
     for i in range(size):
         if kind == 0:
             out[i] = rng.binomial(state, n, x, y)
-        elif kind == 1:
-            out[i] = rng.gamma(state, x)
         elif kind == 2:
             out[i] = rng.below(state, n)
         elif kind == 4:
@@ -68,14 +66,6 @@ def test_log_binomial_ratio_keeps_its_digits(n, d):
     steps = (math.log1p(odds * (n - k) / (k + 1) - 1) for k in range(mode + min(d, 0), mode + max(d, 0)))
     exact = math.copysign(1, d) * math.fsum(steps)
     assert rng.log_binomial_ratio(float(n), 0.25, float(mode), float(d)) == pytest.approx(exact, abs=1e-11)
-
-
-@pytest.mark.parametrize("shape", [1, 1.3, 25, 1e12])
-def test_gamma(shape):
-    law = stats.gamma(shape) if shape < 1e6 else stats.norm(shape, math.sqrt(shape))
-    values = draw(1, x=shape)
-    assert stats.kstest(values, law.cdf).pvalue > 1e-4
-    assert stats.kstest(values + 0.03 * math.sqrt(shape), law.cdf).pvalue < 1e-6
 
 
 def test_below():

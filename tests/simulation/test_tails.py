@@ -42,7 +42,9 @@ def test_ordinary_samples_are_left_alone_and_heavy_tails_are_not(runs):
         ("Mine", {"rule": "doubling", "prior": 1}, 10**9, True),
         ("psrl:rule=doubling,precision=coarse", {}, 10**6, True),
         ("ppsrl:rule=doubling", {"rule": "doubling", "prior": 1}, 10**5, False),
-        ("ppsrl", {"rule": "geometric", "prior": 1}, 10**9, False),
+        ("ppsrl", {"rule": "geometric", "prior": 1, "guard": True}, 10**9, False),
+        ("ppsrl:guard=false", {"rule": "geometric", "prior": 1}, 10**9, True),
+        ("sharedpsrl:guard=false", {"rule": "geometric", "audit": 1, "guard": False}, 10**9, True),
         ("pucrl2", {"rule": "doubling"}, 10**9, False),
     ],
 )
@@ -50,11 +52,13 @@ def test_who_has_rare_runs(learner, options, horizon, rare):
     assert has_rare_runs({"learner": learner, "options": options, "horizon": horizon}) is rare
 
 
-def test_psrl_beats_pucrl3_only_under_the_geometric_rule():
-    """Under doubling its true mean at 1e12 is hundreds of times PUCRL3's, though most samples show a tenth."""
-    specs = ("pucrl3", "ppsrl:rule=doubling", "ppsrl:rule=geometric")
-    rival, doubling, geometric = (fp.simulate("cosine", spec, 1e12, runs=8, checkpoints=2) for spec in specs)
-    assert np.median(doubling.gap_regret[:, -1]) < rival.gap_regret[:, -1].min()
-    assert "rule=geometric" in doubling.notes()[0] and not geometric.notes()
-    pairs = fp.compare([rival, doubling, geometric]).differences
-    assert [(pair["better"], pair["worse"]) for pair in pairs if pair["significant"]] == [(specs[2], specs[0])]
+def test_no_verdict_rests_on_a_sample_that_may_lack_the_rare_runs():
+    """Their true means at 1e12 are hundreds of times PUCRL3's, though most samples show a tenth."""
+    specs = ("pucrl3", "ppsrl:rule=doubling", "ppsrl:guard=false", "ppsrl")
+    rival, *bare, guarded = (fp.simulate("cosine", spec, 1e12, runs=8, checkpoints=2) for spec in specs)
+    for result in bare:
+        assert np.median(result.gap_regret[:, -1]) < rival.gap_regret[:, -1].min()
+        assert "Use its defaults" in result.notes()[0]
+    assert not guarded.notes()
+    pairs = fp.compare([rival, *bare, guarded]).differences
+    assert [{pair["better"], pair["worse"]} for pair in pairs if pair["significant"]] == [{"pucrl3", "ppsrl"}]

@@ -15,7 +15,8 @@ from ...jit.kernels import Record, fields, helper, inline, kernel, record
 from ...jit.pulse import beat
 from ...jit.structs import pin
 from ...sampling.counts import hypergeometric, poisson
-from ...sampling.rng import binomial, gamma, uniform
+from ...sampling.dirichlet import gamma
+from ...sampling.rng import binomial, uniform
 from ..chain import Chain, can_play, spend
 from . import costs
 from .grammar import LOOP, NONE, Grammar, build, new_grammar
