@@ -78,8 +78,8 @@ _LATE_MODULES = ("gym", "plot")
 _LATE_NAMES = {
     "Comparison": ".analysis.comparison",
     "compare": ".analysis.comparison",
-    "Fit": ".analysis.fit",
-    "fit_exponent": ".analysis.fit",
+    "Fit": ".analysis.intervals",
+    "fit_exponent": ".analysis.intervals",
     "Device": ".backtesting.devices",
     "Backtest": ".backtesting.result",
     "backtest": ".backtesting.run",
@@ -99,7 +99,7 @@ if TYPE_CHECKING:  # a type checker sees the real names, and no catch-all that w
     from . import gym as gym
     from . import plot
     from .analysis.comparison import Comparison, compare
-    from .analysis.fit import Fit, fit_exponent
+    from .analysis.intervals import Fit, fit_exponent
     from .backtesting.devices import Device
     from .backtesting.result import Backtest
     from .backtesting.run import backtest

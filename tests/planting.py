@@ -31,11 +31,9 @@ class Planted:
         for run, value in enumerate(cell.finals[instance]):
             if not np.isnan(value):
                 regret = np.array([[value]])
-                yield (
-                    [horizon],
-                    range(run, run + 1),
-                    {"gap_regret": regret, "regret": regret, "reward": 9 * horizon - regret},
-                )
+                curves = {"gap_regret": regret, "regret": regret, "reward": 9 * horizon - regret}
+                counts = {"episodes": np.ones(1), "informed": np.ones(1), "capped": np.zeros(1)}
+                yield [horizon], range(run, run + 1), curves | counts
 
     def cell_columns(self):
         return []

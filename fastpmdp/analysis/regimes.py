@@ -1,19 +1,40 @@
 """Where a regret curve is in its life: linear at first, then about √t, and logarithmic once the gaps are resolved.
 
 What Theorem 1 bounds is the peak, the largest value of mean gap regret(t) / √(t ln t) over t ≥ 3.
+The flags name the ways in which a cell's numbers, or an exponent fitted to them, can mislead.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from ..arrays import Array
+from ..simulation.notes import CARRIED
+
+FLAGS = {
+    "carried": f"a few runs carry the mean: {CARRIED}",
+    "wrong_period": "in some runs an unknown period was not found",
+    "vacuous": "some runs ended before any transition data was used",
+    "slow_mixing": "the bias span is so large that gap regret, and its peak, are no stand-in for regret",
+    "one_horizon": "the learner is tuned to its horizon, so its exponent in T needs a grid of horizons",
+    "linear": "regret still grows about linearly",
+    "logarithmic": "regret has stopped growing like √T, so its exponent in a key is not Theorem 1's: read the peak's",
+    "rising": "the peak lies at the horizon, so the true one is later and higher",
+    "early": "the peak lies at the first checkpoint or in the first steps, so it says nothing of learning",
+    "curved": "a power law does not fit within the sampling error, so the exponent is an average over the range",
+    "coarse": "checkpoints are too few in the last decade to see the regime, or near the peak to find it",
+    "unreachable": "optimistic learners may chase for ever a (phase, state) that cannot be reached, or not again",
+    "nonpositive": "mean regret is 0 or less, which has no logarithm",
+    "capped": "the planner reached its cap",
+    "incomplete": "runs are missing",
+}
+OF_EXPONENTS = ("one_horizon", "linear", "logarithmic", "rising", "early", "curved", "coarse", "nonpositive")
+"""These say nothing against a mean at the horizon."""
 
 LOGARITHMIC = 0.35  # an exponent in T below this counts as past √T
 FIRST = 3  # before this step ln t < 1
 _FIRST_STEPS = 10  # a peak before this step shows only which phases have come up
-_SPAN_SHARE = 0.1  # of gap regret: a bias span below this cannot matter much
 _WIDEST_GAP = 4  # the ratio of neighbouring checkpoints beyond which a peak between them could be far higher
 _DECADE_POINTS = 11
 _PAPERS_DELTA = 0.05
@@ -48,21 +69,6 @@ def is_bracketed(times: Array, index: int) -> bool:
 def is_early(times: Array, index: int) -> bool:
     """Whether a peak at this checkpoint has no rise before it that could be the learner's doing."""
     return bool(times[index] < _FIRST_STEPS or index == np.searchsorted(times, FIRST))
-
-
-def gap_stands_in(span: float, gaps: Sequence[Array], regrets: Sequence[Array]) -> bool:
-    """Whether gap regret can stand in for regret on a problem, given both at the horizon: [unit] for each learner.
-
-    Their means differ by at most the bias span. That is harmless if it is small beside the larger gap regret of every
-    pair of learners, or if regret's own noise is larger still.
-    """
-    means = sorted(np.nanmean(each) for each in gaps)
-    runner_up = means[:2][-1]
-    offsets = [(regret - gap)[~np.isnan(gap)] for gap, regret in zip(gaps, regrets, strict=True)]
-    noise = max(
-        np.hypot.reduce(np.abs(each)) / each.size for each in offsets
-    )  # of a mean. Without noise it is at most the span
-    return bool(span <= _SPAN_SHARE * runner_up or 2 * span < noise)
 
 
 def last_decade(times: Array) -> Array:

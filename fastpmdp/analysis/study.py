@@ -1,21 +1,32 @@
-"""What tables and figures need of a swept study, and the choosing and naming of its cells."""
+"""What tables and figures need of a study or of a list of results, and the choosing and naming of their parts."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from pathlib import Path
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, Protocol, runtime_checkable
 
 from ..arrays import Array
 from ..inputs import checks, specs
 from ..inputs.checks import InputError
+from ..simulation.result import Result
 
 LEARNER = "learner."  # the start of a grid key that is a learner's option
 LENGTHS = ("horizon", "cycles")
+_FACTS = {
+    "period": "N = {}",
+    "states": "S = {}",
+    "actions": "A = {}",
+    "model_hash": "model {:.6}",
+    "horizon": "T = {:g}",
+    "seed": "seed {}",
+    "engine": "{}",
+}
 
 Point = Mapping[str, Any]
 """Values of grid keys. They are whatever a user's model or learner takes."""
+Results = Result | Iterable[Result]
 
 
-class Cell(Protocol):
+class CellLike(Protocol):
     """One learner at one point of the grid, with the `settings` of a result for each model instance."""
 
     @property
@@ -26,12 +37,8 @@ class Cell(Protocol):
     def settings(self) -> list[dict[str, Any]]: ...
 
 
-class Store(Protocol):
-    def model_path(self, model_hash: str, /) -> Path: ...
-
-
 @runtime_checkable
-class Study(Protocol):
+class StudyLike(Protocol):
     """`fp.StudyResults`, as seen from below. Its methods take its own kind of cell."""
 
     @property
@@ -39,18 +46,18 @@ class Study(Protocol):
     @property
     def runs(self) -> int: ...
     @property
-    def cells(self) -> Sequence[Cell]: ...
+    def cells(self) -> Sequence[CellLike]: ...
     @property
-    def store(self) -> Store: ...
-    def select(self, learner: str | None = None, **point: Any) -> Sequence[Cell]: ...
+    def store(self) -> Any: ...
+    def select(self, learner: str | None = None, **point: Any) -> Sequence[CellLike]: ...
     def blocks(self, cell: Any, instance: int) -> Iterator[tuple[Array, range, Array]]: ...
     def cell_columns(self) -> list[str]: ...
     def cell_values(self, cell: Any) -> list[Any]: ...
 
 
-def chosen(study: Study, learners: str | Iterable[str] | None, point: Point) -> list[Cell]:
+def chosen(study: StudyLike, learners: str | Iterable[str] | None, point: Point) -> list[CellLike]:
     """The cells of these learners, or of all, at these grid values."""
-    if not isinstance(study, Study):
+    if not isinstance(study, StudyLike):
         raise InputError(f"this needs a study, from fp.sweep or fp.load_study, not {checks.shown(study)}")
     names = [learners] if learners is None or isinstance(learners, str) else learners
     cells = [cell for name in dict.fromkeys(names) for cell in study.select(name, **point)]
@@ -86,3 +93,54 @@ def with_options(learner: str, options: Point) -> str:
 
 def is_number(value: object) -> bool:
     return isinstance(value, int | float) and not isinstance(value, bool)
+
+
+def listed(results: Results, what: str) -> list[Result]:
+    """One result or several as a list. `what` needs them, and is named if they are something else."""
+    found = list(results) if isinstance(results, Iterable) else [results]
+    if not found or not all(isinstance(result, Result) for result in found):
+        raise InputError(f"{what} needs a result of simulate, or a list of them")
+    return found
+
+
+def given(labels: Iterable[str], results: Sequence[Result]) -> list[str]:
+    """A user's own labels, one for each result."""
+    found = [labels] if isinstance(labels, str) else [str(label) for label in labels]
+    if len(found) != len(results):
+        raise InputError(f"there are {len(results)} results but {len(found)} labels")
+    return found
+
+
+def distinct(results: Sequence[Result], place: Callable[[Result], object] = lambda result: None) -> list[str]:
+    """Each result's learner, and whatever else tells it from the others of the same `place`.
+
+    That is the options that differ, then the `_FACTS` in turn, and at last a number.
+    """
+    labels = [result.learner for result in results]
+    places = [place(result) for result in results]
+
+    for group in _clashes(labels, places):
+        options = [results[i].settings["options"] for i in group]
+        for i, own in zip(group, options, strict=True):
+            differing = {key: value for key, value in own.items() if any(other.get(key) != value for other in options)}
+            labels[i] = with_options(labels[i], differing)
+    for fact, form in _FACTS.items():
+        for group in _clashes(labels, places):
+            values = [results[i].settings[fact] for i in group]
+            group_places = [places[i] for i in group]
+            if len(set(zip(group_places, values, strict=True))) > len(set(group_places)):
+                for i, value in zip(group, values, strict=True):
+                    labels[i] += f" ({form.format(value)})"
+    for group in _clashes(labels, places):
+        seen: Counter[object] = Counter()
+        for i in group:
+            seen[places[i]] += 1
+            labels[i] += f" #{seen[places[i]]}"
+    return labels
+
+
+def _clashes(labels: Sequence[str], places: Sequence[object]) -> list[list[int]]:
+    """For each label that occurs twice in one place, the positions of all who have it."""
+    counts = Counter(zip(labels, places, strict=True))
+    repeated = {label for (label, _), count in counts.items() if count > 1}
+    return [[i for i, label in enumerate(labels) if label == name] for name in repeated]

@@ -1,9 +1,9 @@
-"""One cell's runs, reduced to what a report shows. Blocks are read one at a time, so curves are never all in memory."""
+"""A study's cells, each reduced to what a report shows, and the scaling laws across them."""
 
 import itertools
 import math
-from collections.abc import Iterator
-from dataclasses import replace
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -11,25 +11,19 @@ from numpy.typing import ArrayLike
 from ..arrays import Array
 from ..exact.hitting import diameter
 from ..exact.theory import bound_factor, bound_growth
+from ..inputs import checks
 from ..inputs.checks import InputError
 from ..mdp.model import load_model
-from ..simulation.found import missed_period, seeks_period
 from ..simulation.kinds import built_in_name
 from ..simulation.notes import LINEAR
 from ..simulation.result import CURVES
-from ..simulation.tails import has_rare_runs, is_carried
-from .fit import Batches, Fit, fit_batches
-from .flags import FLAGS
-from .intervals import RunningInterval, mean_interval, student
-from .regimes import LOGARITHMIC, delta_of, gap_stands_in, is_bracketed, is_early, last_decade, peak_index, root
-from .study import LENGTHS, Cell, Study, split
-from .tables import run_rows
+from .finals import Finals, final_rows, gap_stands_in
+from .intervals import Batches, Fit, RunningInterval, fit_batches, mean_interval, noted, student
+from .regimes import FLAGS, LOGARITHMIC, delta_of, is_bracketed, is_early, last_decade, peak_index, root
+from .study import LEARNER, LENGTHS, CellLike, StudyLike, is_number, split
 
 REGRETS = ("regret", "gap_regret")
 MEASURES = (*REGRETS, "peak")
-_TUNED = ("swucrl2", "borl")  # built-in learners that choose their window from the horizon, unless they are given one
-_SAME_CURVE = 0.1  # the share by which two curves may differ at one time and count as one
-_ERRORS = 3  # and the standard errors by which they may, from noise
 _STATISTICS = ("mean", "low", "high", "q1", "median", "q3")
 COLUMNS = (
     *("instances", "runs", "missing"),
@@ -37,17 +31,21 @@ COLUMNS = (
     *("episodes_mean", "vacuous_runs", "gain", "bias_span", "diameter", "bound", "flags"),
     *("peak", "peak_low", "peak_high", "peak_time", "wrong_period_runs"),
 )
+LAW_COLUMNS = ("key", "measure", "exponent", "low", "high", "factor", "from", "to", "points", "note", "flags")
+_TUNED = ("swucrl2", "borl")  # built-in learners that choose their window from the horizon, unless they are given one
+_SAME_CURVE = 0.1  # the share by which two curves may differ at one time and count as one
+_ERRORS = 3  # and the standard errors by which they may, from noise
 
 
 class Theory:
     """The diameter and Theorem 1's factor of a study's models, each computed when it is first needed."""
 
-    def __init__(self, study: Study) -> None:
+    def __init__(self, study: StudyLike) -> None:
         self.study = study
         self.notes: list[str] = []
         self._known: dict[str, tuple[float, float]] = {}
 
-    def of(self, cell: Cell) -> tuple[float, float]:
+    def of(self, cell: CellLike) -> tuple[float, float]:
         """Both as means over the cell's instances. They are NaN if a diameter was not affordable."""
         hashes = [settings["model_hash"] for settings in cell.settings]
         for model_hash in hashes:
@@ -70,57 +68,53 @@ class Theory:
 
 
 class Summary:
-    """Fill it by `read`, or by reading `rows`. Means give each model instance the same weight.
+    """One cell's runs, read a block at a time. Means give each model instance the same weight.
 
     With several instances, intervals are over the instances' means, and facts about the model are their mean.
     """
 
-    def __init__(self, study: Study, cell: Cell, theory: Theory) -> None:
+    def __init__(self, study: StudyLike, cell: CellLike, theory: Theory) -> None:
         self.study = study
         self.cell = cell
         self.theory = theory
-        self.runs = 0
-        self.episodes = 0
-        self.vacuous = 0  # runs
-        self.wrong_period = 0  # runs
-        self.capped = 0  # plans
         self.times = np.empty(0, np.int64)
-        self.peak_time: int | None = None
-        self._peak_is_bracketed = True
-        self._peak_is_early = False
+        self.peak: int | None = None  # its checkpoint
+        # `relate` settles these three.
         self.slow_mixing = False  # gap regret is no stand-in for regret
         self.tuned = False  # to its horizon, so that its curve is not what shorter runs end on
         self.across_horizons = False  # `in_time` is fitted to the ends of two curves
         # The rest are by measure.
         self.curve: dict[str, Array] = {}  # the mean at each checkpoint
         self.half_width: dict[str, Array] = {}
-        self.units: dict[str, Array] = {}  # at the horizon
-        self.statistics = dict.fromkeys(CURVES, [math.nan] * len(_STATISTICS))
+        self.in_time = dict.fromkeys(REGRETS, Fit(note="no runs"))  # along the last decade of the curve
         self.final = dict.fromkeys(MEASURES, (math.nan, math.nan))  # the mean and its half-width
         self.carried = dict.fromkeys(MEASURES, False)
-        self.in_time = dict.fromkeys(REGRETS, Fit(note="no runs"))  # along the last decade of the curve
-        self.batches = {name: self._new_batches(1) for name in MEASURES}  # of the final values, for fits across cells
+        self.batches = dict.fromkeys(
+            MEASURES, Batches.empty(len(cell.settings), study.runs, 1)
+        )  # for fits across cells
 
-    def _new_batches(self, points: int) -> Batches:
-        return Batches.empty(len(self.cell.settings), self.study.runs, points)
+        self.finals, late = self._read()
+        self.runs = self.finals.rows.size
+        if self.runs:
+            decade = self.times[last_decade(self.times)].astype(float)
+            for name in REGRETS:
+                self._measure(name, self.finals, name)
+                self.carried[name] = self.finals.carried
+                self.in_time[name] = fit_batches(decade, late[name], self.finals.carried)
+            self._find_peak()
 
-    def read(self) -> "Summary":
-        for _ in self.rows():
-            pass
-        return self
-
-    def rows(self) -> Iterator[tuple[object, ...]]:
-        """The cell's rows of `runs.csv`."""
-        naming = self.study.cell_values(self.cell)
+    def _read(self) -> tuple[Finals, dict[str, Batches]]:
+        """Average the curves. Return the finals, and each regret over the last decade."""
+        settings = self.cell.settings
+        rows = []
         curves: dict[int, RunningInterval] = {}  # by instance, of [regret, checkpoint]
-        finals: dict[int, list[Array]] = {}  # by instance: blocks [run, curve]
-        late: dict[str, Batches] = {}  # by regret, over the last decade
-        for instance in range(len(self.cell.settings)):
+        late: dict[str, Batches] = {}
+        for instance in range(len(settings)):
             for times, runs, block in self.study.blocks(self.cell, instance):
-                decade = last_decade(times)
-                if not self.runs:
-                    self.times = times
-                    late = {name: self._new_batches(decade.size) for name in REGRETS}
+                self.times = times
+                rows.append(final_rows(block, settings[instance], instance, runs))
+                decade = last_decade(self.times)
+                late = late or {name: Batches.empty(len(settings), self.study.runs, decade.size) for name in REGRETS}
                 for name in REGRETS:
                     late[name].add(instance, runs, block[name][:, decade])
                 regrets = np.stack([block[name] for name in REGRETS], axis=1)
@@ -128,52 +122,18 @@ class Summary:
                     curves[instance].add(regrets)
                 else:
                     curves[instance] = RunningInterval(regrets)
-                finals.setdefault(instance, []).append(np.column_stack([block[name][:, -1] for name in CURVES]))
-                self._count(block, instance)
-                yield from ((*naming, instance, *row) for row in run_rows(block, runs))
-        if self.runs:
-            self._average_curves(list(curves.values()))
-            self._average_finals([np.concatenate(blocks) for blocks in finals.values()])
-            self._fit_in_time(late)
-            self._find_peak()
+        if curves:
+            intervals = [each.interval() for each in curves.values()]
+            mean, half = intervals[0] if len(settings) == 1 else mean_interval(np.array(intervals)[:, 0])
+            self.curve = dict(zip(REGRETS, mean, strict=True))
+            self.half_width = dict(zip(REGRETS, half, strict=True))
+        return Finals(rows, settings, self.study.runs), late
 
-    def _count(self, block: Array, instance: int) -> None:
-        settings = self.cell.settings[instance]
-        self.runs += len(block["episodes"])
-        self.episodes += int(block["episodes"].sum())
-        self.vacuous += int((block["informed"] == 0).sum())
-        self.capped += int(block["capped"].sum())
-        if seeks_period(settings):
-            self.wrong_period += int(missed_period(block["periods"], settings).sum())
-
-    def _average_curves(self, instances: list[RunningInterval]) -> None:
-        if len(self.cell.settings) == 1:
-            mean, half = instances[0].interval()
-        else:
-            mean, half = mean_interval(np.array([each.interval()[0] for each in instances]))
-        self.curve = dict(zip(REGRETS, mean, strict=True))
-        self.half_width = dict(zip(REGRETS, half, strict=True))
-
-    def _average_finals(self, instances: list[Array]) -> None:
-        """From the values at the horizon: [run, curve] for each instance."""
-        runs = np.concatenate(instances)
-        units = runs if len(self.cell.settings) == 1 else np.array([each.mean(axis=0) for each in instances])
-        mean, half = mean_interval(units)
-        quartiles = np.percentile(runs, [25, 50, 75], axis=0)
-        table = np.vstack([mean, mean - half, mean + half, quartiles])
-        self.statistics = dict(zip(CURVES, table.T.tolist(), strict=True))
-        gap = CURVES.index("gap_regret")
-        carried = is_carried(self.cell.settings[0], runs[:, gap], units[:, gap])
-        for name in REGRETS:
-            self.final[name] = (mean[CURVES.index(name)], half[CURVES.index(name)])
-            self.carried[name] = carried
-            self.units[name] = units[:, CURVES.index(name)]
-
-    def _fit_in_time(self, late: dict[str, Batches]) -> None:
-        times = self.times[last_decade(self.times)].astype(float)
-        for name in REGRETS:
-            self.in_time[name] = fit_batches(times, late[name], self.carried[name])
-            self.batches[name] = late[name].at([-1])
+    def _measure(self, name: str, finals: Finals, column: str, scale: float = 1) -> None:
+        """Take the measure `name` to be a column of some finals, over `scale`."""
+        mean, half = mean_interval(finals.units(column) / scale)
+        self.final[name] = (float(mean), float(half))
+        self.batches[name] = Batches.of(finals.by_instance(column)[..., None] / scale)
 
     def _find_peak(self) -> None:
         """Read the runs again at the time of the mean curve's peak.
@@ -183,25 +143,21 @@ class Summary:
         index = peak_index(self.times, self.curve["gap_regret"])
         if index is None:
             return
-        scale = float(root(self.times[index]))
-        self.final["peak"] = (self.curve["gap_regret"][index] / scale, self.half_width["gap_regret"][index] / scale)
+        self._measure(
+            "peak", Finals.of_cell(self.study, self.cell, index), "gap_regret", float(root(self.times[index]))
+        )
+        self.carried["peak"] = self.finals.rare_runs or self.batches["peak"].is_carried()
         if self.final["peak"][0] > 0:
-            self.peak_time = int(self.times[index])
-            self._peak_is_bracketed = is_bracketed(self.times, index)
-            self._peak_is_early = is_early(self.times, index)
-        for instance in range(len(self.cell.settings)):
-            for _, runs, block in self.study.blocks(self.cell, instance):
-                self.batches["peak"].add(instance, runs, block["gap_regret"][:, [index]] / scale)
-        self.carried["peak"] = has_rare_runs(self.cell.settings[0]) or self.batches["peak"].is_carried()
+            self.peak = index
+
+    @property
+    def peak_time(self) -> int | None:
+        return None if self.peak is None else int(self.times[self.peak])
 
     @property
     def regret(self) -> str:
         """The measure that best shows its regret."""
         return "regret" if self.slow_mixing else "gap_regret"
-
-    @property
-    def missing(self) -> int:
-        return self.study.runs * len(self.cell.settings) - self.runs
 
     def bound(self, times: ArrayLike) -> Array:
         """Theorem 1 at the learner's δ; NaN if the diameter was not affordable."""
@@ -211,52 +167,55 @@ class Summary:
     def flags(self, measure: str | None = None) -> list[str]:
         """All that can mislead about this cell, or what can about one measure."""
         at_horizon = measure != "peak"
-        at_peak = measure in (None, "peak")
+        peak = self.peak if measure in (None, "peak") else None
+        rows = self.finals.rows
         unjudged = self.tuned and not self.across_horizons
         exponent = math.nan if unjudged else self.in_time[self.regret].exponent
         past_peak = self.tuned and not exponent > 0.5  # each of its curves peaks at the end
         sparse = self.runs > 0 and not self.across_horizons and (self.times >= self.times[-1] / 10).sum() < 2
         raised = {
             "carried": self.carried[measure] if measure else any(self.carried.values()),
-            "wrong_period": self.wrong_period > 0,
-            "vacuous": self.vacuous > 0,
+            "wrong_period": rows["missed_period"].any(),
+            "vacuous": rows["vacuous"].any(),
             "slow_mixing": self.slow_mixing and measure != "regret",
             "one_horizon": unjudged,
             "linear": exponent > LINEAR,
             "logarithmic": at_horizon and exponent < LOGARITHMIC,
-            "rising": at_peak and self.peak_time == self.cell.settings[0]["horizon"] and not past_peak,
-            "early": at_peak and self._peak_is_early,
-            "coarse": (at_horizon and sparse) or (at_peak and not self._peak_is_bracketed),
+            "rising": peak == self.times.size - 1 and not past_peak,
+            "early": peak is not None and is_early(self.times, peak),
+            "coarse": (at_horizon and sparse) or (peak is not None and not is_bracketed(self.times, peak)),
             "unreachable": any(settings["unreachable"] or settings["transient"] for settings in self.cell.settings),
             "nonpositive": self.final[measure or "regret"][0] <= 0,
-            "capped": self.capped > 0,
-            "incomplete": self.missing > 0,
+            "capped": rows["capped"].any(),
+            "incomplete": self.finals.missing > 0,
         }
         return [flag for flag in FLAGS if raised.get(flag)]
 
     def values(self) -> list[object]:
         """The cell's row of `summary.csv`: what names it, and its `COLUMNS`."""
-        settings = self.cell.settings
-        peak, half = map(float, self.final["peak"])
+        finals = self.finals
+        peak, half = self.final["peak"]
         row: dict[str, object] = {
-            "instances": len(settings),
+            "instances": len(finals.settings),
             "runs": self.runs,
-            "missing": self.missing,
-            "episodes_mean": self.episodes / self.runs if self.runs else math.nan,
-            "vacuous_runs": self.vacuous,
-            "gain": float(np.mean([each["gain"] for each in settings])),
-            "bias_span": float(np.mean([each["bias_span"] for each in settings])),
+            "missing": finals.missing,
+            "episodes_mean": float(finals.rows["episodes"].mean()) if self.runs else math.nan,
+            "vacuous_runs": int(finals.rows["vacuous"].sum()),
+            "gain": finals.fact("gain"),
+            "bias_span": finals.fact("bias_span"),
             "diameter": self.theory.of(self.cell)[0],
-            "bound": float(self.bound(settings[0]["horizon"])),
+            "bound": float(self.bound(finals.settings[0]["horizon"])),
             "flags": " ".join(self.flags()),
             "peak": peak,
             "peak_low": peak - half,
             "peak_high": peak + half,
             "peak_time": self.peak_time,
-            "wrong_period_runs": self.wrong_period,
+            "wrong_period_runs": int(finals.rows["missed_period"].sum()),
         }
         for name in CURVES:
-            for statistic, value in zip(_STATISTICS, self.statistics[name], strict=True):
+            mean, half = map(float, mean_interval(finals.units(name)))
+            quartiles = np.percentile(finals.rows[name], [25, 50, 75]).tolist() if self.runs else [math.nan] * 3
+            for statistic, value in zip(_STATISTICS, [mean, mean - half, mean + half, *quartiles], strict=True):
                 row[f"{name}_{statistic}"] = value
         return [*self.study.cell_values(self.cell), *(row[column] for column in COLUMNS)]
 
@@ -271,8 +230,7 @@ def relate(summaries: list[Summary]) -> None:
             problems.setdefault(repr(split(point)[0]), []).append(each)
             lines.setdefault(repr((each.cell.learner, point | dict.fromkeys(LENGTHS))), []).append(each)
     for group in problems.values():
-        span = float(np.mean([settings["bias_span"] for settings in group[0].cell.settings]))
-        stands_in = gap_stands_in(span, *([each.units[name] for each in group] for name in ("gap_regret", "regret")))
+        stands_in = gap_stands_in(each.finals for each in group)
         for each in group:
             each.slow_mixing = not stands_in
     for line in lines.values():
@@ -289,12 +247,10 @@ def _judge_across_horizons(line: list[Summary]) -> None:
         each.tuned = True
     pairs = list(itertools.pairwise(line))
     for each, pair in zip(line, pairs[:1] + pairs, strict=False):
-        horizons = np.array([cell.times[-1] for cell in pair], float)
+        horizons = [cell.times[-1] for cell in pair]
         for name in REGRETS:
-            batches = Batches.side_by_side([cell.batches[name] for cell in pair])
-            fit = fit_batches(horizons, batches, any(cell.carried[name] for cell in pair))
-            note = "across horizons, since the learner is tuned to its horizon"
-            each.in_time[name] = replace(fit, note=f"{note}; {fit.note}" if fit.note else note)
+            fit = _fit_across(horizons, pair, name)
+            each.in_time[name] = noted(fit, "across horizons, since the learner is tuned to its horizon")
         each.across_horizons = True
 
 
@@ -306,6 +262,93 @@ def _continues(shorter: Summary, longer: Summary) -> bool:
     curve = longer.curve["gap_regret"]
     least = curve[before] if before >= 0 else 0  # gap regret never falls, so the checkpoints around bound it
     end, half = shorter.final["gap_regret"]
-    error = math.hypot(half, longer.half_width["gap_regret"][after]) / student(len(shorter.units["regret"]))
+    error = math.hypot(half, longer.half_width["gap_regret"][after]) / student(
+        np.isfinite(shorter.finals.units("regret")).sum()
+    )
     slack = np.fmax(_SAME_CURVE * end, _ERRORS * error)
     return bool(least - slack <= end <= curve[after] + slack)
+
+
+def _fit_across(x: ArrayLike, cells: Sequence[Summary], measure: str) -> Fit:
+    """The power law of a measure in x [cell]."""
+    batches = Batches.side_by_side([each.batches[measure] for each in cells])
+    return fit_batches(np.array(x, float), batches, carried=any(each.carried[measure] for each in cells))
+
+
+@dataclass(frozen=True)
+class ScalingLaw:
+    """The cells of one learner along one key, by rising value, and the fit of each measure if any is wanted."""
+
+    key: str
+    cells: list[Summary]
+    fits: dict[str, Fit]
+
+    @property
+    def learner(self) -> str:
+        return self.cells[0].cell.learner
+
+    @property
+    def fixed(self) -> dict[str, object]:
+        """The grid values that its cells share."""
+        point = self.cells[0].cell.point
+        return {key: value for key, value in point.items() if key != self.key or len(self.cells) == 1}
+
+    def flags(self, measure: str) -> list[str]:
+        """Why the exponent of this measure can mislead."""
+        raised = {flag for summary in self.cells for flag in summary.flags(measure)}
+        if measure in self.fits and self.fits[measure].curved:
+            raised.add("curved")
+        return [flag for flag in FLAGS if flag in raised]
+
+    def rows(self, study: StudyLike) -> Iterator[list[object]]:
+        """Its rows of `scaling.csv`. Columns that vary along the key are left empty."""
+        columns = zip(*(study.cell_values(summary.cell) for summary in self.cells), strict=True)
+        naming = [column[0] if len(set(column)) == 1 else None for column in columns]
+        for measure, fit in self.fits.items():
+            found = (fit.exponent, fit.low, fit.high, fit.factor, fit.start, fit.stop, fit.points, fit.note)
+            yield [*naming, self.key, measure, *found, " ".join(self.flags(measure))]
+
+
+def numeric_keys(study: StudyLike) -> list[str]:
+    """The grid keys that have a size. `seed` only names models."""
+    keys = []
+    for key in study.keys:
+        sizes = {cell.point[key] for cell in study.cells if is_number(cell.point.get(key))}
+        if len(sizes) > 1 and key != "seed":
+            keys.append(key)
+    return keys
+
+
+def checked_key(study: StudyLike, key: str) -> str:
+    if key in study.keys and key not in numeric_keys(study):
+        raise InputError(f"the grid key {checks.shown(key)} does not take two sizes, so it has no exponent")
+    return checks.choice("grid key", key, numeric_keys(study))
+
+
+def laws_along(key: str, summaries: Iterable[Summary], fitted: bool) -> list[ScalingLaw]:
+    """A law for each learner and each value of the other keys."""
+    lines: dict[str, list[Summary]] = {}
+    for summary in summaries:
+        point = summary.cell.point
+        if is_number(point.get(key)):
+            line = repr((summary.cell.learner, point | {key: None}))
+            lines.setdefault(line, []).append(summary)
+    found = []
+    for cells in lines.values():
+        if len(cells) > 1:
+            cells.sort(key=lambda summary: summary.cell.point[key])
+            sizes = [summary.cell.point[key] for summary in cells]
+            fits = {measure: _fit_across(sizes, cells, measure) for measure in MEASURES} if fitted else {}
+            found.append(ScalingLaw(key, cells, fits))
+    return found
+
+
+def all_laws(study: StudyLike, summaries: list[Summary], asked: Iterable[str] = ()) -> list[ScalingLaw]:
+    """The laws along each numeric key, and then one in T along each cell's own curve.
+
+    A learner's option is something to tune, not a size of the problem, so it is fitted only if it is `asked` for.
+    """
+    found = []
+    for key in numeric_keys(study):
+        found += laws_along(key, summaries, fitted=key in asked or not key.startswith(LEARNER))
+    return found + [ScalingLaw("T", [summary], summary.in_time) for summary in summaries]

@@ -3,9 +3,9 @@
 from pathlib import Path
 
 from ..analysis import tables
+from ..analysis.finals import RUN_COLUMNS, Finals, gap_stands_in
 from ..analysis.intervals import mean_interval
-from ..analysis.labels import one_line
-from ..analysis.regimes import gap_stands_in
+from ..analysis.tables import one_line
 from ..files import write_csv
 from ..inputs import checks
 from ..inputs.checks import InputError
@@ -29,9 +29,9 @@ def write_runs(folder: Path, results: list[Result]) -> None:
     rows = (
         (result.learner, result.settings["period"], result.horizon, *row)
         for result in results
-        for row in tables.run_rows(vars(result), range(result.runs))
+        for row in Finals.of_result(result).records(RUN_COLUMNS)
     )
-    write_csv(folder / RUNS, ("learner", "period", "horizon", *tables.RUN_COLUMNS), rows)
+    write_csv(folder / RUNS, ("learner", "period", "horizon", *RUN_COLUMNS), rows)
 
 
 def show_table(results: list[Result]) -> None:
@@ -47,8 +47,7 @@ def show_table(results: list[Result]) -> None:
         label = one_line(result.learner) + (" †" if result.carried else "")
         rows.append([label, *finals, f"{result.episodes.mean():,.0f}"])
     print(tables.aligned(rows))
-    gaps, regrets = ([getattr(result, name)[:, -1] for result in results] for name in ("gap_regret", "regret"))
-    if not gap_stands_in(first.settings["bias_span"], gaps, regrets):
+    if not gap_stands_in(map(Finals.of_result, results)):
         print("The bias span is so large that gap regret is no stand-in for regret. Read regret.")
     print(flush=True)
 

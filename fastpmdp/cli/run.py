@@ -5,7 +5,7 @@ import contextlib
 from pathlib import Path
 
 from .. import learners, models, outputs
-from ..analysis.labels import file_name
+from ..analysis.tables import file_name
 from ..exact.theory import regret_bound
 from ..files import check_folder
 from ..inputs.checks import InputError

@@ -18,7 +18,7 @@ from matplotlib.legend import Legend
 from matplotlib.text import Text
 from matplotlib.transforms import ScaledTranslation
 
-from ..analysis.labels import one_line
+from ..analysis.tables import one_line
 from ..files import atomic
 from ..inputs import checks
 from ..inputs.checks import InputError, PathLike

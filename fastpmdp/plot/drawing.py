@@ -11,8 +11,7 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import LogLocator, NullFormatter, NullLocator
 
 from ..analysis.regimes import LOGARITHMIC, local_exponent, peak_index, root
-from ..analysis.scaling import Law
-from ..analysis.summary import Summary
+from ..analysis.summary import ScalingLaw, Summary
 from ..arrays import Array
 from ..simulation.notes import LINEAR
 from . import canvas
@@ -86,7 +85,7 @@ def _mark_regimes(ax: Axes) -> None:
         ax.text(1.01, exponent, words, beside, fontsize=canvas.points(ax) - 1, color=_KEY_COLOUR)
 
 
-def draw_laws(ax: Axes, lines: Mapping[str, Law], looks: Mapping[str, Style], measure: str, bound: bool) -> None:
+def draw_laws(ax: Axes, lines: Mapping[str, ScalingLaw], looks: Mapping[str, Style], measure: str, bound: bool) -> None:
     first = next(iter(lines.values()))
     cells = [each for law in lines.values() for each in law.cells]
     sizes = sorted({each.cell.point[first.key] for each in cells})
@@ -112,11 +111,11 @@ def draw_laws(ax: Axes, lines: Mapping[str, Law], looks: Mapping[str, Style], me
         ax.yaxis.set(major_locator=LogLocator(subs=(1, 2, 5)), major_formatter="{x:g}", minor_formatter=NullFormatter())
 
 
-def _sizes(law: Law) -> Array:
+def _sizes(law: ScalingLaw) -> Array:
     return np.array([each.cell.point[law.key] for each in law.cells], float)
 
 
-def _draw_law(ax: Axes, law: Law, measure: str, label: str, look: Style) -> set[str]:
+def _draw_law(ax: Axes, law: ScalingLaw, measure: str, label: str, look: Style) -> set[str]:
     """Draw the points, and the power law or else a line through them. Return the flags of the hollow points."""
     x = _sizes(law)
     mean, half = np.array([each.final[measure] for each in law.cells]).T

@@ -10,7 +10,7 @@ from matplotlib.colors import ListedColormap
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 
 from .. import models
-from ..analysis.labels import one_line
+from ..analysis.tables import one_line
 from ..arrays import Array
 from ..exact.optimum import solve
 from ..inputs.checks import PathLike

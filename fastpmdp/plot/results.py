@@ -8,8 +8,8 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from ..analysis.intervals import mean_interval
-from ..analysis.labels import Results, distinct, given, listed
 from ..analysis.regimes import delta_of
+from ..analysis.study import Results, distinct, given, listed
 from ..exact.theory import regret_bound
 from ..inputs import checks
 from ..inputs.checks import InputError, PathLike

@@ -4,10 +4,8 @@ from collections.abc import Iterable, Sequence
 
 from matplotlib.axes import Axes
 
-from ..analysis.labels import Results, listed
-from ..analysis.scaling import along, checked_key
-from ..analysis.study import LEARNER, LENGTHS, Point, Study, chosen, spelled, split, with_options
-from ..analysis.summary import MEASURES, REGRETS, Summary, Theory, relate
+from ..analysis.study import LEARNER, LENGTHS, Point, Results, StudyLike, chosen, listed, spelled, split, with_options
+from ..analysis.summary import MEASURES, REGRETS, Summary, Theory, checked_key, laws_along, relate
 from ..inputs import checks
 from ..inputs.checks import InputError
 from . import canvas
@@ -20,11 +18,11 @@ Names = str | Iterable[str] | None
 _MOST_LINES = 64
 
 
-def _summaries(study: Study, learners: Names, point: Point) -> list[Summary]:
+def _summaries(study: StudyLike, learners: Names, point: Point) -> list[Summary]:
     theory = Theory(study)
     cells = chosen(study, learners, point)
     any_length = {key: value for key, value in point.items() if key not in LENGTHS}
-    related = {id(cell): Summary(study, cell, theory).read() for cell in chosen(study, learners, any_length)}
+    related = {id(cell): Summary(study, cell, theory) for cell in chosen(study, learners, any_length)}
     relate(list(related.values()))
     found = [related[id(cell)] for cell in cells]
     if not any(each.runs for each in found):
@@ -51,7 +49,7 @@ def _named(lines: Sequence[tuple[str, Point]], colors: Colours) -> dict[str, Sty
 
 
 def curves(
-    study: Study,
+    study: StudyLike,
     measure: str = "gap_regret",
     ax: Axes | None = None,
     *,
@@ -104,7 +102,7 @@ def curves(
 
 
 def regimes(
-    results: Results | Study,
+    results: Results | StudyLike,
     ax: Axes | None = None,
     *,
     learners: Names = None,
@@ -144,7 +142,7 @@ def regimes(
     >>> round(float(ax.lines[0].get_ydata()[-1]), 1)
     1.0
     """
-    if isinstance(results, Study):
+    if isinstance(results, StudyLike):
         if labels is not None:
             raise InputError("labels are for a list of results; a study's lines have their own")
         found = [each for each in _summaries(results, learners, point) if each.runs]
@@ -165,7 +163,7 @@ def regimes(
 
 
 def scaling(
-    study: Study,
+    study: StudyLike,
     key: str,
     measure: str = "peak",
     ax: Axes | None = None,
@@ -217,7 +215,7 @@ def scaling(
     chosen(study, learners, point)
     key = checked_key(study, key)
     fitted = not key.startswith(LEARNER) if fit is None else checks.flag("fit", fit)
-    laws = along(key, _summaries(study, learners, point), fitted)
+    laws = laws_along(key, _summaries(study, learners, point), fitted)
     if not laws:
         raise InputError(f"none of the chosen learners has two values of {checks.shown(key)}")
     looks = _named([(law.learner, law.fixed) for law in laws], colors)

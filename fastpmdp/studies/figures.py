@@ -9,10 +9,9 @@ from typing import Any
 import matplotlib
 from matplotlib.axes import Axes
 
-from ..analysis.labels import file_name
-from ..analysis.scaling import Law, numeric_keys
-from ..analysis.study import LEARNER, LENGTHS, Point, Study, spelled, split, with_options
-from ..analysis.summary import REGRETS, Summary
+from ..analysis.study import LEARNER, LENGTHS, Point, StudyLike, spelled, split, with_options
+from ..analysis.summary import REGRETS, ScalingLaw, Summary, numeric_keys
+from ..analysis.tables import file_name
 from ..plot import canvas
 from ..plot.drawing import draw_curves, draw_laws, draw_regimes
 from ..plot.looks import Style, shades, styles
@@ -24,7 +23,7 @@ LINES = 16  # the most in a panel
 _DPI = 110
 _PREFIXES = {"regret": "", "gap_regret": "gap-", "peak": "peak-"}
 
-Line = tuple[str, str, Summary | Law]
+Line = tuple[str, str, Summary | ScalingLaw]
 """The title of its panel, its label, and what it shows."""
 
 
@@ -46,7 +45,7 @@ class Page:
         return f"{self.name}.png{self.remark}"
 
 
-def pages(study: Study, summaries: list[Summary], laws: list[Law], bound: bool) -> list[Page]:
+def pages(study: StudyLike, summaries: list[Summary], laws: list[ScalingLaw], bound: bool) -> list[Page]:
     """All the pages of a report."""
     summaries = [each for each in summaries if each.runs]
     found = _regimes(study, summaries)
@@ -73,13 +72,13 @@ def _file_names(keys: list[str]) -> dict[str, str]:
     return names
 
 
-def _line(learner: str, point: Point, shown: Summary | Law) -> Line:
+def _line(learner: str, point: Point, shown: Summary | ScalingLaw) -> Line:
     """A line for each learner with its options, in a panel for each problem."""
     problem, options = split(point)
     return spelled(problem), with_options(learner, options), shown
 
 
-def _regimes(study: Study, summaries: list[Summary]) -> list[Page]:
+def _regimes(study: StudyLike, summaries: list[Summary]) -> list[Page]:
     """One panel for each learner, with a line for each size of the problem; or, without sizes, for each learner."""
 
     def draw(ax: Axes, lines: Mapping[str, Summary], looks: Mapping[str, Style]) -> None:

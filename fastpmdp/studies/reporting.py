@@ -7,13 +7,14 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import TypeVar
 
-from ..analysis import scaling, summary, tables
-from ..analysis.comparison import Comparison, compare
-from ..analysis.flags import FLAGS, OF_EXPONENTS
-from ..analysis.labels import one_line
-from ..analysis.scaling import Law
+from ..analysis import summary, tables
+from ..analysis.comparison import Comparison, compare_cells
+from ..analysis.finals import RUN_COLUMNS
+from ..analysis.ranking import checked_tuning
+from ..analysis.regimes import FLAGS, OF_EXPONENTS
 from ..analysis.study import spelled
-from ..analysis.summary import Summary, Theory
+from ..analysis.summary import ScalingLaw, Summary, Theory
+from ..analysis.tables import one_line
 from ..files import atomic, write_csv
 from ..inputs import checks
 from ..inputs.checks import PathLike
@@ -69,21 +70,22 @@ def report(
     study = folder if isinstance(folder, StudyResults) else StudyResults(folder)
     bound = checks.flag("bound", bound)
     progress = checks.flag("progress", progress)
-    asked = [scaling.checked_key(study, key) for key in ([fit] if isinstance(fit, str) else fit)]
+    asked = [summary.checked_key(study, key) for key in ([fit] if isinstance(fit, str) else fit)]
+    way = checked_tuning(tune)
     study.damaged.clear()  # a sweep may have replaced those files since
-    comparison = compare(study, tune=tune)  # first, so that nothing is written if it refuses
+
+    theory = Theory(study)
+    summaries = []
+    for cell in _counted(study.cells, "cells", progress):
+        summaries.append(Summary(study, cell, theory))
+        theory.of(cell)  # a diameter can take seconds, which the progress should show
+    summary.relate(summaries)
+    laws = summary.all_laws(study, summaries, asked)
+    comparison = compare_cells(study.cells, [each.finals for each in summaries], None, way)
 
     folder = study.folder
-    naming = study.cell_columns()
-    theory = Theory(study)
-    summaries = [Summary(study, cell, theory) for cell in study.cells]
     with report_files.drafting(folder) as out:
-        write_csv(out / "runs.csv", [*naming, "instance", *tables.RUN_COLUMNS], _read(summaries, progress))
-        summary.relate(summaries)
-        write_csv(out / "summary.csv", [*naming, *summary.COLUMNS], (each.values() for each in summaries))
-        laws = scaling.laws(study, summaries, asked)
-        write_csv(out / "scaling.csv", [*naming, *scaling.COLUMNS], (row for law in laws for row in law.rows(study)))
-        written = ["runs.csv", "summary.csv", "scaling.csv", *_write_comparison(out, comparison)]
+        written = _write_tables(out, study, summaries, laws) + _write_comparison(out, comparison)
         with canvas.glyph_notes() as boxes, _collector_paused():
             for page in _counted(figures.pages(study, summaries, laws, bound), "figures", progress):
                 written.append(page.write(out))
@@ -119,11 +121,15 @@ def _counted(items: Sequence[Item], unit: str, shown: bool) -> Iterator[Item]:
         progress.close()
 
 
-def _read(summaries: list[Summary], progress: bool) -> Iterator[tuple[object, ...]]:
-    """The rows of `runs.csv`. Reading them fills the summaries."""
-    for each in _counted(summaries, "cells", progress):
-        yield from each.rows()
-        each.theory.of(each.cell)  # a diameter can take seconds, which the progress should show
+def _write_tables(out: Path, study: StudyResults, summaries: list[Summary], laws: list[ScalingLaw]) -> list[str]:
+    naming = study.cell_columns()
+    per_run = ("instance", *RUN_COLUMNS)
+    names = [study.cell_values(cell) for cell in study.cells]
+    runs = ((*name, *row) for name, each in zip(names, summaries, strict=True) for row in each.finals.records(per_run))
+    write_csv(out / "runs.csv", [*naming, *per_run], runs)
+    write_csv(out / "summary.csv", [*naming, *summary.COLUMNS], (each.values() for each in summaries))
+    write_csv(out / "scaling.csv", [*naming, *summary.LAW_COLUMNS], (row for law in laws for row in law.rows(study)))
+    return ["runs.csv", "summary.csv", "scaling.csv"]
 
 
 def _write_comparison(out: Path, comparison: Comparison) -> list[str]:
@@ -159,7 +165,7 @@ def _more(count: int, where: str) -> list[str]:
     return [f"and {count - _SHOWN:,} more in {where}"] if count > _SHOWN else []
 
 
-def _exponents(laws: list[Law]) -> str:
+def _exponents(laws: list[ScalingLaw]) -> str:
     """A row for each fit, but along a cell's own curve only for the better of the two regrets."""
     fits = [(law, measure) for law in laws for measure in reversed(law.fits)]
     fits = [(law, measure) for law, measure in fits if len(law.cells) > 1 or measure == law.cells[0].regret]
@@ -179,7 +185,7 @@ def _exponents(laws: list[Law]) -> str:
     return "\n".join([tables.aligned(rows, left=len(rows[0])), *_more(len(fits), "scaling.csv"), *footnote])
 
 
-def _flags(summaries: list[Summary], laws: list[Law]) -> str:
+def _flags(summaries: list[Summary], laws: list[ScalingLaw]) -> str:
     """What each flag that was raised means. Those that concern only exponents are left out if none is shown."""
     raised = Counter(flag for each in summaries for flag in each.flags())
     counts = {flag: f"{count} of {len(summaries)} cells" for flag, count in raised.items()}
@@ -198,9 +204,9 @@ def _flags(summaries: list[Summary], laws: list[Law]) -> str:
 
 def _missing(study: StudyResults, summaries: list[Summary]) -> str:
     damaged = [f"{path} is damaged: {cause}" for path, cause in study.damaged.items()]
-    short = [f"{each.cell}: {each.missing:,} runs missing" for each in summaries if each.missing]
+    short = [f"{each.cell}: {each.finals.missing:,} runs missing" for each in summaries if each.finals.missing]
     if not damaged and not short:
         return ""
-    missing = sum(each.missing for each in summaries)
+    missing = sum(each.finals.missing for each in summaries)
     heading = f"The study is unfinished: {missing:,} runs are missing. A sweep fills them in, or names what fails."
     return "\n  ".join([heading, *damaged, *short[:_SHOWN], *_more(len(short), "summary.csv")])

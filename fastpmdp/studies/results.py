@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..analysis.tables import RUN_COLUMNS, run_rows
+from ..analysis.finals import RUN_COLUMNS, final_rows
 from ..arrays import Array
 from ..inputs import checks, memory, specs
 from ..inputs.checks import InputError, PathLike
@@ -44,8 +44,9 @@ def _pooled(cell: Cell, counts: dict[int, int]) -> dict[str, Any]:
     return each[0] | means | worst | {"model_hash": models, "instances": runs}
 
 
-def _run_columns(runs: range, records: Array) -> dict[str, Any]:
-    return dict(zip(RUN_COLUMNS, zip(*run_rows(records, runs), strict=True), strict=True))
+def _run_columns(runs: range, records: Array, settings: dict[str, Any]) -> dict[str, Any]:
+    rows = final_rows(records, settings, 0, runs)
+    return {name: rows[name] for name in RUN_COLUMNS}
 
 
 def _curve_columns(times: Array, runs: range, records: Array) -> dict[str, Any]:
@@ -239,7 +240,11 @@ class StudyResults:
                     found += len(runs)
                     if curves:
                         memory.require(_ROW_BYTES * (self.runs - runs.start) * times.size, "the table of curves")
-                    columns = _curve_columns(times, runs, records) if curves else _run_columns(runs, records)
+                    columns = (
+                        _curve_columns(times, runs, records)
+                        if curves
+                        else _run_columns(runs, records, cell.settings[instance])
+                    )
                     tables.append(pandas.DataFrame(naming | columns))
         self._warn(found, self.runs * sum(len(cell.keys) for cell in self.cells), "the study")
         return pandas.concat(tables, ignore_index=True) if tables else pandas.DataFrame(columns=[*header, *RUN_COLUMNS])

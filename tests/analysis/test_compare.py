@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from scipy import stats
 
 import fastpmdp as fp
-from fastpmdp.analysis import markup, ranking
+from fastpmdp.analysis import tables
 from fastpmdp.simulation.result import CURVES, PER_RUN
 
 HOSTILE = [r"\input{x}%", "[a]*_b^c~#&$", "=1+1", "a|b\nc<d>", "学習者 é δ --", '"`\x00\u202e', "w" * 10**5]
@@ -53,17 +53,13 @@ def test_ranks_intervals_and_tests_agree_with_scipy(planted):
     assert rewards["learner"][0] == "b" and rewards["mean"][0] == pytest.approx(-values["b"].mean())
 
 
-def test_equal_learners_are_seldom_told_apart():
-    rng = np.random.default_rng(0)
-    assert (
-        np.mean(
-            [
-                ranking.rank(rng.normal(size=(10, 8)) + rng.normal(size=8), np.zeros(10, bool)).apart.any()
-                for _ in range(300)
-            ]
-        )
-        < 0.08
-    )
+def test_equal_learners_are_seldom_told_apart(planted):
+    rng, told_apart = np.random.default_rng(0), []
+    for _ in range(300):
+        values = rng.normal(100, 1, size=(10, 8)) + rng.normal(size=8)
+        table = fp.compare([planted(str(i), own) for i, own in enumerate(values)])
+        told_apart.append(any(pair["significant"] for pair in table.differences))
+    assert np.mean(told_apart) < 0.08
 
 
 def test_few_runs_and_equal_runs(planted):
@@ -171,7 +167,7 @@ def test_labels_stay_text(planted):
 def test_latex_has_no_active_character_but_our_own(text):
     ours = r"\\texttt\{\\char\d+\}|\\(text[a-z]+|ss|[oOlL]|ae|AE|dots)\{\}|"
     ours += r"\$\\[a-zA-Z]+\$|\\[#$%&_{}]|\\.\{\w\}|\{[][*]?\}"
-    assert not re.search(r"[\\{}$&#%_^~\[\]]|[^ -~]", re.sub(ours, "", markup.latex(markup.one_line(text))))
+    assert not re.search(r"[\\{}$&#%_^~\[\]]|[^ -~]", re.sub(ours, "", tables.latex(tables.one_line(text))))
 
 
 def test_bad_input(planted):

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 import fastpmdp as fp
-from fastpmdp.analysis import regimes, scaling
-from fastpmdp.analysis.summary import Summary, Theory, relate
+from fastpmdp.analysis import regimes
+from fastpmdp.analysis.summary import Summary, Theory, all_laws, relate
 from fastpmdp.cli import main
 from fastpmdp.plot import canvas
 
@@ -37,8 +37,8 @@ def planted(curves, times=TIMES):
         yield times, range(len(runs)), dict.fromkeys(("reward", "regret", "gap_regret"), runs) | counts
 
     study = SimpleNamespace(keys=["n"], runs=curves.shape[2], cells=cells, blocks=blocks, cell_values=lambda cell: [])
-    summaries = [Summary(study, cell, Theory(study)).read() for cell in cells]
-    return summaries, scaling.laws(study, summaries)
+    summaries = [Summary(study, cell, Theory(study)) for cell in cells]
+    return summaries, all_laws(study, summaries)
 
 
 def exact(times):

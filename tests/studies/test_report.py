@@ -5,7 +5,7 @@ import pytest
 from scipy import stats
 
 import fastpmdp as fp
-from fastpmdp.studies import blocks
+from fastpmdp.studies import worker
 
 
 @pytest.fixture
@@ -26,7 +26,7 @@ def one(rows, **wanted):
 
 
 def test_the_report_agrees_with_the_runs(tmp_path, monkeypatch):
-    monkeypatch.setattr(blocks, "BLOCK_BYTES", 20_000)
+    monkeypatch.setattr(worker, "BLOCK_BYTES", 20_000)
     study = {"learners": ["pucrl2", "uniform", "optimal"], "horizon": 1e4, "runs": 9, "model": {"name": "cosine"}}
     study = fp.sweep(study | {"grid": {"period": [3, 6, 40]}}, tmp_path, n_jobs=1)
     text = fp.report(tmp_path)
