@@ -13,7 +13,7 @@ MODEL = "model.npz"  # only on request, since it can take 100 MB
 
 
 def backtest(options: argparse.Namespace) -> None:
-    from ..plot import backtests, canvas
+    from .. import plot
 
     folder = Path(options.out or Path("results", f"backtest-{Path(options.series).stem}"))
     inputs = flags.files_in(options.series)
@@ -35,8 +35,8 @@ def backtest(options: argparse.Namespace) -> None:
         (draft / "backtest.txt").write_text(f"{_heading(options, test)}\n\n{table}\n\n{_trials(test)}\n", "utf-8")
         test.save_policy(draft / "policy.csv")
         files.write_csv(draft / "replay.csv", list(test.log), test.log.itertuples(index=False))
-        _, (ax,) = canvas.panels(1)
-        canvas.save(backtests.backtest(test, ax), draft / "backtest")
+        _, (ax,) = plot.panels(1)
+        plot.save(plot.backtest(test, ax), draft / "backtest")
         if options.save_model:
             test.model.save(draft / MODEL)
     print(f"\nWrote to {folder}: {', '.join(names)}")

@@ -10,7 +10,7 @@ from . import flags
 
 
 def estimate(options: argparse.Namespace) -> None:
-    from ..plot import canvas, estimates
+    from .. import plot
 
     out = Path(options.out)
     if out.suffix.lower() not in (".csv", ".npz"):
@@ -25,8 +25,8 @@ def estimate(options: argparse.Namespace) -> None:
     model = found.model
     with outputs.writing(out.parent, names, inputs) as draft:
         model.save(draft / out.name)
-        _, (ax,) = canvas.panels(1)
-        canvas.save(estimates.evidence(found, ax), draft / picture)
+        _, (ax,) = plot.panels(1)
+        plot.save(plot.evidence(found, ax), draft / picture)
 
     length = f" of {found.every}" if found.every else ""
     print(f"period {model.period}, {model.n_states} states, {model.n_actions} actions", end=", ")

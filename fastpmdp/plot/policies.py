@@ -17,7 +17,7 @@ from ..inputs.checks import PathLike
 from ..mdp import graph, policies
 from ..mdp.model import PeriodicMDP
 from . import canvas
-from .looks import Style
+from .lines import Style
 
 _STRIPES = 50  # to a state, for a random policy
 _MOST_ENTRIES = 2 * 10**7  # a large model gets fewer stripes

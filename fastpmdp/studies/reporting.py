@@ -19,8 +19,9 @@ from ..files import atomic, write_csv
 from ..inputs import checks
 from ..inputs.checks import PathLike
 from ..plot import canvas
+from ..plot.pages import report_pages
 from ..simulation.notes import who_does_not_chase
-from . import figures, report_files
+from . import report_files
 from .progress import Progress
 from .results import StudyResults
 
@@ -87,7 +88,7 @@ def report(
     with report_files.drafting(folder) as out:
         written = _write_tables(out, study, summaries, laws) + _write_comparison(out, comparison)
         with canvas.glyph_notes() as boxes, _collector_paused():
-            for page in _counted(figures.pages(study, summaries, laws, bound), "figures", progress):
+            for page in _counted(report_pages(study, summaries, laws, bound), "figures", progress):
                 written.append(page.write(out))
                 gc.collect(0)  # only what this page has left
         kept = report_files.publish(out, folder)

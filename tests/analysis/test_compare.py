@@ -114,7 +114,7 @@ def test_tuning_chooses_on_some_runs_and_reports_on_the_others(tmp_path, monkeyp
         assert row["mean"] == pytest.approx(units[best, 1::2].mean())
     assert len(fp.compare(study, tune=False, model=models[0]).rows) == 5
     if instances == 1:
-        monkeypatch.setattr("fastpmdp.studies.figures.pages", lambda *arguments: [])
+        monkeypatch.setattr("fastpmdp.studies.reporting.report_pages", lambda *arguments: [])
         assert "Score" in fp.report(study) and (tmp_path / "compare.tex").read_text() == table.to_latex()
         assert (tmp_path / "compare.csv").read_bytes().decode() == table.to_csv()
 

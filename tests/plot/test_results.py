@@ -1,3 +1,5 @@
+import subprocess
+import sys
 import warnings
 
 import numpy as np
@@ -186,3 +188,14 @@ def test_a_long_label_stays_whole_beside_its_own_axes(rows, columns, width, tmp_
         box = ax.yaxis.label.get_window_extent()
         assert ax.get_ylabel().replace("\n", " ") == label and box.height < ax.bbox.height + 0.1 * figure.dpi
         assert figure.bbox.contains(box.x0, box.y0) and figure.bbox.contains(box.x1, box.y1)
+
+
+def test_figures_and_tables_of_results_import_nothing_of_data():
+    program = """
+import sys, fastpmdp as fp
+fp.plot.regret, fp.compare, fp.fit_exponent
+wing = ("fastpmdp.tables", "fastpmdp.logs", "fastpmdp.backtesting", "pandas")
+assert not [name for name in sys.modules if name.startswith(wing)]
+assert fp.plot.evidence.__module__.startswith(wing) and fp.plot.backtest.__module__.startswith(wing)
+"""
+    subprocess.run([sys.executable, "-c", program], check=True)

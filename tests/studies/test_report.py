@@ -11,7 +11,7 @@ from fastpmdp.studies import worker
 @pytest.fixture
 def undrawn(monkeypatch):
     """Rendering is most of a report's time."""
-    monkeypatch.setattr("fastpmdp.studies.figures.Page.write", lambda page, folder: page.name)
+    monkeypatch.setattr("fastpmdp.plot.pages.Page.write", lambda page, folder: page.name)
 
 
 def tables(folder):

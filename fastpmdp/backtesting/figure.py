@@ -3,10 +3,10 @@
 from matplotlib import dates
 from matplotlib.axes import Axes
 
-from ..backtesting.result import Backtest
 from ..inputs.checks import InputError
-from .canvas import frame, legend, new_axes
-from .looks import BLUE, GREY, GUIDE
+from ..plot.canvas import frame, legend, new_axes
+from ..plot.lines import BLUE, GREY, GUIDE
+from .result import Backtest
 
 
 def backtest(test: Backtest, ax: Axes | None = None) -> Axes:

@@ -5,9 +5,9 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import NullFormatter, StrMethodFormatter
 
 from ..inputs.checks import InputError
-from ..logs.estimation import Estimate
-from .canvas import frame, new_axes
-from .looks import BLUE, GREY, GUIDE, VERMILION
+from ..plot.canvas import frame, new_axes
+from ..plot.lines import BLUE, GREY, GUIDE, VERMILION
+from .estimation import Estimate
 
 _LONGEST_LINEAR = 30  # period; beyond it the axis is logarithmic
 _MOST_NAMED = 4  # stems that get their period written beside them
