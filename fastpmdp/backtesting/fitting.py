@@ -16,7 +16,6 @@ from ..arrays import Array
 from ..inputs import checks
 from ..inputs.checks import InputError
 from ..mdp import arrays
-from ..mdp.arrays import numbers
 from ..mdp.model import PeriodicMDP
 from ..mdp.rewards import Outcomes
 from .devices import Device
@@ -204,12 +203,15 @@ class Control:
             best = self.action_values(phase, nothing, best).max(axis=2)
         return bool((best - change).max() <= tolerance * TIED / SETTLED)
 
-    def state_names(self) -> list[str]:
-        """The names of the model's K·S states, band by band."""
-        count = self.reward.shape[1]
-        if count == 1:
-            return list(self.device.states)
-        return [f"band {band}: {state}" for band in range(count) for state in self.device.states]
+    def names(self, phases: Sequence[str] | None) -> arrays.Names:
+        """The names along the model's axes. Its K·S states go band by band."""
+        period, count = self.reward.shape[:2]
+        states = [f"band {band}: {state}" for band in range(count) for state in self.device.states]
+        return {
+            "phase": phases or arrays.numbers(period),
+            "state": states if count > 1 else self.device.states,
+            "action": self.device.actions,
+        }
 
     def model(self, phases: Sequence[str] | None) -> PeriodicMDP:
         """The same MDP written out, with state k·S + s. It starts in the middle band."""
@@ -227,12 +229,11 @@ class Control:
         successor = next_band * states + self.next_state[played]
         chance = moves[phase, band, next_band]
 
-        labels = {"phase": phases, "state": self.state_names(), "action": self.device.actions}
         return PeriodicMDP(
             arrays.from_entries(pair, successor, chance, shape),
             self.reward.reshape(shape) if sees else Outcomes(pair, successor, chance, self.reward[played], shape),
             start=count // 2 * states + self.device.start,
-            labels={axis: names for axis, names in labels.items() if names and list(names) != numbers(len(names))},
+            labels=arrays.beyond_numbers(self.names(phases)),
             allowed=allowed.reshape(shape),
         )
 

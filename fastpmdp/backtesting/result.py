@@ -106,11 +106,7 @@ class Backtest:
 
     @cached_property
     def policy(self) -> Policy:
-        labels = {
-            "phase": self._time.phase_names(self.period) or numbers(self.period),
-            "state": self._last.state_names(),
-            "action": self._problem.device.actions,
-        }
+        labels = self._last.names(self._time.phase_names(self.period))
         return Policy(self._last.solve().reshape(self.period, -1), labels)
 
     @property

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from tqdm import tqdm
 
 from ..arrays import Array
 from ..inputs import checks, memory
@@ -90,8 +91,6 @@ def backtest(
     >>> test.act(60, state=0, value=10)
     'buy 1'
     """
-    from tqdm import tqdm
-
     device = devices.make(device)
     given = checked_period(period)
     refit = math.inf if isinstance(refit, float) and refit == math.inf else checks.whole("refit", refit)

@@ -15,7 +15,6 @@ from ..inputs import specs
 from ..mdp.arrays import LABELLED, MISSING, label
 from ..mdp.model import PeriodicMDP, model_notes, names_of
 from ..simulation.notes import reach_notes
-from ..tables import policy_csv
 from . import flags
 
 _MAX_SHOWN = 20_000  # entries of a policy
@@ -71,6 +70,8 @@ def show_solution(options: argparse.Namespace) -> None:
     best = solve(mdp)
     price = {} if options.policy is None else _price(mdp, options.policy, best)
     if options.out is not None:
+        from ..tables import policy_csv
+
         out = Path(options.out)
         with outputs.writing(out.parent, [out.name], flags.files_in(options.model, options.policy)) as draft:
             policy_csv.write(draft / out.name, names_of(mdp), np.where(best.reachable, best.policy, MISSING))

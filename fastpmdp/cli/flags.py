@@ -9,7 +9,6 @@ from typing import Any
 
 from ..inputs.checks import COMMA, InputError, shown
 from ..inputs.specs import parse_value
-from ..logs.reading import LogFile
 
 Add = Callable[[str, Callable[[argparse.Namespace], None], str], argparse.ArgumentParser]
 """Adds a command, given its name, its function and a line of help."""
@@ -100,9 +99,11 @@ def reading(options: argparse.Namespace) -> dict[str, Any]:
     return {name: getattr(options, name) for name in _READING if getattr(options, name) is not None}
 
 
-def history(options: argparse.Namespace) -> LogFile | None:
-    """The log that `--history` names, with the way to read it."""
+def history(options: argparse.Namespace) -> Any:
+    """The `LogFile` that `--history` names, with the way to read it, or None."""
     if options.history is not None:
+        from ..logs.reading import LogFile
+
         return LogFile(options.history, **reading(options))
     if reading(options):
         raise InputError(f"--{next(iter(reading(options)))} says how to read the log in --history, which is not given")

@@ -10,10 +10,10 @@ from ..arrays import Array
 from ..inputs.checks import InputError
 from ..learners import sharing
 from ..mdp import arrays
-from ..mdp.arrays import Names, numbers
+from ..mdp.arrays import Names
 from ..mdp.model import PeriodicMDP
 from ..mdp.rewards import Outcomes, default_range
-from .steps import Moves, Steps, compact, first_of_equals, group_means, in_order
+from .steps import Moves, Steps, group_means
 
 _ROUNDING = 1e-12  # of the largest reward: a smaller residual is no noise
 
@@ -70,7 +70,7 @@ def count(steps: Steps, names: Names, share: bool) -> Counted:
     high = float(max(steps.reward.max(), outcomes.reward.max()))
     transitions = arrays.from_entries(outcomes.pair, outcomes.successor, outcomes.probability, shape)
     start = int(steps.state[main][phase[main].argmin()])
-    labels = {axis: given for axis, given in names.items() if list(given) != numbers(len(given))}
+    labels = arrays.beyond_numbers(names)
     if _is_coin(steps, outcomes, share):
         coin = (float(steps.reward.min()), float(steps.reward.max()))
         means = np.bincount(outcomes.pair, outcomes.probability * outcomes.reward, visits.size).reshape(shape)
@@ -95,7 +95,7 @@ def is_counted_from(mdp: PeriodicMDP, phase: Array, state: Array, action: Array,
 def _frequencies(steps: Steps, pair: Array, visits: Array, shape: Shape) -> Outcomes:
     """Each pair's next states, and the rewards that came with each, as often as they were logged."""
     states = shape[1]
-    moves, move = compact(pair * states + steps.next_state, visits.size * states)
+    moves, move = np.unique(pair * states + steps.next_state, return_inverse=True)
     law = reward_law(move, steps.reward)
     row, successor = divmod(moves[law.group], states)
     return Outcomes(row, successor, law.steps / visits[row], law.reward, shape)
@@ -181,25 +181,19 @@ def reward_law(group: Array, reward: Array) -> RewardLaw:
 
     A group with no more than that keeps them as they are. Any other keeps its mean, variance and skewness.
     """
-    reward = reward[in_order(group, np.arange(group.size))]
+    order = np.lexsort((reward, group))
+    group, reward = group[order], reward[order]
+    first = np.flatnonzero(np.r_[True, (np.diff(group) != 0) | (np.diff(reward) != 0)])  # of each run of equals
     sizes = np.bincount(group)
-    starts = np.cumsum(sizes) - sizes
-    for start, size in zip(starts[sizes > 1].tolist(), sizes[sizes > 1].tolist(), strict=True):
-        reward[start : start + size].sort()
-    first = first_of_equals(reward, starts)
-    different = np.diff(np.searchsorted(first, starts), append=first.size)
+    different = np.bincount(group[first])
     too_many = different > MOST_REWARDS
 
-    kept = np.repeat(~too_many, different)
-    exact = RewardLaw(
-        np.repeat(np.flatnonzero(~too_many), different[~too_many]),
-        reward[first[kept]],
-        np.diff(first, append=reward.size)[kept],
-    )
+    kept = ~too_many[group[first]]
+    exact = RewardLaw(group[first[kept]], reward[first[kept]], np.diff(first, append=reward.size)[kept])
     if not too_many.any():
         return exact
     lengths = np.diff(sizes[too_many, None] * np.arange(SLICES + 1) // SLICES).ravel()
-    points, steps = _two_points(reward[np.repeat(too_many, sizes)], lengths)
+    points, steps = _two_points(reward[too_many[group]], lengths)
     sliced = RewardLaw(np.repeat(np.flatnonzero(too_many), MOST_REWARDS), points.ravel(), steps.ravel())
     return RewardLaw(*map(np.concatenate, zip(exact, sliced, strict=True)))
 

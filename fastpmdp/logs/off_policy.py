@@ -168,7 +168,7 @@ def _probabilities(table: Array, actions: int) -> Array:
     if table.ndim == 2:
         if not np.isin(table, range(MISSING, actions)).all():
             raise InputError(f"the policy's actions must be whole numbers from 0 to {actions - 1}")
-        return 1.0 * (table[..., None] == np.arange(actions))
+        return arrays.as_probabilities(table, actions)
     sums = table.sum(axis=2, keepdims=True)
     if (table < 0).any() or not ((sums == 0) | (np.abs(sums - 1) <= policy_csv.ROUNDING)).all():
         raise InputError("the policy's probabilities must not be negative, and must sum to 1 in each state")

@@ -11,13 +11,14 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 from scipy import fft, special
 
 from ..arrays import Array
 from ..inputs import checks
 from ..inputs.checks import InputError
 from .reading import Log
-from .steps import Steps, compact, correlation_factor, group_means, group_ranks, narrow, numbered, remainder, tally
+from .steps import Steps, correlation_factor, group_means, numbered
 
 MAX_PERIOD = 10**6
 LONGEST_DEFAULT = 10_080  # a week of minutes
@@ -158,9 +159,9 @@ class Split:
     """
 
     def __init__(self, cycle: Array, cell: Array, outcome: Array) -> None:
-        self.cycle = narrow(cycle)
+        self.cycle = cycle
         kinds = int(outcome.max()) + 1
-        keys, self.entry = compact(cell * kinds + outcome, (int(cell.max()) + 1) * kinds)
+        self.entry, keys = pd.factorize(cell * kinds + outcome, sort=True)
         self.cell_of = keys // kinds
         counts = np.bincount(self.entry)
         self.share = counts / _totals(self.cell_of, counts)
@@ -171,34 +172,32 @@ class Split:
         With c outcomes of share p among a phase's n, that is Σ ln[Γ(αp + c) / (Γ(αp) p^c)] − Σ ln[Γ(α + n) / Γ(α)],
         and the result is the logarithm of its mean over the concentrations α.
         """
-        keys, counts = tally(self._kinds(factor), self.share.size * factor)
+        keys, counts = np.unique(self._kinds(factor), return_counts=True)
         entry = keys // factor
-        sizes = np.bincount(numbered(self.cell_of[entry] * factor + remainder(keys, factor)), counts).astype(np.int64)
+        sizes = np.bincount(numbered(self.cell_of[entry] * factor + keys % factor), counts).astype(np.int64)
         alpha = CONCENTRATIONS[:, None]
 
         # Equal terms are gathered, since ln Γ is what takes the time. With c = 1 a term is ln α.
         logs = np.count_nonzero(counts == 1) * np.log(CONCENTRATIONS)
         several = np.flatnonzero(counts > 1)
         bound = int(counts.max()) + 1
-        terms, times = tally(entry[several] * bound + counts[several], self.share.size * bound)
+        terms, times = np.unique(entry[several] * bound + counts[several], return_counts=True)
         p = self.share[terms // bound]
         c = terms % bound
         logs += special.gammaln(alpha * p + c) @ times - c * np.log(p) @ times
-        entries, times = tally(entry[several], self.share.size)
+        entries, times = np.unique(entry[several], return_counts=True)
         logs -= special.gammaln(alpha * self.share[entries]) @ times
-        n, times = tally(sizes, int(sizes.max()) + 1)
+        n, times = np.unique(sizes, return_counts=True)
         logs -= (special.gammaln(alpha + n) - special.gammaln(alpha)) @ times
         return float(np.logaddexp.reduce(logs) - math.log(logs.size))
 
     def _kinds(self, factor: int) -> Array:
         """[T]: each step's entry and phase, as one number."""
-        kinds = self.entry * factor
-        kinds += remainder(self.cycle, factor)
-        return kinds
+        return self.entry * factor + self.cycle % factor
 
     def check(self, factor: int) -> Trust:
         """Look closer at a factor that leads."""
-        keys, kind = compact(self._kinds(factor), self.share.size * factor)
+        kind, keys = pd.factorize(self._kinds(factor), sort=True)
         entry, phase = divmod(keys, factor)
         cell = self.cell_of[entry]
         part = numbered(cell * factor + phase)
@@ -268,7 +267,7 @@ def _fullest_stretch(cycle: Array, length: int) -> slice:
     """The most steps that lie within `length` cycles, so that a long gap costs nothing."""
     if cycle[-1] - cycle[0] < length:
         return slice(0, cycle.size)
-    ends = np.searchsorted(cycle, cycle.astype(np.int64) + length)
+    ends = np.searchsorted(cycle, cycle + length)
     first = int((ends - np.arange(cycle.size)).argmax())
     return slice(first, int(ends[first]))
 
@@ -345,16 +344,12 @@ def _gains(split: Split, largest: int) -> dict[int, float]:
 
 
 def _split(clock: Array, base: int, cell: Array, outcome: Array) -> Split:
-    if (clock[1:] < clock[:-1]).any():  # several runs
-        order = np.argsort(clock, kind="stable")
-        return Split(clock[order] // base, cell[order], outcome[order])
-    return Split(clock // base, cell, outcome)
+    order = np.argsort(clock, kind="stable")  # there may be several runs
+    return Split(clock[order] // base, cell[order], outcome[order])
 
 
 def _cells(group: Array, clock: Array, base: int) -> Array:
-    if base == 1:
-        return numbered(group)
-    return numbered(group * base + remainder(clock, base))
+    return numbered(group * base + clock % base)
 
 
 def _refined(group: Array, detail: Array) -> Array:
@@ -380,21 +375,26 @@ def _of_rewards(steps: Steps, pair: Array) -> Splits:
     group = _refined(pair, steps.next_state + 1)
     fraction, exponent = np.frexp(steps.reward)
     reward = np.ldexp(np.round(np.ldexp(fraction, _KEPT_BITS)), exponent - _KEPT_BITS)
-    by_reward = np.argsort(reward)
 
     def splits(base: int) -> Iterator[Split]:
         cell = _cells(group, steps.clock, base)
-        rank = group_ranks(cell, reward, by_reward)
+        rank = group_ranks(cell, reward)
         yield _split(steps.clock, base, cell, _quarters(cell, rank))
 
         rows, innovation = _innovations(steps.clock, rank)
         if rows.size:
             # How much is new depends on what the step before revealed, which a periodic rule would make periodic.
             cell = _cells(_refined(group[rows], pair[rows - 1]), steps.clock[rows], base)
-            rank = group_ranks(cell, innovation, np.argsort(innovation))
+            rank = group_ranks(cell, innovation)
             yield _split(steps.clock[rows], base, cell, _quarters(cell, rank))
 
     return splits
+
+
+def group_ranks(group: Array, values: Array) -> Array:
+    """Each value's rank in its group, as a share in (0, 1) with mean ½. Equal values share the middle of theirs."""
+    ranks = pd.Series(values).groupby(group).rank().to_numpy()
+    return (ranks - 0.5) / np.bincount(group)[group]
 
 
 def _quarters(cell: Array, rank: Array) -> Array:

@@ -252,7 +252,7 @@ def _as_logged(rows: Table, columns: Sequence[str], names: Sequence[str]) -> Seq
         return names
     if -1 not in as_labels:
         raise InputError(f"its {columns[0]}s may be the model's labels or their indices; give the labels, as text")
-    return list(map(str, range(len(names))))
+    return arrays.numbers(len(names))
 
 
 def _runs(rows: Table, wanted: Wanted, successor: Array) -> Array:

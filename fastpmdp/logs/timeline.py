@@ -14,6 +14,7 @@ import pandas as pd
 
 from ..arrays import Array
 from ..inputs.checks import MAX_HORIZON, InputError, shown
+from ..mdp.arrays import numbers
 from ..tables import labels, roles
 from ..tables.table import Table
 from ..tables.times import DAY, HOUR, UNIX, Stamps, dividers, in_zone, is_time_of_day, read_times, spelled, time_zone
@@ -121,7 +122,7 @@ class Timeline:
             return np.zeros_like(self.clock)
         if self.phases:
             return self.clock
-        if self.times is None or self.every is None or list(names) == list(map(str, range(len(names)))):
+        if self.times is None or self.every is None or list(names) == numbers(len(names)):
             self.require_fit(len(names))
             return self.clock % len(names)
         inside = np.maximum(self.times.astype(np.int64), self.every.starts(self.clock))  # early stamps were rounded

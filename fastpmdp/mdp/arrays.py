@@ -133,6 +133,16 @@ def numbers(count: int) -> list[str]:
     return list(map(str, range(count)))
 
 
+def beyond_numbers(names: Names) -> Names:
+    """The axes whose names are more than their numbers, which are all that a model keeps as labels."""
+    return {axis: given for axis, given in names.items() if list(given) != numbers(len(given))}
+
+
+def as_probabilities(policy: Array, actions: int) -> Array:
+    """[N, S, A], from those or from actions [N, S]. They are all 0 where the action is `MISSING`."""
+    return policy if policy.ndim == 3 else (policy[..., None] == np.arange(actions)).astype(float)
+
+
 def clean_labels(labels: Mapping[str, Sequence[Any]], shape: tuple[int, ...]) -> Labels:
     """As text, with as many distinct names on each axis as `shape` = (N, S, A) says."""
     if not isinstance(labels, Mapping):

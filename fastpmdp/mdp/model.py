@@ -177,7 +177,7 @@ class PeriodicMDP:
     def names(self, axis: str) -> tuple[str, ...]:
         """The labels along an `axis`, "phase", "state" or "action": their numbers, unless names were given."""
         count = self.rewards.shape[LABELLED.index(checks.choice("axis", axis, LABELLED))]
-        return self._labels.get(axis) or tuple(map(str, range(count)))
+        return self._labels.get(axis) or tuple(arrays.numbers(count))
 
     def place(self, index: Sequence[Any]) -> str:
         """An index (n, s, a, s'), or the start of one, in words."""

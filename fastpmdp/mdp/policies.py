@@ -143,7 +143,7 @@ def _matched(mdp: PeriodicMDP, policy: Policy) -> Array:
         return arrays.numbered([axis[k] for axis, k in zip(names, np.ravel(index), strict=False)])
 
     table = _table(np.asarray(policy), shape, place)
-    weights, lacking = _weights_by_label(mdp, policy, _as_probabilities(table, shape[2]))
+    weights, lacking = _weights_by_label(mdp, policy, arrays.as_probabilities(table, shape[2]))
     strange = lacking != MISSING
     weights[strange] = 0
     if strange.any() and (met := strange & _reached(mdp, weights)).any():
@@ -277,12 +277,6 @@ def _probabilities(table: Array, place: arrays.Place) -> Array:
     return weights / sums[..., None]
 
 
-def _as_probabilities(table: Array, actions: int) -> Array:
-    if table.ndim == 3:
-        return table
-    return (table[..., None] == np.arange(actions)).astype(float)
-
-
 def _reached(mdp: PeriodicMDP, weights: Array) -> Array:
     """bool[N, S]: where probabilities [N, S, A] can lead from the start."""
     return graph.reachable(moves(mdp, weights), (mdp.period, mdp.n_states, 1), mdp.start)
@@ -290,7 +284,7 @@ def _reached(mdp: PeriodicMDP, weights: Array) -> Array:
 
 def _mended(mdp: PeriodicMDP, table: Array) -> Array:
     """The policy with an allowed action wherever it has none or a forbidden one, which it must never get to."""
-    weights = _as_probabilities(table, mdp.n_actions)
+    weights = arrays.as_probabilities(table, mdp.n_actions)
     forbidden = (weights > 0) & ~mdp.allowed
     faulty = np.asarray(forbidden.any(axis=2) | ~weights.any(axis=2))
     if faulty.any() and (met := faulty & _reached(mdp, weights)).any():
@@ -302,14 +296,14 @@ def _mended(mdp: PeriodicMDP, table: Array) -> Array:
     spare = mdp.allowed.argmax(axis=2)
     if table.ndim == 2:
         return np.where(faulty, spare, table).astype(np.int64)
-    return np.where(faulty[..., None], _as_probabilities(spare, mdp.n_actions), weights)
+    return np.where(faulty[..., None], arrays.as_probabilities(spare, mdp.n_actions), weights)
 
 
 def as_weights(mdp: PeriodicMDP, policy: Array) -> Array:
     """Probabilities [L, S, A], with L = lcm(M, N), from actions [M, S] or probabilities [M, S, A]."""
     length = math.lcm(len(policy), mdp.period)
     arrays.require_room(length * mdp.n_states * mdp.n_actions, length // mdp.period * mdp.n_states)
-    weights = _as_probabilities(np.asarray(policy), mdp.n_actions)
+    weights = arrays.as_probabilities(np.asarray(policy), mdp.n_actions)
     return weights.astype(float, copy=False)[np.arange(length) % len(policy)]
 
 

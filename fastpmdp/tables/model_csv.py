@@ -16,7 +16,7 @@ from ..files import check_version
 from ..inputs import checks
 from ..inputs.checks import InputError, shown
 from ..mdp import arrays
-from ..mdp.arrays import LABELLED, Names, numbers
+from ..mdp.arrays import LABELLED, Names
 from ..mdp.rewards import Outcomes, default_range, from_outcomes
 from . import labels, sheets
 from .labels import listed
@@ -97,8 +97,7 @@ def read(path: Path) -> dict[str, Any]:
     options = _options(rows, spelling, names["state"])
     for note in notes + _left_out(rows, names, places):
         warnings.warn(f"{arrays.label(path.name)}: {note}", stacklevel=3)
-    named = {axis: given for axis, given in names.items() if given != numbers(len(given))}
-    return {"transitions": transitions, "rewards": rewards, "labels": named, **options}
+    return {"transitions": transitions, "rewards": rewards, "labels": arrays.beyond_numbers(names), **options}
 
 
 def _table(path: Path) -> Table:

@@ -56,9 +56,7 @@ def read_with_labels(path: PathLike) -> tuple[dict[str, tuple[str, ...]], Array]
             indices[axis] = np.array(labels.positions(cells, names[axis]))[codes]
         arrays.require_room(math.prod(map(len, names.values())), len(rows))
         policy = _policy(rows, names, indices)
-    if policy.ndim == 2:
-        policy = (policy[..., None] == np.arange(len(names["action"]))).astype(float)
-    return names, policy
+    return names, arrays.as_probabilities(policy, len(names["action"]))
 
 
 def _policy(rows: Table, names: Names, indices: Mapping[str, Array]) -> Array:

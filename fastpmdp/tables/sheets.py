@@ -5,7 +5,6 @@ pandas reads the rows. The standard library splits a CSV file's first lines, whi
 
 import codecs
 import csv
-import importlib.util
 import io
 import itertools
 import os
@@ -135,8 +134,6 @@ def _rows(body: bytes, header: Header, as_text: Sequence[int]) -> pd.DataFrame:
     if width > MAX_COLUMNS:
         raise InputError(f"it has {width:,} columns, and at most {MAX_COLUMNS:,} are read")
     rounds = np.lib.NumpyVersion(pd.__version__) < "3.1.0"  # the last bit of a float, unless it is told not to
-    # pandas 3.1 fills Arrow's text columns directly, but those of `str` by way of Python objects.
-    text = str if rounds or not importlib.util.find_spec("pyarrow") else "large_string[pyarrow]"
     try:
         with warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning):  # `Table` takes any mix
             return pd.read_csv(
@@ -144,13 +141,13 @@ def _rows(body: bytes, header: Header, as_text: Sequence[int]) -> pd.DataFrame:
                 sep=header.delimiter,
                 decimal="," if header.delimiter == ";" else ".",
                 names=range(width),
-                dtype=dict.fromkeys(as_text, text),
+                dtype=dict.fromkeys(as_text, str),
                 keep_default_na=False,
                 na_values={i: [""] for i in range(width) if i not in as_text},
                 skip_blank_lines=False,
                 skipinitialspace=True,
                 **({"float_precision": "round_trip"} if rounds else {}),
-            ).astype({} if text is str else dict.fromkeys(as_text, str))
+            )
     except pd.errors.ParserError as error:
         raise _unreadable(str(error), header.line) from error
 

@@ -5,8 +5,8 @@ import math
 import numpy as np
 import pytest
 
-from fastpmdp.logs.period import CONCENTRATIONS, Split, sums_at_multiples
-from fastpmdp.logs.steps import correlation_factor, group_ranks
+from fastpmdp.logs.period import CONCENTRATIONS, Split, group_ranks, sums_at_multiples
+from fastpmdp.logs.steps import correlation_factor
 
 CYCLE = np.arange(90)
 CELL = np.random.default_rng(0).integers(0, 2, 90)
@@ -59,7 +59,7 @@ def test_the_dispersion_counts_repeats():
 def test_ranks_keep_ties_together():
     values = 1.0 * OUTCOME
     plain = [np.mean(values[CELL[t] == CELL] < values[t]) + share(t) / 2 for t in CYCLE]
-    assert group_ranks(CELL, values, np.argsort(values)) == pytest.approx(plain)
+    assert group_ranks(CELL, values) == pytest.approx(plain)
 
 
 @pytest.mark.parametrize("largest", [3, 40, 300])
