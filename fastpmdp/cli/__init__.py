@@ -1,23 +1,64 @@
 """The command line: parse it, run the command, and turn a failure into one line and an exit code."""
 
+import argparse
 import contextlib
 import gc
 import io
 import logging
 import os
+import re
 import sys
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from typing import NoReturn
 
+from ..inputs import checks
 from ..inputs.checks import InputError, explain, one_line
 from ..studies.progress import say, warnings_as_notes
 from ..studies.sweeping import SweepError
-from .arguments import parse
+from ..version import __version__
+from . import data, describe, runs, studies
 
 FAILED = 1
 BAD_INPUT = 2
 INTERRUPTED = 130
 _RARE_COLLECTIONS = 200_000  # allocations between two searches for garbage
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise InputError(f"{checks.printable(message, 200)}; see {self.prog} --help")
+
+
+def parse(arguments: Sequence[str]) -> argparse.Namespace:
+    """The options of a command line. `options.command` is the function that carries it out."""
+    top = _Parser(prog="fastpmdp", description="Simulate online reinforcement learning in periodic MDPs.")
+    top.add_argument("--version", action="version", version=f"fastpmdp {__version__}")
+    commands = top.add_subparsers(required=True, metavar="COMMAND")
+
+    def add(name: str, function: Callable[[argparse.Namespace], None], text: str) -> argparse.ArgumentParser:
+        command = commands.add_parser(name, help=text, description=text)
+        command.set_defaults(command=function)
+        return command
+
+    for module in (runs, describe, studies, data):
+        module.register(add)
+
+    chosen: argparse.ArgumentParser = top
+    if arguments and not arguments[0].startswith("-"):
+        chosen = commands.choices[checks.choice("command", arguments[0], commands.choices)]
+    _check_flags(arguments, [*re.findall(r"--[\w-]+", chosen.format_usage()), "--help"])
+    return top.parse_args(arguments)
+
+
+def _check_flags(arguments: Sequence[str], valid: list[str]) -> None:
+    """Name the nearest flag to a mistyped one. Word processors turn two hyphens into a dash."""
+    for word in arguments:
+        flag = word.partition("=")[0]
+        if flag == "--":
+            return
+        if flag.startswith(("--", "–", "—")) and not any(name.startswith(flag) for name in valid):
+            raise checks.unknown("flag", flag, valid)
 
 
 class _EachLineOnce(logging.Handler):

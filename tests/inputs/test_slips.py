@@ -17,7 +17,7 @@ import fastpmdp as fp
 import support
 from fastpmdp import files, version
 from fastpmdp.cli import describe, main
-from fastpmdp.cli import sweep as study_command
+from fastpmdp.cli import studies as study_command
 from fastpmdp.inputs import memory, specs
 from fastpmdp.studies import spec, worker
 from fastpmdp.studies.sweeping import estimate
