@@ -30,11 +30,17 @@ def _cgroup_limits() -> list[int]:
     return limits
 
 
-def available(shared: bool = False) -> int:
-    """Bytes that this process can still use or, if `shared`, it and others: each has an address space of its own."""
-    process = psutil.Process()
+def available(shared: bool = False, at_a_pinch: bool = False) -> int:
+    """Bytes that this process can still use or, if `shared`, it and others: each has an address space of its own.
+
+    macOS keeps little memory free. `at_a_pinch` it makes room by compressing whatever is not wired.
+    """
+    process, machine = psutil.Process(), psutil.virtual_memory()
     used = process.memory_info()
-    room = [psutil.virtual_memory().available, *(limit - used.rss for limit in _cgroup_limits())]
+    free = machine.available
+    if at_a_pinch and sys.platform == "darwin":
+        free = max(free, machine.total - machine.wired - used.rss)
+    room = [free, *(limit - used.rss for limit in _cgroup_limits())]
     if sys.platform == "linux" and not shared:
         limit = process.rlimit(psutil.RLIMIT_AS)[0]
         if limit != psutil.RLIM_INFINITY:
@@ -52,7 +58,7 @@ def size(count: float) -> str:
 
 def require(needed: float, what: str) -> None:
     """Refuse `what` unless so many bytes are free."""
-    if needed > _TRIVIAL and needed > (free := available()):
+    if needed > _TRIVIAL and needed > (free := available(at_a_pinch=True)):
         raise InputError(f"{what} is too large: it needs about {size(needed)} of memory, and {size(free)} is free")
 
 

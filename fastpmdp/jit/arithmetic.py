@@ -4,8 +4,10 @@
 """
 
 import math
+from typing import Any
 
 import numpy as np
+from numba.extending import overload, register_jitable
 
 from ..arrays import Array
 
@@ -114,16 +116,30 @@ def check_broadcast(target: Array, operand: Array) -> None:
             raise ValueError("the shape of an operand does not match the array that is written")
 
 
-def apart(target: Array, operand: Array) -> Array:
-    """The operand of `target += operand`, copied if writing the one could change the other, as NumPy does it."""
+@register_jitable(_nrt=True)
+def _may_overlap(one: Array, other: Array) -> bool:
     reach = 0  # bytes from their first elements within which both lie
-    for axis in range(target.ndim):
-        reach += abs(target.strides[axis]) * target.shape[axis]
-    for axis in range(operand.ndim):
-        reach += abs(operand.strides[axis]) * operand.shape[axis]
-    if abs(np.int64(target.ctypes.data) - np.int64(operand.ctypes.data)) < reach:
-        return operand.copy()
-    return operand
+    for axis in range(one.ndim):
+        reach += abs(one.strides[axis]) * one.shape[axis]
+    for axis in range(other.ndim):
+        reach += abs(other.strides[axis]) * other.shape[axis]
+    return bool(abs(np.int64(one.ctypes.data) - np.int64(other.ctypes.data)) < reach)
+
+
+def apart(target: Array, operand: Array) -> Array:
+    """An operand, copied if writing `target` could change it, as NumPy does it. The copy has the same layout."""
+    raise NotImplementedError
+
+
+@overload(apart, strict=False, jit_options={"_nrt": True, "forceinline": True})
+def _apart(target: Any, operand: Any) -> Any:
+    if operand.layout == "F":
+        return lambda target, operand: operand.T.copy().T if _may_overlap(target, operand) else operand
+    return lambda target, operand: operand.copy() if _may_overlap(target, operand) else operand
+
+
+def new_array(size: Any, like: Any) -> Array:
+    return np.full(size, like)
 
 
 def check_mask(mask: Array, size: int) -> None:

@@ -12,16 +12,22 @@ import hashlib
 import pickle
 import shutil
 import sys
+import time
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import numba
+from numba.core.caching import FunctionCache
+from numba.core.compiler_lock import global_compiler_lock
+from numba.core.serialize import dumps
 
 # A kernel may read constants of these folders alone, so an edit elsewhere cannot make it stale.
 _COMPILED_LAYERS = ("jit", "sampling", "exact", "planning", "engines", "learners")
 _CHECKSUM = hashlib.sha256().digest_size
+# Seconds of waiting for another process's turn: between two looks, until the user is told, and at most.
+_LOOK, _QUIET, _PATIENCE = 0.05, 2.0, 60.0
 
 
 def _source_digest() -> str:
@@ -58,8 +64,6 @@ class _Files:
         return data if saved_key == key else None
 
     def save(self, key: object, data: object) -> None:
-        from numba.core.serialize import dumps
-
         for old in self.folder.parent.glob("kernels-*"):
             if old != self.folder:
                 shutil.rmtree(old, ignore_errors=True)
@@ -69,15 +73,20 @@ class _Files:
             self._path(key).write_bytes(hashlib.sha256(content).digest() + content)
 
     @contextlib.contextmanager
-    def turn(self, signature: object) -> Iterator[None]:
-        """Wait while another process compiles this signature. Where files cannot be locked, each process compiles."""
+    def turn(self, key: object, announce: Callable[[str], None]) -> Iterator[None]:
+        """Wait while another process compiles this kernel, but not for ever, since it may have been suspended."""
+        path = self._path(key)
         with contextlib.ExitStack() as held:
-            with contextlib.suppress(ImportError, OSError):
-                import fcntl
-
+            with contextlib.suppress(ImportError, OSError):  # where files cannot be locked, each process compiles
                 self.folder.mkdir(exist_ok=True)
-                lock = held.enter_context(open(self.folder / f".{self._path(signature).name}.lock", "ab"))
-                fcntl.flock(lock, fcntl.LOCK_EX)
+                lock = held.enter_context(open(path.with_name(f".{path.name}.lock"), "ab"))
+
+                def may_go() -> bool:
+                    return _try_to_lock(lock) or self.load(key) is not None
+
+                if not _wait(may_go, _QUIET):
+                    announce(f"Waiting up to {_PATIENCE:g} s for another process, which is compiling the same kernel.")
+                    _wait(may_go, _PATIENCE)
             yield
 
     def flush(self) -> None:
@@ -85,33 +94,47 @@ class _Files:
             path.unlink(missing_ok=True)
 
 
-@functools.cache
-def _say_uncached(reason: str) -> None:
-    warnings.warn(f"fastpmdp runs without its cache, so every process compiles afresh: {reason}", stacklevel=2)
+def _try_to_lock(file: IO[bytes]) -> bool:
+    import fcntl  # which Windows lacks
 
-
-def attach(dispatcher: Any) -> None:
-    """Cache a kernel on disk. That takes private parts of Numba, so go without if they are not as expected."""
     try:
-        from numba.core.caching import FunctionCache
-        from numba.core.compiler_lock import global_compiler_lock
-        from numba.core.serialize import dumps  # noqa: F401
+        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    return True
 
-        cache = FunctionCache(dispatcher.py_func)
-        dispatcher._cache.load_overload, cache._cache_file.load  # noqa: B018
-        files = cache._cache_file = _Files(cache.cache_path, dispatcher.py_func.__name__)
-        dispatcher._cache = cache
-        load_or_compile = dispatcher.compile
 
-        def compile_once(signature: object) -> object:
-            with global_compiler_lock, files.turn(signature):
-                return load_or_compile(signature)
+def _wait(condition: Callable[[], bool], seconds: float) -> bool:
+    deadline = time.monotonic() + seconds
+    while not (holds := condition()) and time.monotonic() < deadline:
+        time.sleep(_LOOK)
+    return holds
 
-        dispatcher.compile = compile_once
+
+@functools.cache
+def _say_uncached() -> None:
+    warnings.warn(
+        "fastpmdp runs without its cache, so every process compiles afresh: no folder can be written; "
+        "set NUMBA_CACHE_DIR",
+        stacklevel=2,
+    )
+
+
+def attach(dispatcher: Any, announce: Callable[[str], None]) -> None:
+    """Cache a kernel on disk. `announce` tells the user of a wait."""
+    try:
+        cache = dispatcher._cache = FunctionCache(dispatcher.py_func)
     except RuntimeError:
-        _say_uncached("no folder can be written; set NUMBA_CACHE_DIR")
-    except (ImportError, AttributeError, TypeError):
-        _say_uncached(f"Numba {numba.__version__} lacks parts that it relies on")
+        _say_uncached()
+        return
+    files = cache._cache_file = _Files(cache.cache_path, dispatcher.py_func.__name__)
+    load_or_compile = dispatcher.compile
+
+    def compile_once(signature: object) -> object:
+        with global_compiler_lock, files.turn(cache._index_key(signature, dispatcher.targetctx.codegen()), announce):
+            return load_or_compile(signature)
+
+    dispatcher.compile = compile_once
 
 
 def is_cold(dispatcher: object) -> bool:

@@ -1,20 +1,23 @@
 """The way through Numba for users' code: its usual passes, with ours among them."""
 
+import functools
 import operator
 from types import FunctionType
 from typing import Any
 
 import numba
+import numpy as np
 from numba import types
 from numba.core import analysis, ir, ir_utils
 from numba.core.compiler import CompilerBase, DefaultPassBuilder
 from numba.core.compiler_machinery import FunctionPass, register_pass
 from numba.core.typed_passes import NativeLowering, NopythonRewrites, NopythonTypeInference
+from numba.core.typing.templates import AbstractTemplate
 from numba.core.untyped_passes import MakeFunctionToJitFunction
 from numba.extending import register_jitable
 
 from . import arithmetic, lowering, origins, refusals, structs
-from .typed import is_whole, number_type, statements
+from .typed import called, is_whole, number_type, statements
 
 wider: dict[tuple[str, str], type] = {}
 """By (token, field): the type for a field that starts as a flag or an integer, and is then given more."""
@@ -79,7 +82,10 @@ class _Lowering(NativeLowering):
 
 @register_pass(mutates_CFG=True, analysis_only=False)
 class _Fusing(NopythonRewrites):
-    """Numba fuses an expression of arrays into one loop of scalars, which follows NumPy only for floats."""
+    """Numba fuses an expression of arrays into one loop of scalars, which runs where the expression ends.
+
+    That follows NumPy only for floats, and only if no call within the expression changes an array.
+    """
 
     _name = "fastpmdp_fusing"
 
@@ -87,7 +93,26 @@ class _Fusing(NopythonRewrites):
         for statement in statements(state.func_ir):
             if isinstance(statement, ir.Assign) and _is_whole_array_arithmetic(statement, state.typemap):
                 return False
+        if any(_calls_within_arithmetic(block, state.typemap) for block in state.func_ir.blocks.values()):
+            return False
         return super().run_pass(state)
+
+
+def _calls_within_arithmetic(block: Any, typemap: Any) -> bool:
+    """Whether a function of the user's is called, or an `out` is written, while a part of an expression waits."""
+    waiting: set[str] = set()
+    for assignment in block.find_insts(ir.Assign):
+        value, target = assignment.value, assignment.target
+        operation = getattr(value, "op", None)
+        waiting -= {variable.name for variable in (value.list_vars() if operation else assignment.list_vars())}
+        function = called(value, typemap) if operation == "call" else None
+        is_ufunc = isinstance(function, np.ufunc)
+        if waiting and operation == "call" and (function is None or (is_ufunc and len(value.args) > function.nin)):
+            return True
+        is_arithmetic = is_ufunc or operation in ("binop", "unary")
+        if is_arithmetic and target.is_temp and isinstance(typemap[target.name], types.Array):
+            waiting.add(target.name)
+    return False
 
 
 def _is_whole_array_arithmetic(assignment: Any, typemap: Any) -> bool:
@@ -111,6 +136,7 @@ class _BeforeTyping(FunctionPass):
             _spell_out_operators(function)
             _make_negative_powers_real(function)
             _check_unbound_variables(function)
+            _replace_operators(function, _FOR_FLAGS)
         function._definitions = ir_utils.build_definitions(function.blocks)
         return True
 
@@ -137,6 +163,33 @@ def _spell_out_operators(function: Any) -> None:
             callee = _constant(function, call.func)
             if callable(callee) and callee in _OPERATORS:
                 statement.value = ir.Expr.binop(_OPERATORS[callee], *call.args, call.loc)
+
+
+def _keeping_flags(operation: Any) -> Any:
+    """An operator to stand in for `operation` while types are found, which makes a flag of two flags.
+
+    In NumPy their sum or product is a flag again, so that `a * b + c` is as doubtful as `a + c`.
+    """
+
+    class Typing(AbstractTemplate):
+        key = operation
+
+        def generic(self, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
+            signature = self.context.resolve_function_type(self.context.resolve_value_type(operation), arguments, {})
+            are_flags = all(types.unliteral(argument) == types.boolean for argument in arguments)
+            return signature.replace(return_type=types.boolean) if are_flags else signature
+
+    return types.Function(Typing)
+
+
+_FOR_FLAGS = {op: _keeping_flags(op) for op in (operator.add, operator.iadd, operator.mul, operator.imul)}
+
+
+def _replace_operators(function: Any, replacements: dict[Any, Any]) -> None:
+    for statement in statements(function):
+        value: Any = getattr(statement, "value", None)
+        if getattr(value, "op", None) in ("binop", "inplace_binop"):
+            value.fn = replacements.get(value.fn, value.fn)
 
 
 def _constant(function: Any, variable: Any) -> Any:
@@ -212,7 +265,7 @@ def _reads(statement: Any, name: str) -> bool:
     return isinstance(statement.value, ir.Expr) and any(v.name == name for v in statement.value.list_vars())
 
 
-@register_pass(mutates_CFG=False, analysis_only=True)
+@register_pass(mutates_CFG=True, analysis_only=False)
 class _AfterTyping(FunctionPass):
     _name = "fastpmdp_after_typing"
 
@@ -222,9 +275,56 @@ class _AfterTyping(FunctionPass):
     def run_pass(self, state: Any) -> bool:
         refusals.refuse_unsafe(state.func_ir, state.typemap)
         if state.pipeline.like_python:
+            _replace_operators(state.func_ir, {stand_in: op for op, stand_in in _FOR_FLAGS.items()})
             refusals.refuse_unlike_python(state.func_ir, state.typemap, state.calltypes)
+            _part_operands_from_targets(state)
         _check_fields(state.func_ir, state.typemap)
-        return False
+        return True
+
+
+def _part_operands_from_targets(state: Any) -> None:
+    """NumPy reads every operand before it writes an array, as in `a[1:] += a[:-1]`. Numba reads as it writes."""
+    apart = state.typingctx.resolve_value_type(arithmetic.apart)
+
+    def parted(block: Any, statement: Any, target: Any, operand: Any) -> Any:
+        kinds = state.typemap[target.name], state.typemap[operand.name]
+        if not all(isinstance(kind, types.Array) for kind in kinds):
+            return operand
+        function = _insert(block, statement, ir.Global("apart", arithmetic.apart, statement.loc))
+        call = ir.Expr.call(function, [target, operand], (), statement.loc)
+        separate = _insert(block, statement, call)
+        state.typemap[function.name], state.typemap[separate.name] = apart, kinds[1]
+        state.calltypes[call] = apart.get_call_type(state.typingctx, kinds, {})
+        return separate
+
+    for block in state.func_ir.blocks.values():
+        for statement in list(block.body):
+            part = functools.partial(parted, block, statement)
+            value: Any = getattr(statement, "value", None)
+            operation = getattr(value, "op", None)
+            if isinstance(statement, ir.SetItem):
+                statement.value, statement.index = (
+                    part(statement.target, value),
+                    part(statement.target, statement.index),
+                )
+            elif operation == "inplace_binop":
+                value.rhs = part(value.lhs, value.rhs)
+            elif operation == "call":
+                outputs = _outputs(value, state.typemap, state.calltypes[value])
+                for output in outputs.values():
+                    value.args = [x if i in outputs else part(output, x) for i, x in enumerate(value.args)]
+    state.func_ir._definitions = ir_utils.build_definitions(state.func_ir.blocks)
+
+
+def _outputs(call: Any, typemap: Any, signature: Any) -> dict[object, Any]:
+    """The arguments into which a function of NumPy's writes its result, by their place or keyword."""
+    function, arguments = called(call, typemap), dict(enumerate(call.args)) | dict(call.kws)
+    if isinstance(function, np.ufunc):
+        places = list(range(function.nin, function.nargs))
+    else:
+        names = signature.pysig.parameters if function and signature.pysig else ()
+        places = [place for place, name in enumerate(names) if name == "out"]
+    return {place: arguments[place] for place in (*places, "out") if function and place in arguments}
 
 
 def _check_fields(function: Any, typemap: Any) -> None:
@@ -233,8 +333,12 @@ def _check_fields(function: Any, typemap: Any) -> None:
     for statement in statements(function):
         if isinstance(statement, ir.SetAttr) and isinstance(owner := typemap[statement.target.name], structs.Struct):
             field, given = owner.members[statement.attr], types.unliteral(typemap[statement.value.name])
+            if not owner.changes:
+                raise refusals.refusal(f"{statement.attr} is a field of a NamedTuple; keep it in an array", statement)
             if _can_hold(field, given):
                 continue
+            if isinstance(field, types.Array):
+                raise refusals.refusal(structs.REPLACED.format(statement.attr), statement)
             if _is_number(field) and _is_number(given):
                 wider[owner.token, statement.attr] = int if is_whole(given) else float
             reason = f"self.{statement.attr} starts as {field} and is given {given}; start it as what it will hold"
@@ -252,4 +356,6 @@ def _can_hold(field: Any, given: Any) -> bool:
         if isinstance(field, types.Float) or given in (field, types.boolean):
             return True
         return field == types.int64 and is_whole(given)
-    return isinstance(field, types.Array) or (isinstance(field, types.BaseTuple) and field == given)
+    if isinstance(field, types.Array) and isinstance(given, types.Array):  # `self.q *= 2` assigns the same array
+        return field in (given, given.copy(layout="A"))
+    return isinstance(field, types.BaseTuple) and field == given

@@ -1,85 +1,97 @@
-"""Letting kernels call the methods of an ordinary Python object, and saying briefly why they cannot.
+"""Letting kernels call the methods of a user's object, and saying briefly why they cannot.
 
 The object is pinned: its arrays are shared with Python, and its numbers live in the block while compiled code runs.
-`checking` compiles each method, and each function of the user's that they call.
+`checking` compiles a copy of each method, and of each function that they call. Our own functions trust their
+arguments, so those that a user's code reaches are copied and checked too.
 """
 
 import functools
 import re
 from collections.abc import Iterator
 from pathlib import Path
-from types import CellType, FunctionType, ModuleType
+from types import CellType, CodeType, FunctionType, ModuleType
 from typing import Any
 
 import numpy as np
 from numba import types
 from numba.core.typing.templates import AbstractTemplate, AttributeTemplate
-from numba.extending import infer_getattr, lower_builtin
+from numba.extending import infer_getattr, is_jitted, lower_builtin
 
 from ..inputs.checks import InputError, shown
 from . import checking, failures, origins, refusals, structs
-from .mentions import mentions
+from .kernels import helpers
 
 _MAX_DEPTH = 20  # of objects within objects
 _MAX_CAUSE = 200  # characters of Numba's message
 _PREAMBLE = re.compile("mode pipeline|Resolution failure")  # lines of Numba's that tell nothing
-_dispatchers: dict[tuple[str, object], Any] = {}
+_dispatchers: dict[tuple[str, object, bool], Any] = {}
 
 
-def _names_in(function: FunctionType) -> frozenset[str]:
-    facts = mentions(function.__code__)
-    return facts.read | facts.written
+def _names_in(code: CodeType) -> set[str]:
+    """The global variables and the attributes that some code uses, with the functions inside it."""
+    inner = (_names_in(constant) for constant in code.co_consts if isinstance(constant, CodeType))
+    return set(code.co_names).union(*inner)
 
 
 def _is_own(value: object, home: str) -> bool:
-    """Whether a value is a function, plain or Numba's, that is the user's or lies in the module `home`."""
-    function = getattr(value, "py_func", value)
-    if not isinstance(function, FunctionType):
-        return False
-    if origins.is_users(function.__module__) or function.__module__ == home:
+    """Whether a value is a function that is the user's, lies in the module `home`, or has been given to Numba."""
+    if not isinstance(value, FunctionType):
+        return is_jitted(value)
+    if origins.is_users(value.__module__) or value.__module__ == home:
         return True
-    return not origins.is_foundation(home) and origins.package_of(function.__module__) == origins.package_of(home)
+    return not origins.is_foundation(home) and origins.package_of(value.__module__) == origins.package_of(home)
 
 
-def _is_users_module(value: object) -> bool:
-    return isinstance(value, ModuleType) and origins.is_users(value.__name__)
+def _is_followed(value: object) -> bool:
+    """Whether a value is a module whose functions may be copied: one of the user's, of ours, or of a library's."""
+    if not isinstance(value, ModuleType):
+        return False
+    return not origins.is_foundation(value.__name__) or origins.package_of(value.__name__) == origins.package_of(
+        __name__
+    )
 
 
 def _callees(function: FunctionType) -> Iterator[FunctionType]:
     """The user's functions that one calls by name, or through a module of the user's."""
-    names = _names_in(function)
+    names = _names_in(function.__code__)
     values = [cell.cell_contents for cell in function.__closure__ or ()]
     values += [function.__globals__[name] for name in names if name in function.__globals__]
     modules = set()
     for value in values:  # it grows, by each module's names once
-        if _is_users_module(value) and value not in modules:
+        if _is_followed(value) and value not in modules:
             modules.add(value)
             values += [vars(value)[name] for name in names if name in vars(value)]
         elif _is_own(value, function.__module__):
             yield getattr(value, "py_func", value)
 
 
-def _dispatcher(token: str, original: Any) -> Any:
+def _dispatcher(token: str, original: Any, built_in: bool) -> Any:
     """A checked copy of a function, in whose scope the user's other functions are checked copies too.
 
     One that the user has given to Numba keeps Numba's arithmetic, which it has in the plain class as well.
+    An agent that is `built_in` calls our helpers as they are.
     """
-    if (token, original) in _dispatchers:
-        return _dispatchers[token, original]
+    key = token, original, built_in
+    if key in _dispatchers:
+        return _dispatchers[key]
     function = getattr(original, "py_func", original)
     scope = dict(function.__globals__)
     cells = tuple(CellType() for _ in function.__closure__ or ())
     copy = FunctionType(function.__code__, scope, function.__name__, function.__defaults__, cells)
     like_python = function is original and not origins.is_ours(function)
     error_model = getattr(original, "targetoptions", {}).get("error_model", "python")
-    dispatcher = _dispatchers[token, original] = checking.checked(copy, like_python, error_model)
+    if origins.is_ours(function) and not built_in:
+        error_model = "numpy"  # as in a kernel
+    dispatcher = _dispatchers[key] = checking.checked(copy, like_python, error_model)
 
-    names = _names_in(function)
+    names = _names_in(function.__code__)
     modules: dict[ModuleType, ModuleType] = {}
 
     def stand_in(value: Any) -> Any:
-        if not _is_users_module(value):
-            return _dispatcher(token, value) if _is_own(value, function.__module__) else value
+        if not _is_followed(value):
+            is_helper = isinstance(value, FunctionType) and value in helpers
+            is_copied = _is_own(value, function.__module__) or (is_helper and not built_in)
+            return _dispatcher(token, value, built_in) if is_copied else value
         if value not in modules:
             modules[value] = ModuleType(value.__name__)
             vars(modules[value]).update({name: stand_in(vars(value)[name]) for name in names if name in vars(value)})
@@ -98,8 +110,9 @@ def _method(cls: type, name: str) -> FunctionType | None:
 
 def _method_type(owner: structs.Struct, name: str) -> Any:
     """The type of a pinned object's method as a function, or None if it has no such method."""
-    function = _method(owner.instance_class, name) if owner.changes else None
-    return function and types.Dispatcher(_dispatcher(owner.token, function))
+    function = None if isinstance(owner, structs.Trusted) else _method(owner.instance_class, name)
+    built_in = owner.changes and origins.is_ours(owner.instance_class)
+    return function and types.Dispatcher(_dispatcher(owner.token, function, built_in))
 
 
 @infer_getattr
@@ -141,8 +154,10 @@ def _reach(tokens: frozenset[tuple[type, str]], entries: tuple[str, ...]) -> lis
     for function in todo:  # it grows, by each function once
         if function not in done:
             done.add(function)
-            names |= _names_in(function)
-            todo += [method for cls, _ in tokens for name in _names_in(function) if (method := _method(cls, name))]
+            names |= _names_in(function.__code__)
+            todo += [
+                method for cls, _ in tokens for name in _names_in(function.__code__) if (method := _method(cls, name))
+            ]
             todo += _callees(function)
     return sorted(name for name in names if not name.startswith("__"))
 
@@ -152,7 +167,7 @@ def _is_usable(value: object) -> bool:
     parts = value if type(value) is tuple else (value,)
     if any(type(part) is int and not types.int64.minval <= part <= types.int64.maxval for part in parts):
         return False
-    if isinstance(value, np.ndarray) and value.dtype in (np.float16, np.longdouble):
+    if isinstance(value, np.ndarray) and value.dtype.char in "eg":  # on some machines longdouble == float64
         return False
     if structs.is_plain(value) or hasattr(value, "_fields"):
         return True
@@ -163,7 +178,7 @@ class Compiled:
     """An object whose methods `entries` kernels can call. `pinned` is what to hand them.
 
     Call such a kernel within `failures.users_lines()`. If it does not compile, try again with a new `Compiled` for
-    as long as `has_widened()`, and then call `diagnose`.
+    as long as `has_widened()`, and then `diagnose` each method.
     """
 
     def __init__(self, instance: object, entries: tuple[str, ...], token: str) -> None:
@@ -212,24 +227,18 @@ class Compiled:
         """Whether compiling has found fields that need a wider type, so that a new `Compiled` may succeed."""
         return checking.wider != self.widths
 
-    def diagnose(self, signatures: dict[str, tuple[Any, ...]], results: dict[str, Any]) -> None:
-        """Compile each method on its own, and raise a short error for the first that fails or returns a wrong type."""
-        cls = type(self.instance)
-        for entry, arguments in signatures.items():
-            function = _method(cls, entry)
-            if function is None:
-                raise InputError(f"{cls.__name__}.{entry} must be an ordinary method, to be compiled") from None
-            try:
-                dispatcher = _dispatcher(self.token, function)
-                signature = (self.pinned._numba_type_, *arguments)
-                result = types.Dispatcher(dispatcher).get_call_type(dispatcher.typingctx, signature, {}).return_type
-            except Exception as error:  # Numba fails in many ways on what it cannot read
-                reason = _reason(cls, function, error, self.unusable)
-                raise InputError(f"{cls.__name__}.{entry} cannot be compiled: {reason}") from None
-            if not isinstance(result, results.get(entry, object)):
-                raise InputError(
-                    f"{cls.__name__}.{entry} must return an integer on every path, not {result} ({_start(function)})"
-                ) from None
+
+def diagnose(pinned: Any, name: str, arguments: tuple[Any, ...], unusable: dict[str, str] | None = None) -> Any:
+    """Compile a method on its own for these types, and return the type of its result, or raise a short error."""
+    owner = pinned._numba_type_
+    cls, method = owner.instance_class, _method_type(owner, name)
+    if method is None:
+        raise InputError(f"{cls.__name__}.{name} must be an ordinary method, to be compiled") from None
+    try:
+        return method.get_call_type(method.dispatcher.typingctx, (owner, *arguments), {}).return_type
+    except Exception as error:  # Numba fails in many ways on what it cannot read
+        reason = _reason(cls, name, error, unusable or {})
+        raise InputError(f"{cls.__name__}.{name} cannot be compiled: {reason}") from None
 
 
 def _widened(value: Any, kind: type | None) -> Any:
@@ -239,28 +248,31 @@ def _widened(value: Any, kind: type | None) -> Any:
     return kind(value)
 
 
-def _start(function: FunctionType) -> str:
-    return failures.place(function.__code__.co_filename, function.__code__.co_firstlineno)
+def start_of(cls: type, name: str) -> str:
+    """The place of a method's first line."""
+    code = getattr(cls, name).__code__
+    return failures.place(code.co_filename, code.co_firstlineno)
 
 
-def _reason(cls: type, function: FunctionType, error: Exception, unusable: dict[str, str]) -> str:
+def _reason(cls: type, name: str, error: Exception, unusable: dict[str, str]) -> str:
     """One line from Numba's pages: the innermost cause, and its place in the user's code."""
     text = re.sub(r"\x1b\[[\d;]*m", "", str(error))  # without colours
     if reason := refusals.reason_in(text):
         return reason
     places = [place for place in re.findall(r'File "(.*?)", line (\d+)', text) if not _is_plumbing(Path(place[0]))]
-    where = failures.place(*places[0]) if places else _start(function)
+    where = failures.place(*places[0]) if places else start_of(cls, name)
     cause = _cause(text.partition('File "')[0] if places else text) or repr(error)
     if field := re.search(r"(?:Unknown attribute|Cannot resolve setattr:.*\)\.)\W*(\w+)", text):
         if field[1] in unusable:
             cause = f"{field[1]} is {unusable[field[1]]}; use numbers, NumPy arrays, or tuples of numbers"
         elif re.search(rf"{cls.__name__}_[0-9a-f]{{16}}", cause):
-            cause = f"self.{field[1]} is not a field that __init__ or reset has set"
+            origin = f"of {cls.__name__}" if issubclass(cls, tuple) else "that __init__ or reset has set"
+            cause = f"self.{field[1]} is not a field {origin}"
     return f"{cause[:_MAX_CAUSE]} ({where})"
 
 
 def _is_plumbing(file: Path) -> bool:
-    return "numba" in file.parts or file.parent == Path(__file__).parent
+    return "numba" in file.parts or file.is_relative_to(Path(__file__).parents[1])
 
 
 def _cause(text: str) -> str | None:

@@ -1,14 +1,16 @@
 """A NumPy `Generator` in users' compiled code, with the draws that it gives in Python.
 
-Numba has most of its methods. This adds `integers(n)` and `choice`, spares a single integer an allocation, and lists
-the conditions on parameters that NumPy checks and Numba does not.
+Numba's samplers are copies of older ones of NumPy's, and some give other numbers or never return. So a distribution
+is drawn by NumPy's own C function, which its C API exports, after the check of parameters that NumPy makes in Python.
+This also adds `integers(n)` and `choice`, and spares a single integer an allocation.
 """
 
+import ctypes
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from llvmlite import ir
+from llvmlite import binding, ir
 from numba import types
 from numba.core import cgutils
 from numba.core.datamodel import default_manager
@@ -17,6 +19,11 @@ from numba.np.random.generator_core import next_uint32
 
 _MAX_REJECTIONS = 10_000  # each try succeeds with probability above 1/2
 _TOLERANCE = 2.0**-26  # NumPy's, on a sum of probabilities
+_LARGEST_MEAN = 2.0**63 - 10 * 2.0**31.5  # NumPy's, for a Poisson count
+_BITGEN = ("state", "fnptr_next_uint64", "fnptr_next_uint32", "fnptr_next_double")  # what samplers read of `bitgen_t`
+_BINOMIAL_WORDS = 32  # room for NumPy's `binomial_t`, a scratch struct of 17
+_WORD = ir.IntType(64)
+_BITS = types.NumPyRandomBitGeneratorType("bit_generator")
 _NUMBAS = types.NumPyRandomGeneratorType("NumPyRandomGeneratorType")
 
 
@@ -29,66 +36,56 @@ TYPE.name = "Generator"
 register_model(_Borrowed)(type(default_manager.lookup(_NUMBAS)))
 
 
-def _positive(parameter: float) -> None:
-    if not parameter > 0:
-        raise ValueError("a parameter of a distribution must be above 0")
-
-
-def _not_negative(parameter: float) -> None:
-    if not parameter >= 0:
-        raise ValueError("a parameter of a distribution must not be negative, or NaN")
-
-
-def _above_one(parameter: float) -> None:
-    if not parameter > 1:
-        raise ValueError("a parameter of a distribution must be above 1")
-
-
-def _finite(parameter: float) -> None:
-    if not abs(parameter) < np.inf:
-        raise OverflowError("a parameter of a distribution must be finite")
-
-
-def _chance(parameter: float) -> None:
-    if not 0 <= parameter <= 1:
-        raise ValueError("a probability must lie in [0, 1]")
-
-
-def _positive_chance(parameter: float) -> None:
-    if not 0 < parameter <= 1:
-        raise ValueError("a probability must lie in (0, 1]")
-
-
-def _rate(parameter: float) -> None:
-    if not 0 <= parameter < 2.0**63:
-        raise ValueError("a Poisson mean must not be negative, NaN, or too large for 64 bits")
-
-
-CONDITIONS: dict[str, dict[str, Callable[[float], None] | None]] = {
-    "rng.beta": {"a": _positive, "b": _positive},
-    "rng.binomial": {"n": _not_negative, "p": _chance},
-    "rng.chisquare": {"df": _positive},
-    "rng.exponential": {"scale": _not_negative},
-    "rng.f": {"dfnum": _positive, "dfden": _positive},
-    "rng.gamma": {"shape": _not_negative, "scale": _not_negative},
-    "rng.geometric": {"p": _positive_chance},
-    "rng.laplace": {"loc": None, "scale": _not_negative},
-    "rng.logistic": {"loc": None, "scale": _not_negative},
-    "rng.lognormal": {"mean": None, "sigma": _not_negative},
-    "rng.negative_binomial": {"n": _positive, "p": _positive_chance},
-    "rng.normal": {"loc": None, "scale": _not_negative},
-    "rng.pareto": {"a": _positive},
-    "rng.poisson": {"lam": _rate},
-    "rng.power": {"a": _positive},
-    "rng.rayleigh": {"scale": _not_negative},
-    "rng.standard_gamma": {"shape": _not_negative},
-    "rng.standard_t": {"df": _positive},
-    "rng.uniform": {"low": _finite, "high": _finite},
-    "rng.wald": {"mean": _positive, "scale": _positive},
-    "rng.weibull": {"a": _not_negative},
-    "rng.zipf": {"a": _above_one},
+CONDITIONS: dict[str, Callable[..., bool]] = {
+    "beta": lambda a, b: a > 0 and b > 0,
+    "binomial": lambda n, p: n >= 0 and 0 <= p <= 1,
+    "chisquare": lambda df: df > 0,
+    "exponential": lambda scale: scale >= 0,
+    "f": lambda dfnum, dfden: dfnum > 0 and dfden > 0,
+    "gamma": lambda shape, scale: shape >= 0 and scale >= 0,
+    "geometric": lambda p: 0 < p <= 1,
+    "laplace": lambda loc, scale: scale >= 0,
+    "logistic": lambda loc, scale: scale >= 0,
+    "lognormal": lambda mean, sigma: sigma >= 0,
+    "logseries": lambda p: 0 <= p < 1,
+    "negative_binomial": lambda n, p: n > 0 and 0 < p <= 1 and (1 - p) / p * (n + 10 * np.sqrt(n)) <= _LARGEST_MEAN,
+    "noncentral_chisquare": lambda df, nonc: df > 0 and nonc >= 0,
+    "noncentral_f": lambda dfnum, dfden, nonc: dfnum > 0 and dfden > 0 and nonc >= 0,
+    "normal": lambda loc, scale: scale >= 0,
+    "pareto": lambda a: a > 0,
+    "poisson": lambda lam: 0 <= lam <= _LARGEST_MEAN,
+    "power": lambda a: a > 0,
+    "rayleigh": lambda scale: scale >= 0,
+    "standard_gamma": lambda shape: shape >= 0,
+    "standard_t": lambda df: df > 0,
+    "triangular": lambda left, mode, right: left <= mode <= right and left < right,
+    "uniform": lambda low, high: 0 <= high - low < np.inf,
+    "wald": lambda mean, scale: mean > 0 and scale > 0,
+    "weibull": lambda a: a >= 0,
+    "zipf": lambda a: a > 1,
 }
-"""For each method, its parameters in order, with the check of each. Numba's would return nonsense, or never."""
+"""For each distribution that has parameters, whether NumPy takes them."""
+
+_LIBRARY = ctypes.CDLL(np.random._generator.__file__)
+EXPORTED = [name for name in CONDITIONS if hasattr(_LIBRARY, f"random_{name}")]
+for _name in EXPORTED:  # compiled code finds them by name, so that a kernel can be cached
+    binding.add_symbol(f"fastpmdp_{_name}", ctypes.cast(_LIBRARY[f"random_{_name}"], ctypes.c_void_p).value)
+
+
+def draw(context: Any, builder: Any, name: str, rng: Any, parameters: list[Any], result: Any) -> Any:
+    """Write one draw from a distribution, as a number of the LLVM type `result`."""
+    generator = cgutils.create_struct_proxy(TYPE)(context, builder, value=rng)
+    bits = cgutils.create_struct_proxy(_BITS)(context, builder, value=generator.bit_generator)
+    bitgen = cgutils.alloca_once_value(builder, cgutils.pack_array(builder, [getattr(bits, word) for word in _BITGEN]))
+    if name == "uniform":
+        low, high = parameters
+        parameters = [low, builder.fsub(high, low)]
+    elif name == "binomial":
+        n, p = parameters
+        parameters = [p, n, cgutils.alloca_once(builder, ir.ArrayType(_WORD, _BINOMIAL_WORDS), zfill=True)]
+    arguments = [bitgen, *parameters]
+    kind = ir.FunctionType(result, [argument.type for argument in arguments])
+    return builder.call(cgutils.get_or_insert_function(builder.module, kind, f"fastpmdp_{name}"), arguments)
 
 
 def address(rng: np.random.Generator) -> int:
@@ -98,10 +95,10 @@ def address(rng: np.random.Generator) -> int:
 
 def borrow(context: Any, builder: Any, pointer: Any) -> Any:
     """The generator whose `bitgen_t` lies at `pointer`."""
-    words = builder.bitcast(pointer, ir.IntType(64).as_pointer())
-    bits = cgutils.create_struct_proxy(types.NumPyRandomBitGeneratorType("bit_generator"))(context, builder)
-    for i, name in enumerate(("state", "fnptr_next_uint64", "fnptr_next_uint32", "fnptr_next_double")):
-        word = builder.load(builder.gep(words, [ir.IntType(64)(i)]))
+    words = builder.bitcast(pointer, _WORD.as_pointer())
+    bits = cgutils.create_struct_proxy(_BITS)(context, builder)
+    for i, name in enumerate(_BITGEN):
+        word = builder.load(builder.gep(words, [_WORD(i)]))
         word.set_metadata("invariant.load", builder.module.add_metadata([]))
         setattr(bits, name, word)
     generator = cgutils.create_struct_proxy(TYPE)(context, builder)

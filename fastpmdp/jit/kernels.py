@@ -6,6 +6,7 @@ hands over through `structs.pin`, and their mutable scalars in one `record`. An 
 negative: see `pipeline`.
 """
 
+import functools
 import gc
 import logging
 import sys
@@ -29,12 +30,13 @@ signed = cast(Callable[[Any], int], np.int64)
 """In a kernel, an unsigned or narrow integer as an ordinary one. Mixed with a signed one it would give a float."""
 
 _OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
-_HELPER = _OPTIONS | pipeline.FOR_HELPERS | {"fastmath": False, "forceinline": False, "nogil": False}
+_HELPER = _OPTIONS | {"pipeline_class": pipeline.ForHelpers, "fastmath": False, "forceinline": False, "nogil": False}
 INLINE_OPTIONS = _HELPER | {"forceinline": True}
-CHECKED_OPTIONS = _OPTIONS | {"boundscheck": True}  # for users' code, which may need all of Numba's pipeline
 _ONE_WAIT = 5.0  # seconds between two compilations, within which one message covers both
 _log = logging.getLogger("fastpmdp.compile")
 _kernels: set[object] = set()
+helpers: set[object] = set()
+"""The functions that have been given to `helper`, `inline` or `reduction`."""
 
 
 def announce(message: str) -> None:
@@ -66,28 +68,42 @@ class _Compilations(event.Listener):
 event.register("numba:compile", _Compilations())
 
 
+def _silent(function: F) -> F:
+    """Machine code wraps round and divides by zero without a warning, and kernels rely on that."""
+
+    @functools.wraps(function)
+    def run(*arguments: Any) -> Any:
+        with np.errstate(all="ignore"):
+            return function(*arguments)
+
+    return cast(F, run)
+
+
 def kernel(function: F, allocates: bool = False) -> F:
     """Compile a function that Python calls, and cache it on disk."""
-    dispatcher = numba.njit(nogil=True, **_OPTIONS | ({"_nrt": True} if allocates else pipeline.FOR_KERNELS))(function)
-    if not numba.config.DISABLE_JIT:
-        cache.attach(dispatcher)
-        _kernels.add(dispatcher)
+    if numba.config.DISABLE_JIT:
+        return _silent(function)
+    further = {"_nrt": True} if allocates else {"pipeline_class": pipeline.ForKernels}
+    dispatcher = numba.njit(nogil=True, **_OPTIONS | further)(function)
+    cache.attach(dispatcher, lambda message: announce(message))
+    _kernels.add(dispatcher)
     return dispatcher
 
 
-def helper(function: F) -> F:
+def helper(function: F, **options: Any) -> F:
     """Compile a function into the kernels that call it. Called from Python, it runs as Python."""
-    return register_jitable(**_HELPER)(function)
+    helpers.add(function)
+    return register_jitable(**_HELPER | options)(function)
 
 
 def inline(function: F) -> F:
     """A `helper` that is too small to be worth a call. LLVM inlines it: Numba's inline="always" miscompiles ours."""
-    return register_jitable(**INLINE_OPTIONS)(function)
+    return helper(function, forceinline=True)
 
 
 def reduction(function: F) -> F:
     """An `inline` whose sums, minima and maxima may be taken in any order, and so by vectors. It never meets a NaN."""
-    return register_jitable(**INLINE_OPTIONS | {"fastmath": {"nnan", "nsz", "reassoc"}})(function)
+    return helper(function, forceinline=True, fastmath={"nnan", "nsz", "reassoc"})
 
 
 @intrinsic

@@ -90,7 +90,9 @@ def _call_kernel(typing: Any, address: Any, state: Any, value: Any) -> Any:
 
 
 @intrinsic
-def _call_python(typing: Any, function: Any, value: Any) -> Any:
+def call_python(typing: Any, function: Any, value: Any) -> Any:
+    """In a kernel, call the Python function whose `id` is `function`."""
+
     def write(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         python = context.get_python_api(builder)
         result = cgutils.alloca_once(builder, _WORD)
@@ -120,6 +122,6 @@ def _compiled_call(link: Any, value: Any) -> Any:
     def choose(link: Any, value: Any) -> Any:
         if link.address != 0:
             return _call_kernel(link.address, link.state, value)
-        return _call_python(link.itself, value)
+        return call_python(link.itself, value)
 
     return choose

@@ -1,5 +1,7 @@
 """Turning users' typed code into machine code that fails where Numba's would crash, or give another number."""
 
+import functools
+import inspect
 import math
 import operator
 from collections.abc import Callable
@@ -12,7 +14,7 @@ from numba.core import cgutils, ir
 from numba.core.compiler import Flags
 from numba.core.lowering import Lower
 
-from . import arithmetic, failures, generators, refusals
+from . import arithmetic, failures, generators, origins, refusals
 from .typed import called, is_whole, narrow_variables, number_type
 
 _INT, _FLOAT = types.int64, types.float64
@@ -37,20 +39,40 @@ _QUICKER = {
 
 
 class Guarded(Lower):
-    """Numba's arithmetic, but no index or recursion can end the process, and an error has its line."""
+    """Numba's arithmetic, but no index, recursion or loop can end or hang the process, and an error has its line.
+
+    Our own functions have no endless loops, and leave the line to the user's code that called them.
+    """
+
+    def init(self) -> None:
+        super().init()
+        self.is_users = not origins.is_ours(self.func_ir.func_id.func)
+        self.watch = None
+        self.jumps_back = {  # every loop has one
+            id(block.terminator)
+            for label, block in self.blocks.items()
+            if any(target <= label for target in block.terminator.get_targets())
+        }
 
     def lower_inst(self, statement: Any) -> None:
         blocks = self.builder.function.blocks
         current, known = self.builder.block, len(blocks)
         self.check_before(statement)
+        if self.is_users and id(statement) in self.jumps_back:
+            self._let_python_in()
         super().lower_inst(statement)
-        if isinstance(statement, ir.Return):
+        if isinstance(statement, ir.Return) or not self.is_users:
             return
         for block in (current, *blocks[known:]):
             if isinstance(block.terminator, llvm.Ret):  # which can only be a way out with an error
                 builder = llvm.IRBuilder()
                 builder.position_before(block.terminator)
                 failures.note_place(self.context, builder, failures.place(self.loc.filename, self.loc.line))
+
+    def _let_python_in(self) -> None:
+        self.watch = self.watch or failures.new_watch(self.builder)
+        with failures.after_a_tick(self.builder, self.watch) as listener:
+            self.run(failures.call_listener, types.none, (_INT, listener))
 
     def check_before(self, statement: Any) -> None:
         """Write the checks that Numba leaves out even when it checks bounds."""
@@ -101,6 +123,7 @@ class Guarded(Lower):
         else:
             raise refusals.refusal("calls go round in a ring; a function may only call itself, on like types", expr)
         arguments = self.fold_call_args(callee, signature, expr.args, expr.vararg, expr.kws)
+        self._let_python_in()
         with failures.one_level_deeper(self.context, self.builder):
             return self.context.call_internal(self.builder, target, signature, arguments)
 
@@ -197,8 +220,6 @@ class LikePython(Guarded):
             return self.context.cast(self.builder, power, _FLOAT, kind)
         if plain is operator.pow:
             self._check_exponents(expr.lhs, expr.rhs)
-        if expr.op == "inplace_binop" and self._is_array(expr.lhs) and self._is_array(expr.rhs):
-            return self._in_place(kind, expr)
         return super().lower_binop(kind, expr, operation)
 
     def _whole_result(self, operation: Any, left: tuple[Any, Any], right: tuple[Any, Any], kind: Any) -> Any:
@@ -214,17 +235,6 @@ class LikePython(Guarded):
         if is_whole(number_type(self.kind(base))) and is_whole(number_type(self.kind(exponent))):
             self.run(arithmetic.check_exponents, types.none, self.typed(exponent))
 
-    def _in_place(self, kind: Any, expr: Any) -> Any:
-        """`target += operand` on arrays, which may overlap."""
-        target, operand = self.typed(expr.lhs), self.typed(expr.rhs)
-        own = operand[0] if operand[0].layout == "C" else operand[0].copy(layout="A")  # a type that a copy has too
-        separate = self.run(arithmetic.apart, own, target, operand)
-        function = self.context.typing_context.resolve_value_type(expr.fn)
-        signature = function.get_call_type(self.context.typing_context, (target[0], own), {})
-        result = self.context.get_function(function, signature)(self.builder, (target[1], separate))
-        self.decref(own, separate)
-        return self.context.cast(self.builder, result, signature.return_type, kind)
-
     def lower_call(self, kind: Any, expr: Any) -> Any:
         function, arguments = called(expr, self.fndesc.typemap), expr.args
         result = self.fndesc.calltypes[expr].return_type
@@ -236,8 +246,8 @@ class LikePython(Guarded):
             self._check_conversion(arguments[0], result)
         elif function is np.power:
             self._check_exponents(*arguments[:2])
-        elif function in generators.CONDITIONS:
-            self._check_parameters(expr, generators.CONDITIONS[function])
+        elif isinstance(function, str) and (name := function.removeprefix("rng.")) in generators.CONDITIONS:
+            return self.context.cast(self.builder, self._draw(name, expr), result, kind)
         value = super().lower_call(kind, expr)
         if getattr(function, "__module__", None) == "math" and kind == _FLOAT and 1 <= len(arguments) <= 2:
             x, y = self.typed(arguments[0], _FLOAT), self.typed(arguments[-1], _FLOAT)
@@ -279,8 +289,32 @@ class LikePython(Guarded):
         is_row = isinstance(kind, types.Array) and kind.ndim == 1 and kind.dtype == _FLOAT
         return operands[0] if is_row and len(operands) == 1 else None
 
-    def _check_parameters(self, expr: Any, conditions: dict[str, Callable[[float], None] | None]) -> None:
-        given = dict(zip(conditions, expr.args, strict=False)) | dict(expr.kws)
-        for name, check in conditions.items():
-            if check and name in given and self._number(given[name]):
-                self.run(check, types.none, self.typed(given[name], _FLOAT))
+    def _draw(self, name: str, expr: Any) -> Any:
+        """`rng.name(parameters, size)`, by NumPy's own sampler."""
+        if name not in generators.EXPORTED:
+            raise refusals.refusal(f"this NumPy does not offer its sampler for rng.{name} to compiled code", expr)
+        context, builder = self.context, self.builder
+        signature, condition = self.fndesc.calltypes[expr], generators.CONDITIONS[name]
+        values = self.fold_call_args(self.typeof(expr.func.name), signature, expr.args, expr.vararg, expr.kws)
+        given = dict(zip(signature.pysig.parameters, zip(signature.args, values, strict=True), strict=True))
+        parameters = []
+        for parameter in inspect.signature(condition).parameters:
+            own, value = given[parameter]
+            taken = _INT if (name, parameter) == ("binomial", "n") else _FLOAT
+            if isinstance(own, types.Omitted):
+                own, value = taken, context.get_constant(taken, own.value)
+            parameters.append((taken, context.cast(builder, value, own, taken)))
+        with cgutils.if_unlikely(builder, builder.not_(self.run(condition, types.boolean, *parameters))):
+            message = f"rng.{name} is given a parameter that is NaN, or outside its range"
+            self.call_conv.return_user_exc(builder, ValueError, (message,))
+
+        result, number = signature.return_type, number_type(signature.return_type)
+        rng, numbers = self.loadvar(expr.func.name), [value for _, value in parameters]
+        draw = functools.partial(generators.draw, context, builder, name, rng, numbers, context.get_value_type(number))
+        if result == number:
+            return draw()
+        draws = self.run(arithmetic.new_array, result, given["size"], (number, context.get_constant(number, 0)))
+        array = context.make_array(result)(context, builder, draws)
+        with cgutils.for_range(builder, array.nitems) as loop:
+            builder.store(draw(), builder.gep(array.data, [loop.index]))
+        return draws

@@ -93,6 +93,8 @@ def _call_reason(call: Any, typemap: Any, signature: Any) -> str | None:
     function, named = called(call, typemap), dict(call.kws)
     if function is round and len(call.args) + len(named) > 1:
         return "Python and NumPy round to decimals differently; use np.round"
+    if function is abs and types.unliteral(typemap[call.args[0].name]) == types.boolean:
+        return "abs(True) is 1 in Python, and True in NumPy; write int(...)"
     if function in (np.argsort, "array.argsort"):
         order = typemap[named["kind"].name] if "kind" in named else None
         if getattr(order, "literal_value", None) not in _STABLE:

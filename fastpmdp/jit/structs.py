@@ -32,18 +32,29 @@ from numba.extending import (
 
 from ..inputs.checks import InputError
 from . import generators, origins, sources
-from .kernels import CHECKED_OPTIONS, INLINE_OPTIONS
+from .kernels import INLINE_OPTIONS
 
+REPLACED = "compiled code cannot replace the array self.{0}; write into it, as in self.{0}[:] = ..."
 _WORD, _BYTES = ir.IntType(64), ir.IntType(8).as_pointer()
 # Words of NumPy's PyArrayObject after the object's header, which its C interface fixes.
 _DATA, _SHAPE, _STRIDES = (object.__basicsize__ // 8 + word for word in (0, 2, 3))
 _SCALARS = {bool: types.boolean, int: types.int64, float: types.float64}
+# The codes of `struct`, by NumPy's kind and size. NumPy's own codes name C types, whose sizes differ between machines.
+_CODES = {
+    "b": {1: "?"},
+    "i": {1: "b", 2: "h", 4: "i", 8: "q"},
+    "u": {1: "B", 2: "H", 4: "I", 8: "Q"},
+    "f": {4: "f", 8: "d"},
+}
 _classes: dict[str, type] = {}
 _known: dict[tuple[Any, ...], tuple["Struct", struct.Struct]] = {}
 
 
 class Struct(types.Type):
-    """The type of a pinned object. `token` stands for its class and, if that is a user's, for the class's code."""
+    """The type of a pinned object. `token` stands for its class and, if that is a user's, for the class's code.
+
+    Unless it is `Trusted`, its methods are compiled with checks: see `classes`.
+    """
 
     def __init__(self, token: str, members: tuple[tuple[str, Any], ...], mutable: bool) -> None:
         self.token, self.members, self.changes = token, dict(members), mutable
@@ -51,7 +62,7 @@ class Struct(types.Type):
         for name, kind in members:
             self.slots[name], slot = slot, slot + (len(kind) if isinstance(kind, types.BaseTuple) else 1)
         self.size = slot  # in words
-        digest = hashlib.sha256(repr((token, members, mutable)).encode()).hexdigest()[:16]
+        digest = hashlib.sha256(repr((type(self).__name__, token, members, mutable)).encode()).hexdigest()[:16]
         super().__init__(f"{token.partition(' ')[0]}_{digest}")
 
     @property
@@ -59,8 +70,8 @@ class Struct(types.Type):
         return _classes.get(self.token, object)  # a link stands for no class
 
 
-class Frozen(Struct):
-    """The type of a pinned NamedTuple. A kernel can call its methods.
+class Trusted(Struct):
+    """The type of a pinned NamedTuple that no user's code has made. A kernel can call its methods, without checks.
 
     They are chosen when the kernel is compiled, so one loop serves every confidence set at no cost.
     """
@@ -86,7 +97,7 @@ class _PinnedTuple(Pinned):
         return value
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return pin, (self.original,)
+        return pin, (self.original, isinstance(self._numba_type_, Trusted))
 
 
 def _format(kind: Any) -> str:
@@ -95,7 +106,7 @@ def _format(kind: Any) -> str:
     if not isinstance(kind, types.Number | types.Boolean):
         return "Q"
     dtype = numba.np.numpy_support.as_dtype(kind)
-    return {"l": "q", "L": "Q"}.get(dtype.char, dtype.char) + "x" * (8 - dtype.itemsize)
+    return _CODES[dtype.kind][dtype.itemsize] + "x" * (8 - dtype.itemsize)
 
 
 def _is_scalar(value: object) -> bool:
@@ -130,9 +141,11 @@ def token(cls: type) -> str:
     return name
 
 
-def pin_fields(name: str, items: Iterable[tuple[str, Any]], nested: Callable[[Any], Pinned], mutable: bool) -> Pinned:
+def pin_fields(
+    name: str, items: Iterable[tuple[str, Any]], nested: Callable[[Any], Pinned], mutable: bool, trusted: bool = False
+) -> Pinned:
     """Pin these (field, value), for the class with this `token`. `nested` pins a value that is an object itself."""
-    key: list[Any] = [name, mutable]
+    key: list[Any] = [name, mutable, trusted]
     words: list[Any] = []
     kept = []
     for field, value in items:
@@ -164,17 +177,17 @@ def pin_fields(name: str, items: Iterable[tuple[str, Any]], nested: Callable[[An
         kept.append((field, value))
     if (known := _known.get(tuple(key))) is None:
         members = tuple((field, _kind(value)) for field, value in kept)
-        kind = Struct(name, members, True) if mutable else _frozen(name, members)
+        kind = _trusted(name, members) if trusted else Struct(name, members, mutable)
         known = _known[tuple(key)] = kind, struct.Struct("=" + "".join(map(_format, kind.members.values())))
     return (Pinned if mutable else _PinnedTuple)(known[0], known[1].pack(*words), kept)
 
 
-def _frozen(name: str, members: tuple[tuple[str, Any], ...]) -> Frozen:
+def _trusted(name: str, members: tuple[tuple[str, Any], ...]) -> Trusted:
     for base in _classes[name].__mro__:
         for method, value in vars(base).items():
             if isinstance(value, FunctionType) and not method.startswith("_"):
                 _offer(method)
-    return Frozen(name, members, False)
+    return Trusted(name, members, False)
 
 
 @functools.cache
@@ -185,35 +198,41 @@ def _offer(name: str) -> None:
         return getattr(self, name)(*arguments)
 
     @overload(method, strict=False, jit_options=INLINE_OPTIONS)
-    def ours(self: Any, *arguments: Any) -> Any:
-        return getattr(self.instance_class, name) if origins.is_ours(self.instance_class) else None
+    def find(self: Any, *arguments: Any) -> Any:
+        return getattr(self.instance_class, name)
 
-    @overload(method, strict=False, jit_options=CHECKED_OPTIONS)
-    def theirs(self: Any, *arguments: Any) -> Any:
-        return None if origins.is_ours(self.instance_class) else getattr(self.instance_class, name)
-
-    @overload_method(Frozen, name, strict=False, jit_options=INLINE_OPTIONS)
+    @overload_method(Trusted, name, strict=False, jit_options=INLINE_OPTIONS)
     def forward(self: Any, *arguments: Any) -> Any:
         return lambda self, *arguments: method(self, *arguments)
 
 
-def _nested(item: tuple[str, Any]) -> Pinned:
+def _nested(item: tuple[str, Any], trusted: bool) -> Pinned:
     if not hasattr(item[1], "_fields"):
         raise InputError(f"{item[0]} is a {type(item[1]).__name__}; a kernel takes numbers, arrays and NamedTuples")
-    return pin(item[1])
+    return pin(item[1], trusted)
 
 
-def pin(state: Any) -> Any:
-    """A NamedTuple of numbers, arrays, records and NamedTuples, as a kernel's argument. Pin once, and call often."""
+def unpinned(value: Any) -> Any:
+    """The NamedTuple that `pin` was given. Any other value is returned as it is."""
+    return value.original if isinstance(value, _PinnedTuple) else value
+
+
+def pin(state: Any, trusted: bool = True) -> Any:
+    """A NamedTuple of numbers, arrays, records and NamedTuples, as a kernel's argument. Pin once, and call often.
+
+    A user's class is never `trusted`, and nor is all that it holds.
+    """
     if numba.config.DISABLE_JIT:
         return state
-    pinned: Any = pin_fields(token(type(state)), zip(state._fields, state, strict=True), _nested, False)
+    trusted = trusted and origins.is_ours(type(state))
+    items = zip(state._fields, state if trusted else map(unpinned, state), strict=True)
+    pinned: Any = pin_fields(token(type(state)), items, functools.partial(_nested, trusted=trusted), False, trusted)
     pinned.original = state
     return pinned
 
 
 register_model(Struct)(models.OpaqueModel)
-register_model(Frozen)(models.OpaqueModel)
+register_model(Trusted)(models.OpaqueModel)
 
 
 @unbox(Struct)
@@ -234,7 +253,7 @@ class _Fields(AttributeTemplate):
 
 @infer_getattr
 class _FieldsBeforeMethods(_Fields):
-    key = Frozen
+    key = Trusted
 
 
 def _place(builder: Any, pointer: Any, slot: int, stored: Any) -> Any:
@@ -316,12 +335,17 @@ def _set(context: Any, builder: Any, signature: Any, arguments: Any, name: str) 
         old, new = (
             context.make_array(kind)(context, builder, x) for x in (_get(context, builder, owner, pointer, name), value)
         )
-        other = builder.or_(
-            builder.icmp_unsigned("!=", old.data, new.data), builder.icmp_signed("!=", old.nitems, new.nitems)
-        )
+        other = builder.icmp_unsigned("!=", old.data, new.data)
+        for axis in range(kind.ndim):
+            sizes, strides = (
+                [builder.extract_value(getattr(array, part), axis) for array in (old, new)]
+                for part in ("shape", "strides")
+            )
+            steps = builder.icmp_signed(">", sizes[0], _WORD(1))  # the stride of a single row means nothing
+            other = builder.or_(other, builder.icmp_signed("!=", *sizes))
+            other = builder.or_(other, builder.and_(steps, builder.icmp_signed("!=", *strides)))
         with cgutils.if_unlikely(builder, other):
-            message = f"compiled code cannot replace the array self.{name}; write into it, as in self.{name}[:] = ..."
-            context.call_conv.return_user_exc(builder, TypeError, (message,))
+            context.call_conv.return_user_exc(builder, TypeError, (REPLACED.format(name),))
         return
     several = isinstance(kind, types.BaseTuple)
     parts = zip(kind, cgutils.unpack_tuple(builder, value), strict=True) if several else [(kind, value)]

@@ -13,12 +13,14 @@ from ..engines.statistics import Statistics
 from ..inputs import checks
 from ..jit.kernels import Record, record
 from ..jit.links import PythonLink
+from ..jit.origins import is_ours
 from ..jit.structs import pin
 from ..planning.bellman import NO_VOID, Bellman, Planner, default_cap, new_bellman, rounding_floor
 from ..planning.cyclic import new_cyclic
 from .learner import MAX_PERIOD, Learner, Needs, Planned, check_period
 from .loop import PLANS, Learning, PlanningAgent, learn
 from .options import option
+from .own_sets import OwnSets
 from .protocols import Task
 from .rules import RULES, UntilUnseen, new_rule
 
@@ -48,8 +50,7 @@ class Planning(Learner):
 
     def needs(self, shape: tuple[int, int, int], horizon: int) -> Needs:
         # A subclass with a `build` of its own may read the rows, which a table leaves empty.
-        builder = next(cls for cls in type(self).__mro__ if "build" in vars(cls))
-        return Needs(table=vars(builder).get("tabled", False))
+        return Needs(table=vars(_builder(self)).get("tabled", False))
 
     def actor(self, stream: Array) -> "PlanningActor":
         return PlanningActor(self)
@@ -87,6 +88,11 @@ class Optimistic(Planning):
     scale: float = option(1.0, "It multiplies the radii. Below 1 the guarantee is lost.", checks.real, 1e-12, 1e12)
 
 
+def _builder(learner: Planning) -> type:
+    """The class whose `build` a learner uses."""
+    return next(cls for cls in type(learner).__mro__ if "build" in vars(cls))
+
+
 class PlanningActor:
     """One run of a compiled learner. `start` draws nothing, and puts all that the run changes in `learning`."""
 
@@ -97,8 +103,8 @@ class PlanningActor:
         learner = self.learner
         self.task = task
         self.diagnosis = diagnosis
-        with checks.users_code():
-            self.agent = learner.build(engine.stats, task)
+        self.own = None if is_ours(_builder(learner)) else OwnSets(learner.build, engine.stats, task, engine.pulse)
+        self.agent = self.own.agent if self.own else learner.build(engine.stats, task)
 
         void = getattr(self.agent, "void", task.closed.flatten() if task.closed.any() else NO_VOID)
         cap = learner.max_sweeps or default_cap(task.period)
@@ -110,13 +116,14 @@ class PlanningActor:
         if hasattr(self.agent, "unseen"):
             rule = UntilUnseen(rule, self.agent.unseen)
         plans = record(PLANS)
-        self.learning = pin(Learning(engine.stats, self.agent, self.planner, rule, engine.order, engine.link(), plans))
+        agent = self.own.checked if self.own else self.agent
+        self.learning = pin(Learning(engine.stats, agent, self.planner, rule, engine.order, engine.link(), plans))
 
     def learn(self, play: Callable[[], int] | None) -> None:
         learning = self.learning
         if play is not None:
             learning = pin(learning._replace(play=PythonLink(lambda _: play())))
-        learn(learning)
+        (self.own.learn if self.own else learn)(learning)
 
         capped, informed = learning.plans.item()
         share = informed / np.count_nonzero(self.task.allowed) if self.task.n_states > 1 else math.nan

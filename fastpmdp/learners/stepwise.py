@@ -16,7 +16,7 @@ from ..engines.step.interpreter import Interpreter
 from ..inputs import checks
 from ..inputs.checks import InputError
 from ..jit import failures, generators, structs
-from ..jit.classes import Compiled
+from ..jit.classes import Compiled, diagnose, start_of
 from ..jit.kernels import Record, inline
 from ..jit.pulse import BEAT, beat
 from .learner import MAX_PERIOD, Learner, Needs, Planned
@@ -36,6 +36,16 @@ _ANY_ALLOWED = -1.7e308  # below every value but -inf
 
 def _compiles(agent: Agent) -> bool:
     return getattr(agent, COMPILED, False) and not numba.config.DISABLE_JIT
+
+
+def _diagnose(agent: Compiled) -> None:
+    """Say which method could not be compiled."""
+    action = diagnose(agent.pinned, "act", _SIGNATURES["act"], agent.unusable)
+    if not isinstance(action, types.Integer | types.Boolean):
+        cls = type(agent.instance)
+        where = start_of(cls, "act")
+        raise InputError(f"{cls.__name__}.act must return an integer on every path, not {action} ({where})") from None
+    diagnose(agent.pinned, "observe", _SIGNATURES["observe"], agent.unusable)
 
 
 class StepActor:
@@ -84,7 +94,7 @@ class StepActor:
         engine, match = self.engine, self._compiled_match()
 
         def advance(until: int) -> None:
-            with failures.users_lines():
+            with failures.users_lines(engine.pulse.listener):
                 interact(match, until)
             if engine.t < until:
                 raise self._refusal(int(self.arena.refused[0]), engine.t % self.task.period, engine.state)
@@ -101,7 +111,7 @@ class StepActor:
                 return match
             except Exception:  # Numba fails in many ways on what it cannot read
                 if not compiled.has_widened():
-                    compiled.diagnose(_SIGNATURES, {"act": types.Integer | types.Boolean})
+                    _diagnose(compiled)
                     raise
         raise InputError(f"the fields of {self.label} changed their types more than {_MAX_WIDENINGS} times")
 

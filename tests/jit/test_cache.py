@@ -69,8 +69,24 @@ def test_workers_that_start_together_compile_once(probe):
     assert printed == [["4"], ["compiling", "4"]]
 
 
-def test_without_numbas_private_parts_it_runs_uncached_and_says_so(probe):
-    # Numba's own modules take the class first: only we are to miss it.
-    first = "import numba.core.ccallback\ndel numba.core.caching.FunctionCache\nnumba.__version__ = '0.99.0'"
-    printed, warned = probe[1](3, first)
-    assert printed == ["compiling", "3"] and warned.count("without its cache") == 1 and not probe[0].exists()
+STUCK = """
+import fcntl, pathlib, fastpmdp.jit.cache as cache
+cache._QUIET, cache._PATIENCE = 0.1, 0.2
+(path,) = pathlib.Path().glob("fastpmdp/jit/__pycache__/kernels-*/.probe-*.lock")
+fcntl.flock(held := open(path), fcntl.LOCK_EX)
+"""
+
+
+def test_a_process_that_keeps_its_turn_holds_up_others_only_for_a_while(probe):
+    folder, run = probe
+    run(5)
+    printed, said = run(None, STUCK)
+    assert printed == ["5"] and "Waiting" not in said  # what is in the cache needs no turn
+    next(folder.glob("kernels-*/probe-*")).unlink()
+    printed, said = run(None, STUCK)
+    assert printed == ["compiling", "5"] and "Waiting up to 0.2 s for another process" in said
+
+
+def test_without_file_locks_as_on_windows_it_still_caches(probe):
+    first = "import sys, subprocess, joblib\nsys.modules['fcntl'] = None"
+    assert probe[1](6, first)[0] == ["compiling", "6"] and probe[1](None, first)[0] == ["6"]

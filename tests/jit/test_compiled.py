@@ -107,7 +107,7 @@ def poke(array, i):
 @fp.compiled
 class Agent:
     def reset(self, task, rng):
-        self.q, self.table, self.none, self.t, self.small = np.zeros(3), dict(), None, 10**5, np.zeros(3, "float32")
+        vars(self).update(q=np.zeros(3), table={{}}, none=None, t=10**5, small=np.zeros(3, "f4"), grid=np.eye(2, 3))
     def act(self, phase, state, rng):
         return {act}
     def observe(self, phase, {parameters}, reward, next_state):
@@ -152,6 +152,8 @@ def written(tmp_path, monkeypatch):
         ({"observe": "poke(self.q, 10**9)"}, IndexError, r"own_agent.py:\d+"),
         ({"observe": "self.q.flat[7] = 1"}, fp.InputError, r"no bounds check.*own_agent.py:16"),
         ({"observe": "self.q = np.ones(3)"}, TypeError, r"cannot replace the array self.q"),
+        ({"observe": "self.grid = self.grid.T"}, fp.InputError, r"cannot replace the array self.grid.*own_agent.py:16"),
+        ({"observe": "self.grid = self.grid.reshape(3, 2)"}, TypeError, r"cannot replace the array self.grid"),
         ({"observe": "self.table[state] = 1"}, fp.InputError, r"table is \{\}.*own_agent.py:16"),
         ({"observe": "self.none = state"}, fp.InputError, r"self.none starts as none.*own_agent.py:16"),
         ({"observe": "self.q[0] = self.qq[0]"}, fp.InputError, r"self.qq is not a field.*own_agent.py:16"),

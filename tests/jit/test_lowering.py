@@ -1,5 +1,7 @@
 """Checked code gives the number that Python gives, or an error with its line. Python itself is the twin."""
 
+import inspect
+import itertools
 import math
 import operator
 import random
@@ -9,11 +11,12 @@ import numba
 import numpy as np
 import pytest
 
-from fastpmdp.jit import checking, failures, refusals
+from fastpmdp.jit import checking, failures, generators, refusals
 
 NAN, INF, LARGEST = math.nan, math.inf, 2**63 - 1
 FAILURES = (ArithmeticError, ValueError, IndexError, RecursionError, StopIteration, UnboundLocalError, RuntimeWarning)
 ROW = np.array([1.0, 3.0, 2.0, 3.0])
+FLAGS = np.array([True, True, False])
 
 
 def both(body):
@@ -24,7 +27,7 @@ def both(body):
     exec(compile("def f(a, b):\n    " + lines.replace("\n", "\n    "), "own.py", "exec"), scope)
     plain, inner = scope["f"], dict(scope)
     inner["f"] = checking.checked(type(plain)(plain.__code__, inner))
-    inner["f"].targetoptions["no_cpython_wrapper"] = False
+    inner["f"].targetoptions |= {"no_cpython_wrapper": False, "nogil": True}  # as a kernel has them
     return plain, inner["f"]
 
 
@@ -75,6 +78,15 @@ CASES = [
     ("(a > 1) + (a > b) + 0.5", [(ROW, 2.0)], []),
     ("a**b + np.power(2, b)", [(np.arange(3), 2)], [(np.arange(3), -1)]),
     ("a[1:] += a[:-1]\na -= a[::-1]\nreturn a", [(ROW, 0)], []),
+    ("np.add(a[:-1], a[1:], a[1:])\nnp.negative(a[::-1], a)\nreturn a", [(ROW, 0)], []),
+    ("np.clip(a[:-1], 0.0, b, out=a[1:])\nnp.round(a[::-1], 0, a)\nreturn a", [(ROW, 2.7)], []),
+    ("a += a.T\nnp.dot(a, a.T, a)\nnp.subtract(a.T, b, a)\nreturn a", [(ROW.reshape(2, 2), 1.0)], []),
+    ("a[b] = a\nb[b] = np.arange(4)\nreturn a, b", [(ROW, np.array([1, 2, 3, 0]))], []),
+    ("(a + b) * np.add(a, 1.0, a)", [(ROW, 2.0)], []),
+    ("a[0] * a[1] + b", [(FLAGS, np.False_), (~FLAGS, np.True_)], [(FLAGS, np.True_)]),
+    ("n = a[0]\nfor flag in a[1:]: n += flag\nreturn n", [(FLAGS[1:], 0)], [(FLAGS, 0)]),
+    ("n = 0\nfor flag in a: n += flag * b\nreturn n, a * a + a", [(FLAGS, np.True_)], []),
+    ("(a[0] | b) + max(a[1], b)", [(~FLAGS, np.False_)], [(FLAGS, np.False_)]),
     ("a += b\nreturn a", [(ROW, ROW), (ROW, ROW[:1])], [(ROW, ROW[:2]), (ROW[:2], ROW)]),
     ("np.add(a, 2.0, b)", [(ROW, ROW)], [(ROW, ROW[:2])]),
     ("a[b]", [(ROW, 3), (ROW, -4)], [(ROW, 4), (ROW, -5), (ROW, 10**15)]),
@@ -132,6 +144,8 @@ def test_bounds_are_checked_whatever_the_environment_says(monkeypatch):
         ("np.float32(a) + 0.1", 1.0, "float32"),
         ("round(a, 1)", 0.15, "np.round"),
         ("~(a > b)", 1, "write `not`"),
+        ("~((a > b) * (a > 1))", 1, "write `not`"),
+        ("abs(a > b)", 1, "write int"),
         ("np.argsort(a)", ROW, "ties"),
         ("x = [0, 0]; x[0] += a; return x[0]", 0.5, "starts with int64"),
         ("len(range(a))", 2.5, "whole number"),
@@ -162,3 +176,43 @@ def test_a_draw_checks_its_parameters():
     assert checked(np.random.default_rng(0), 1.5) == plain(np.random.default_rng(0), 1.5)
     for bad in (0.0, NAN, 3.0):
         assert isinstance(outcome(checked, (np.random.default_rng(0), bad)), ValueError)
+
+
+def test_every_distribution_gives_numpys_draws_or_its_refusal():
+    sizes = {name: len(inspect.signature(check).parameters) for name, check in generators.CONDITIONS.items()}
+    calls = {name: ", ".join(f"b[{i}]" for i in range(size)) for name, size in sizes.items()}
+    calls["binomial"] = "int(b[0]), b[1]"
+    plain, checked = both(
+        "".join(f"if b[-1] == {i}: return float(a.{name}({calls[name]}))\n" for i, name in enumerate(calls))
+        + "return 0.0"
+    )
+    for i, name in enumerate(calls):
+        for parameters in itertools.product([-1.0, 0.0, 1e-120, 0.003, 0.4, 1.0, 2.5, 700.0, 1e9], repeat=sizes[name]):
+            ours, numpys, b = np.random.default_rng(i), np.random.default_rng(i), np.array([*parameters, i])
+            for _ in range(3):
+                expected, found = outcome(plain, (numpys, b)), outcome(checked, (ours, b))
+                assert type(found) is type(expected), (name, parameters)
+                if not isinstance(expected, ValueError):
+                    np.testing.assert_equal(found, expected, f"{name}{parameters}")
+
+
+def test_draws_in_an_array_and_by_default_are_numpys():
+    plain, checked = both("a.beta(b, b, size=(2, 3)), a.binomial(90, 0.4, 4), a.uniform(high=b), a.exponential()")
+    np.testing.assert_equal(checked(np.random.default_rng(0), 1e-120), plain(np.random.default_rng(0), 1e-120))
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "while a > 0: b = 1 - b\nreturn b",
+        "for i in range(10**18): b = (b + i) % 7\nreturn b",
+        "if a > 200: return 0\nreturn f(a + 1, b) + f(a + 1, b)",
+    ],
+)
+def test_endless_work_ends_with_what_the_listener_raises(body):
+    def listener(_):
+        raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt) as caught, failures.users_lines(listener):
+        both(body)[1](1, 0)
+    assert "at own.py:" in caught.value.__notes__[0]

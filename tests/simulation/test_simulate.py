@@ -97,9 +97,9 @@ def test_bad_arguments(mdp, change, message):
 def test_memory_limits_jobs_and_refuses_psrl(monkeypatch):
     mdp = fp.models.garnet(1000, 4, 10, branching=2)  # PSRL's sample takes 320 MB
     setup = simulation.prepare(mdp, "ppsrl", 10, 8, 1, "step")
-    monkeypatch.setattr(memory, "available", lambda: 10**9)
+    monkeypatch.setattr(memory, "available", lambda **_: 10**9)
     assert simulation._jobs_that_fit(setup, 8, 8) == 2
-    monkeypatch.setattr(memory, "available", lambda: 10**8)
+    monkeypatch.setattr(memory, "available", lambda **_: 10**8)
     with pytest.raises(ValueError, match="too large"):
         fp.simulate(mdp, "ppsrl", 10)
     assert fp.simulate(mdp, "pucrl2", 10, runs=1).visits.sum() == 10

@@ -11,7 +11,7 @@ from ...engines.statistics import Tape
 from ...jit.kernels import inline, kernel
 from ...jit.structs import pin
 
-OUTCOME = np.dtype([("pair", "i8"), ("state", "i8"), ("reward", "f8"), ("first", "i8")])
+OUTCOME = np.dtype((np.record, [("pair", "i8"), ("state", "i8"), ("reward", "f8"), ("first", "i8")]))
 """What a step showed: s·A + a, the next state and the reward. first: the step that first showed it, counted from 0."""
 
 
