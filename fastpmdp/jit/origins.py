@@ -3,10 +3,12 @@
 import functools
 import hashlib
 import sys
+import sysconfig
 from pathlib import Path
 from types import FunctionType
 
 _INSTALLED = {"site-packages", "dist-packages"}
+_STANDARD_LIBRARY = sysconfig.get_path("stdlib")
 _FOUNDATIONS = {*sys.stdlib_module_names, "fastpmdp", "numba", "numpy", "scipy"}
 
 
@@ -20,7 +22,10 @@ def is_ours(code: type | FunctionType) -> bool:
 
 def is_foundation(module: str | None) -> bool:
     """Whether a module belongs to Python, to this package, or to a library that no run can do without."""
-    return package_of(module) in _FOUNDATIONS and not _hides_the_standard_library(package_of(module))
+    package = package_of(module)
+    if package.startswith("_cython_"):  # where the types of NumPy's compiled functions live, without a file
+        return True
+    return package in _FOUNDATIONS and not _hides_the_standard_library(package)
 
 
 def _hides_the_standard_library(package: str) -> bool:
@@ -40,9 +45,16 @@ def _file_of(module: str | None) -> str | None:
     return getattr(sys.modules.get(module or ""), "__file__", None)
 
 
-@functools.cache
+@functools.lru_cache(maxsize=4096)
 def _is_installed(file: str | None) -> bool:
     return file is not None and not _INSTALLED.isdisjoint(Path(file).parts)
+
+
+def is_librarys_file(path: str, own_package: str | None) -> bool:
+    """Whether a file lies among Python's own, or among those of an installed package other than this one."""
+    if _is_installed(path):
+        return own_package not in Path(path).parts
+    return path.startswith(_STANDARD_LIBRARY)
 
 
 def file_digest(path: str | Path) -> str:

@@ -31,7 +31,8 @@ from numba.extending import (
 )
 
 from ..inputs.checks import InputError
-from . import generators, origins, sources
+from . import generators, origins
+from .digest import revision
 from .kernels import INLINE_OPTIONS
 
 REPLACED = "compiled code cannot replace the array self.{0}; write into it, as in self.{0}[:] = ..."
@@ -136,7 +137,7 @@ def _kind(value: Any) -> Any:
 
 def token(cls: type) -> str:
     """A name for a class that changes when a user edits it. Numba would otherwise run what was there before."""
-    name = f"{cls.__name__} {cls.__module__ if origins.is_ours(cls) else sources.revision(cls)}"
+    name = f"{cls.__name__} {cls.__module__ if origins.is_ours(cls) else revision(cls)}"
     _classes[name] = cls
     return name
 

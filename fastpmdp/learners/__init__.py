@@ -7,7 +7,6 @@ from ..engines.order import NEVER
 from ..inputs import specs
 from .base import Episodic, Optimistic
 from .borl import BORL
-from .custom import Custom, has, label_of
 from .differentialq import DifferentialQ, PDifferentialQ
 from .fixed import Fixed, Optimal, Uniform
 from .imedrl import IMEDRL, PIMEDRL
@@ -23,6 +22,7 @@ from .tucrl import PTUCRL, TUCRL
 from .ucrl2 import PUCRL2, UCRL2
 from .ucrl2b import PUCRLB, UCRL2B
 from .ucrl3 import PUCRL3, UCRL3
+from .user import Custom, has, label_of
 
 __all__ = ["NEVER", "REGISTRY", "Episodic", "Learner", "Optimistic", "make"]
 

@@ -9,8 +9,8 @@ from ..arrays import Array
 from ..engines.engine import Engine
 from ..inputs import checks, specs
 from ..inputs.checks import InputError
-from ..jit import sources
 from ..jit.kernels import Record, fields
+from ..jit.origins import is_ours
 from .options import declared
 from .protocols import Task
 
@@ -103,8 +103,8 @@ class Learner:
         return f"{name}:{','.join(changed)}" if changed else name
 
     def code(self) -> tuple[object, ...]:
-        """The user's own classes and objects behind it, for `sources.fingerprint`. A built-in learner has none."""
-        return () if sources.is_ours(type(self)) else (type(self),)
+        """The user's own objects behind it, for a `Digest`. A built-in learner has none."""
+        return () if is_ours(type(self)) else (self,)
 
     def modelled_period(self, true_period: int) -> int | None:
         """M, or None if the learner is to find it."""

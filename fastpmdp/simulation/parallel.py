@@ -161,10 +161,10 @@ def warn_of_caps(result: Result) -> None:
 
 
 def _play_blocks(player: Player, seed: int, runs: int, jobs: int, bar: tqdm) -> list[dict[str, Array]]:
-    if jobs == 1:
+    pool = JoblibPool(jobs, active_backend()[0])
+    if jobs == 1 or (player.alone and not pool.remote):
         return [player.play(seed, range(runs), bar.update)]
 
-    pool = JoblibPool(jobs, active_backend()[0])
     abandoned, counting = threading.Event(), threading.Lock()
 
     def watch(steps: int) -> None:

@@ -16,9 +16,9 @@ from ..jit.kernels import record
 from ..jit.pulse import new_pulse
 from ..jit.snapshots import Snapshot
 from ..learners.base import PlanningActor
-from ..learners.independence import independent_actor
 from ..learners.learner import DIAGNOSIS
 from ..learners.period.search import Search
+from ..learners.user import independent_actor
 from ..sampling import rng
 from . import tasks
 from .setup import Setup
@@ -39,6 +39,8 @@ class Observer(Protocol):
 
 class Player:
     """The read-only tables of a `Setup`, from which any number of threads can play runs."""
+
+    alone = False  # whether its runs share something, and so must take turns
 
     def __init__(self, setup: Setup) -> None:
         self.setup = setup

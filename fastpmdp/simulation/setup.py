@@ -75,6 +75,7 @@ class Setup:
         self.times, self.horizon = times, int(times[-1])
         self.engine = checks.choice("engine", engine, ENGINES)
         self.past = past
+        self.probe: Any = None  # in a sweep, the `Probe` that a user's learner must repeat
 
         period = learner.modelled_period(mdp.period)
         self.seeks = period is None

@@ -14,8 +14,9 @@ from ..learners.stats import Stats
 from ..mdp.model import PeriodicMDP
 from .covering import covers
 from .parallel import Checkpoints, ModelLike, describe, prepare, warn_of_caps
+from .probes import player_for
 from .result import Result, join
-from .runs import Game, Player
+from .runs import Game
 from .setup import MAX_RUNS, MAX_SEED
 from .step_log import STEP_BYTES, Logger
 
@@ -211,7 +212,7 @@ def trace(
     if log:
         memory.require(STEP_BYTES * setup.horizon, f"a log of {setup.horizon:,} steps")
 
-    game = Game(Player(setup), seed, index, logged=log)
+    game = Game(player_for(setup), seed, index, logged=log)
     spreading = np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(index, 0)))
     tracer = _Tracer(game, checks.flag("stats", stats), Logger(game.engine, model, spreading) if log else None)
     if stepwise and stats:

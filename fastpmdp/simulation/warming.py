@@ -21,6 +21,7 @@ from ..jit.pulse import new_pulse
 from ..learners import Optimal
 from ..learners.base import Planning
 from ..sampling.rng import streams
+from .probes import player_for
 from .runs import Player
 from .setup import Setup, checkpoint_times
 
@@ -60,4 +61,4 @@ def new_player(setup: Setup, jobs: int) -> Player:
         learner = setup.learner if isinstance(setup.learner, Planning) else Optimal()
         with beside(f"from {__name__} import compile_leap; compile_leap()"):
             Player(Setup(setup.mdp, learner, checkpoint_times(1, 1), "step")).play(0, [0])
-    return Player(setup)
+    return player_for(setup)

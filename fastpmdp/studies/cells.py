@@ -1,5 +1,6 @@
 """A study's grid, expanded and checked in full: every model built and solved, and every learner made."""
 
+import dataclasses
 import functools
 import itertools
 from dataclasses import dataclass
@@ -12,8 +13,9 @@ from ..inputs.checks import InputError, whole
 from ..learners import Learner
 from ..mdp.model import PeriodicMDP
 from ..simulation.parallel import describe
+from ..simulation.probes import Probe
 from ..simulation.setup import Setup, checkpoint_times
-from . import identity
+from . import identity, probing
 from .entries import Options, blamed
 from .manifest import Cell, Manifest, place
 from .resuming import Past
@@ -58,6 +60,7 @@ class Series:
     run_bytes: int  # working memory, the model included
     result_bytes: int
     seconds: float
+    probe: Probe | None = None  # of a user's learner
 
 
 def _model_bytes(mdp: PeriodicMDP) -> int:
@@ -82,9 +85,12 @@ def _variants(study: Study) -> list[Variant]:
 
 
 class Grid:
-    """cells: in the study's order. series: the distinct ones, by key. hashes: those of the models."""
+    """cells: in the study's order. series: the distinct ones, by key. hashes: those of the models.
 
-    def __init__(self, study: Study, past: Past) -> None:
+    Users' learners are probed in up to `jobs` other processes, or with 0 in this one.
+    """
+
+    def __init__(self, study: Study, past: Past, jobs: int = 0) -> None:
         self.study, self.past = study, past
         self.points = [(entry, point) for entry in study.models for point in study.points(study.model_keys(entry))]
         self.cells: list[Cell] = []
@@ -95,9 +101,15 @@ class Grid:
         self._kept: dict[Place, PeriodicMDP] = {}
         self._kept_bytes = 0
         self.times = functools.lru_cache(_KEPT_HORIZONS)(self._times)
+        self._drafts: list[tuple[Series, str]] = []  # with its learner's digest; a probe may yet change its key
         variants = _variants(study)
         for position in range(len(self.points)):
             self._add_point(position, variants)
+        users = {series.key: series for series, _ in self._drafts if series.learner.code()}
+        setups = {key: functools.partial(self.setup, series) for key, series in users.items()}
+        probes = probing.probe_all(setups, jobs, max((series.run_bytes for series in users.values()), default=0))
+        for series, learner in self._drafts:
+            self._file(series, learner, probes.get(series.key))
 
     def _add_point(self, position: int, variants: list[Variant]) -> None:
         """Add the cells of one model at one point of the grid."""
@@ -125,13 +137,21 @@ class Grid:
         learner = identity.on_model(variant.identity, variant.learner, setup.mdp)
         key = identity.of_series(learner, setup, seed)
         settings = describe(setup, cell.learner, seed)
+        run_bytes = setup.run_bytes() + _MODEL_COPIES * _model_bytes(setup.mdp)
+        sizes = (run_bytes, setup.result_bytes(), _guess_seconds(setup))
+        self._drafts.append((Series(key, cell, settings, variant.learner, model, *sizes), learner))
+
+    def _file(self, series: Series, learner: str, probe: Probe | None) -> None:
+        """Enter a series in its cell, under its final key."""
+        if probe:
+            key, marks = probing.key_of(series.key, probe, self.past.store)
+            series = dataclasses.replace(series, key=key, probe=probe)
+            learner = identity.digest([learner, marks])
+        cell = series.cell
         cell.identity = cell.identity or learner
-        cell.keys.append(key)
-        cell.settings.append(settings)
-        if key not in self.series:
-            run_bytes = setup.run_bytes() + _MODEL_COPIES * _model_bytes(setup.mdp)
-            sizes = (run_bytes, setup.result_bytes(), _guess_seconds(setup))
-            self.series[key] = Series(key, cell, settings, variant.learner, model, *sizes)
+        cell.keys.append(series.key)
+        cell.settings.append(series.settings)
+        self.series.setdefault(series.key, series)
 
     def _times(self, horizon: int) -> Array:
         """The checkpoints for one horizon. Of a list, those beyond it are left out."""
@@ -162,7 +182,9 @@ class Grid:
 
     def setup(self, series: Series) -> Setup:
         """What a worker needs to play a series."""
-        return self._setup(series.model, series.learner, series.settings["horizon"])
+        setup = self._setup(series.model, series.learner, series.settings["horizon"])
+        setup.probe = series.probe
+        return setup
 
     def manifest(self) -> Manifest:
         study = self.study

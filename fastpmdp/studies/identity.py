@@ -4,10 +4,10 @@ import hashlib
 import json
 from typing import Any
 
-from ..jit import sources
 from ..learners import Fixed, Learner
 from ..mdp.model import PeriodicMDP
 from ..mdp.policies import as_policy
+from ..simulation.outside import fingerprint
 from ..simulation.setup import Setup
 from ..version import __version__
 
@@ -15,7 +15,7 @@ _DIGITS = 24
 
 
 def digest(content: object, data: bytes = b"") -> str:
-    text = json.dumps(content, sort_keys=True, default=sources.fingerprint)
+    text = json.dumps(content, sort_keys=True, default=fingerprint)
     return hashlib.sha256(text.encode() + data).hexdigest()[:_DIGITS]
 
 
@@ -29,7 +29,7 @@ def of_learner(learner: Learner, arguments: dict[str, Any]) -> str:
     if isinstance(learner, Fixed):
         options = options | {"policy": None}  # see `on_model`
     if learner.code():
-        return digest([name, arguments, sources.fingerprint(*learner.code(), options)])
+        return digest([name, arguments, fingerprint(*learner.code(), options)])
     return digest([name, options])
 
 

@@ -28,6 +28,7 @@ from ..simulation.scheduler import Call, JoblibPool, Lost, Outcome, Pool, count_
 from .progress import say, warnings_as_notes
 
 _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
+PROCESS_BYTES = 250 * 2**20  # Python, Numba and the kernels
 _POLL_SECONDS = 0.2
 _CENSUS_SECONDS = 0.5  # between two counts of a cluster's workers
 _CLOSING_SECONDS = 5
@@ -178,8 +179,8 @@ def local_jobs(n_jobs: int | None) -> int:
         return count_jobs(n_jobs)
 
 
-def local_pool(jobs: int) -> Pool:
-    if jobs == 1:  # in the calling thread, where Ctrl-C reaches a run
+def local_pool(jobs: int, apart: bool = False) -> Pool:
+    if jobs == 1 and not apart:  # in the calling thread, where Ctrl-C reaches a run
         return JoblibPool(1, joblib.parallel.SequentialBackend())
     if multiprocessing.current_process().daemon:  # which may have no children; the kernels release the GIL
         return ExecutorPool(futures.ThreadPoolExecutor(jobs), jobs)

@@ -54,6 +54,11 @@ def _difference(then: dict[str, Any], now: dict[str, Any]) -> str | None:
     return None
 
 
+def _task(cell: Cell) -> tuple[object, ...]:
+    """A probe differs with the model and the horizon too, which are no edits to the learner."""
+    return repr(cell), cell.settings[0]["model_hash"], cell.settings[0]["horizon"]
+
+
 class Past:
     """The sweeps of a folder that stored any runs. It only reads, and without a folder it is empty.
 
@@ -137,8 +142,8 @@ class Past:
         identities = defaultdict(set)
         for sweep in self.current:
             for cell in filter(self._has_runs, sweep.cells):
-                identities[repr(cell)].add(cell.identity)
-        edited = [cell for cell in cells if cell.identity not in identities.get(repr(cell), {cell.identity})]
+                identities[_task(cell)].add(cell.identity)
+        edited = [cell for cell in cells if cell.identity not in identities.get(_task(cell), {cell.identity})]
         for label in dict.fromkeys(cell.learner for cell in edited):
             notes.append(
                 f"The cells of {printable(label, 100)} are computed again: it was edited since its runs were stored, "

@@ -4,25 +4,25 @@ cloudpickle sends the user's classes and functions by value. Libraries, and fast
 """
 
 import contextlib
-import dis
 import functools
 import importlib
 import io
 import pickle
 import sys
 import uuid
-from collections.abc import Callable, Iterator
-from types import CodeType, FunctionType, ModuleType
+from collections.abc import Callable
+from types import FunctionType, ModuleType
 from typing import Any
 
 import cloudpickle
 
+from ..jit.digest import CACHED_FUNCTION, uses
 from ..jit.origins import is_users
+from ..simulation.probes import TURN
 from ..simulation.setup import Setup
 from .entries import blamed
 
 _PROCESS = uuid.uuid4().hex
-_CACHED_FUNCTION = type(functools.cache(len))
 
 
 def _users_modules() -> dict[str, ModuleType]:
@@ -32,15 +32,6 @@ def _users_modules() -> dict[str, ModuleType]:
         if file and file.endswith(".py") and module.__name__ == name != "__main__" and is_users(name):
             found[name] = module
     return found
-
-
-def _imports(code: CodeType) -> Iterator[str]:
-    """The modules named by the import statements in a function."""
-    for step in dis.get_instructions(code):
-        if step.opname == "IMPORT_NAME":
-            yield step.argval
-        elif isinstance(step.argval, CodeType):
-            yield from _imports(step.argval)
 
 
 def _cached(function: Callable[..., Any], options: dict[str, Any]) -> Callable[..., Any]:
@@ -55,11 +46,11 @@ class _Pickler(cloudpickle.Pickler):
         self.packages: set[str] = set()
 
     def reducer_override(self, item: Any) -> Any:
-        if isinstance(item, FunctionType | _CACHED_FUNCTION) and is_users(item.__module__ or ""):
-            if isinstance(item, _CACHED_FUNCTION):  # which cloudpickle would send by name
+        if isinstance(item, FunctionType | CACHED_FUNCTION) and is_users(item.__module__ or ""):
+            if isinstance(item, CACHED_FUNCTION):  # which cloudpickle would send by name
                 return _cached, (item.__wrapped__, item.cache_parameters())
-            for name in _imports(item.__code__):
-                self.packages.add(name.partition(".")[0])
+            for statement in uses(item.__code__).imports:
+                self.packages.add(statement.module.partition(".")[0])
                 self.packages.add((item.__globals__.get("__package__") or "").partition(".")[0])  # if it is relative
         return super().reducer_override(item)
 
@@ -91,7 +82,11 @@ def pack(setup: Setup) -> bytes:
 
 def unpack(parcel: bytes) -> Setup:
     """Open what the sweep itself packed."""
-    sender, to_import, pickles = pickle.loads(parcel)
+    with TURN:  # a class that this process has met already gets its attributes anew
+        return _unpack(*pickle.loads(parcel))
+
+
+def _unpack(sender: str, to_import: list[str], pickles: bytes) -> Setup:
     file = io.BytesIO(pickles)
     unpickler = pickle.Unpickler(file)
     if sender == _PROCESS:

@@ -11,9 +11,9 @@ from ..inputs import checks, memory
 from ..inputs.checks import InputError, PathLike
 from ..simulation.scheduler import Job, Parcel, Pool, Scheduler
 from ..version import __version__
-from . import manifest, spec, worker
+from . import manifest, probing, spec, worker
 from .cells import Grid, Place, Series
-from .pools import Cluster, local_jobs, local_pool
+from .pools import PROCESS_BYTES, Cluster, local_jobs, local_pool
 from .progress import Progress, say
 from .results import StudyResults
 from .resuming import Past
@@ -21,7 +21,6 @@ from .store import Block, Store, as_records, gaps
 
 Shard = str | tuple[int, int]
 _MAX_SHARDS = 10**6
-_PROCESS_BYTES = 250 * 2**20  # Python, Numba and the kernels
 _BLOCK_COPIES = 4  # in memory, between a worker and the disk
 _SERIES_BYTES = 8192  # on disk, besides the runs
 _WORK_OF_ONE_DIAMETER = 2e9  # some seconds
@@ -62,14 +61,14 @@ class _Plan:
     shares: the runs of each series that fall to this shard. todo: those of them that are not stored.
     """
 
-    def __init__(self, study: spec.StudyLike, store: Store | None, shard: Shard) -> None:
+    def __init__(self, study: spec.StudyLike, store: Store | None, shard: Shard, probing_jobs: int) -> None:
         index, count = _shard(shard)
         checked = spec.read(study)
         if store:
             check_folder(store.folder)
         past = Past(store)
         past.check(checked)
-        self.grid = Grid(checked, past)
+        self.grid = Grid(checked, past, probing_jobs)
         for note in past.notes(self.grid.cells):
             say(note)
         self.shares = _shares(self.grid, index, count)
@@ -96,7 +95,7 @@ class _Plan:
         return held
 
     def jobs_that_fit(self, jobs: int) -> int:
-        return memory.jobs_that_fit(jobs, self.job_bytes, 0, "the largest cell", _PROCESS_BYTES)
+        return memory.jobs_that_fit(jobs, self.job_bytes, 0, "the largest cell", PROCESS_BYTES)
 
 
 def _keep_models(grid: Grid, store: Store) -> None:
@@ -149,10 +148,15 @@ def _compute(plan: _Plan, store: Store, pool: Pool, progress: bool) -> dict[str,
         say(f"{plan.total - plan.new:,} runs are stored already, and {plan.new:,} are to do")
     try:
         with contextlib.closing(Progress(plan.new, progress)) as bar:
-            for job, runs, arrays in Scheduler(list(series_of), pool, say).finished():
+            scheduler = Scheduler(list(series_of), pool, say)
+            for job, runs, arrays in scheduler.finished():
+                records = as_records(arrays)
+                if cause := probing.foreign_inputs(records):
+                    scheduler.fail(job, cause)
+                    continue
                 series = series_of[job]
                 header = {"times": grid.times(series.settings["horizon"]).tolist(), "version": __version__}
-                store.save(series.key, Block(header, runs, as_records(arrays)))
+                store.save(series.key, Block(header, runs, records))
                 if not job.left:
                     store.merge(series.key, grid.study.runs)
                 bar.add(len(runs))
@@ -165,12 +169,12 @@ def _compute(plan: _Plan, store: Store, pool: Pool, progress: bool) -> dict[str,
 def estimate(study: spec.StudyLike, out: PathLike | None = None, n_jobs: int | None = -1, shard: Shard = (1, 1)) -> str:
     """What a sweep would do, in words. The study is checked in full, and nothing is written."""
     jobs = local_jobs(n_jobs)
-    plan = _Plan(study, None if out is None else Store(out), shard)
+    plan = _Plan(study, None if out is None else Store(out), shard, jobs if jobs > 1 else 0)
     series = plan.grid.series
     disk = sum(len(share) * series[key].result_bytes + _SERIES_BYTES for key, share in plan.shares.items())
     return (
         f"{plan.total:,} runs in {len(plan.grid.cells):,} cells, of which {plan.new:,} runs are still to do\n"
-        f"memory: up to {memory.size(_PROCESS_BYTES + plan.job_bytes)} per job, with {plan.jobs_that_fit(jobs)} jobs\n"
+        f"memory: up to {memory.size(PROCESS_BYTES + plan.job_bytes)} per job, with {plan.jobs_that_fit(jobs)} jobs\n"
         f"disk: about {memory.size(disk)}"
     )
 
@@ -222,7 +226,7 @@ def sweep(
     jobs = local_jobs(n_jobs)
     wait = checks.real("wait", wait, 0)
     store = Store(out)
-    plan = _Plan(study, store, shard)
+    plan = _Plan(study, store, shard, jobs if jobs > 1 or dask else 0)
     text = plan.grid.manifest().text()
     jobs = min(jobs, plan.new + 1)  # not down to 1 for a last run, whose crash would then end this process
     pool = Cluster(dask, wait) if dask else local_pool(plan.jobs_that_fit(jobs))

@@ -144,12 +144,24 @@ def test_the_leap_that_a_second_process_compiles_is_the_one_that_runs_use(mdp):
 def test_the_users_preference_for_processes_counts(mdp):
     class Where(support.Random):
         def plan(self, stats, rng):
-            return np.full(stats.shape[:2], int(os.getpid() != self.home))
+            is_away = stats.t > 40 and os.getpid() != self.home  # after the probes, which must agree
+            return fp.Episode(np.full(stats.shape[:2], is_away), steps=1)
 
     (learner := Where()).home = os.getpid()
-    assert not fp.simulate(mdp, learner, 9, runs=4, n_jobs=2).visits[..., 1].any()
+    assert not fp.simulate(mdp, learner, 50, runs=4, n_jobs=2).visits[..., 1].any()
     with joblib.parallel_config(prefer="processes", n_jobs=2):
-        assert not fp.simulate(mdp, learner, 9, runs=4, n_jobs=None).visits[..., 0].any()
+        assert fp.simulate(mdp, learner, 50, runs=4, n_jobs=None).visits[..., 1].sum() == 4 * 10
+
+
+def test_a_process_in_which_a_learner_acts_otherwise_is_refused(mdp):
+    class Where:
+        home = os.getpid()
+
+        def plan(self, stats, rng):
+            return np.full(stats.shape[:2], os.getpid() != self.home)
+
+    with joblib.parallel_config(prefer="processes"), pytest.raises(fp.InputError, match="its actions differ"):
+        fp.simulate(mdp, Where(), 9, runs=4, n_jobs=2)
 
 
 @pytest.mark.filterwarnings("error")

@@ -124,6 +124,7 @@ def cluster(tmp_path):
     home, processes = tmp_path / "cluster", []
     home.mkdir()
     env = os.environ | {"PYTHONPATH": str(support.TESTS.parent), "DASK_DISTRIBUTED__SCHEDULER__ALLOWED_FAILURES": "0"}
+    env |= {"MY_ONE": "1", "MY_OTHER": "0"}
 
     def launch(*arguments):
         command = [sys.executable, "-m", "dask", *arguments, "--host", "127.0.0.1", "--no-dashboard"]
@@ -200,6 +201,33 @@ def test_dask_gets_helper_modules_and_their_edits(sweep, tmp_path, cluster):
         assert "and 0 are to do" in finish(sweep(*flags))[1]
 
 
+READING = """
+import os
+import numpy as np
+import fastpmdp as fp
+
+class Own:
+    def __init__(self, start, name):
+        self.start, self.name = start, name
+
+    def plan(self, stats, rng):
+        action = stats.episode >= self.start and int(os.environ["MY_" + self.name])
+        return fp.Episode(np.full(stats.shape[:2], action), steps=1 if stats.t < 50 else None)
+"""
+
+
+def test_a_dask_worker_with_another_environment_stores_nothing(sweep, tmp_path, cluster, monkeypatch):
+    address, worker = cluster
+    worker("--no-nanny")  # whose MY_ONE is 1, and whose MY_OTHER is 0
+    monkeypatch.setitem(support.ENV, "MY_ONE", "1")
+    monkeypatch.setitem(support.ENV, "MY_OTHER", "1")
+    (tmp_path / "own.py").write_text(READING)
+    learners = [f"own:Own:start={start},name={name}" for name in ("ONE", "OTHER") for start in (0, 40)]
+    code, output = finish(sweep("--dask", address, learners=learners))
+    assert code == 1 and "4 of the cells failed" in output and "something else in $MY_OTHER" in output, output
+    assert set(fp.load_study(tmp_path / "out").to_pandas()["learner"]) == set(learners[:2])
+
+
 SCRIPT = """
 import multiprocessing, os, sys, warnings
 import numpy as np
@@ -234,8 +262,9 @@ else:
 """
 
 
-@pytest.mark.parametrize("where, most", [("processes", 2), ("dask", 2), ("daemon", 0)])
+@pytest.mark.parametrize("where, most", [("processes", 4), ("dask", 4), ("daemon", 0)])
 def test_a_scripts_objects_reach_the_workers_once_and_as_they_were_loaded(sweep, tmp_path, request, where, most):
+    """Each of the two cells is packed once for its probe and once for its runs, which have a pool each."""
     argument = "daemon" * (where == "daemon")
     if where == "dask":
         argument, start_worker = request.getfixturevalue("cluster")
@@ -246,7 +275,7 @@ def test_a_scripts_objects_reach_the_workers_once_and_as_they_were_loaded(sweep,
     done = subprocess.run(command, cwd=tmp_path, env=support.ENV, capture_output=True, text=True, timeout=240)
     assert done.stdout.startswith("played [0, 2400] packed"), done.stderr
     assert int(done.stdout.split()[-1]) <= most and "Warning" not in done.stderr
-    assert where != "processes" or done.stderr.count("Compiling") == 1
+    assert where != "processes" or done.stderr.count("Compiling") == 2
 
 
 def test_a_worker_ends_with_its_sweep_although_its_parent_id_stays():

@@ -8,11 +8,12 @@ import types
 import pytest
 
 import support
-from fastpmdp.jit import sources
+from fastpmdp.jit.digest import revision
+from fastpmdp.simulation import outside
 
 SOURCE = """
-import argparse, dataclasses, functools, os, types
-import numpy as np, pandas as pd, scipy.sparse, scipy.stats
+import argparse, collections, dataclasses, enum, functools, types
+import numba, numpy as np, pandas as pd, scipy.sparse, scipy.stats
 import fastpmdp as fp
 @dataclasses.dataclass(slots=True)
 class Slots:
@@ -37,6 +38,16 @@ VALUES = [
     "functools.partial(pick, WIDTH)",
     "(lambda width: lambda: width)(WIDTH)",
     "functools.cache(lambda: WIDTH)",
+    "functools.singledispatch(lambda x: WIDTH)",
+    "np.vectorize(lambda x: WIDTH, otypes=[float])",
+    "numba.njit(lambda: WIDTH)",
+    "numba.vectorize(lambda x: WIDTH)",
+    "enum.Enum('Widths', {'WIDE': WIDTH}, module='own').WIDE",
+    "collections.namedtuple('Pair', 'width', module='own')(WIDTH)",
+    "collections.defaultdict(lambda: WIDTH)",
+    "np.array(WIDTH)",
+    "np.full((3, 2), WIDTH).T",
+    "np.random.default_rng(int(WIDTH))",
 ]
 
 
@@ -56,7 +67,7 @@ def own_module(monkeypatch):
 
 
 def fingerprint(**parts):
-    return sources.fingerprint(load(source(**parts)))
+    return outside.fingerprint(load(source(**parts)))
 
 
 @pytest.mark.parametrize("value", VALUES)
@@ -84,16 +95,6 @@ def test_edited_code_counts(before, after):
     assert fingerprint(**before) == fingerprint(**before) != fingerprint(**after)
 
 
-def test_a_file_or_a_variable_of_the_environment_that_it_reads_counts(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    found = []
-    for in_file, in_environment in ("11", "11", "21", "12"):
-        (tmp_path / "widths.txt").write_text(in_file)
-        monkeypatch.setenv("OWN_WIDTH", in_environment)
-        found.append(fingerprint(body="np.loadtxt('widths.txt') * float(os.environ['OWN_WIDTH'])"))
-    assert found[0] == found[1] and len(set(found)) == 3
-
-
 def test_a_module_that_is_imported_late_counts_from_the_start(tmp_path, monkeypatch):
     files = {
         "__init__": "def plan():\n    from . import late\n    return late.action()",
@@ -105,28 +106,66 @@ def test_a_module_that_is_imported_late_counts_from_the_start(tmp_path, monkeypa
         (tmp_path / f"lazy/{name}.py").write_text(text)
     monkeypatch.syspath_prepend(tmp_path)
     plan = importlib.import_module("lazy").plan
-    first = sources.fingerprint(plan)
-    assert plan() == 1 and sources.fingerprint(plan) == first
+    first = outside.fingerprint(plan)
+    assert plan() == 1 and outside.fingerprint(plan) == first
     sys.modules["lazy.parity"].odd = 3
-    assert sources.fingerprint(plan) != first
+    assert outside.fingerprint(plan) != first
 
 
 def test_comments_and_unused_values_count_only_for_a_kernels_line_numbers():
     plain = source(value="1", body="pick(2.0)")
     one, other = load(plain), load("# A comment.\n" + plain.replace("CFG = 1", "CFG = 2"))
-    assert sources.fingerprint(one) == sources.fingerprint(other)
-    assert sources.revision(one) == sources.revision(load(plain)) != sources.revision(other)
+    assert outside.fingerprint(one) == outside.fingerprint(other)
+    assert revision(one) == revision(load(plain)) != revision(other)
+
+
+def test_a_variable_that_is_named_like_an_attribute_does_not_count():
+    assert fingerprint(value="1", body="stats.CFG") == fingerprint(value="2", body="stats.CFG")
+
+
+def test_a_models_cached_properties_do_not_count(mdp):
+    before = outside.fingerprint(mdp)
+    assert mdp.hash and mdp.allowed.all() and outside.fingerprint(mdp) == before
+
+
+AGENT = """
+LOG, RESETS, WIDTH = [], 0, 1.0
+class Agent:
+    made = 0
+    def reset(self, task, rng):
+        global RESETS
+        RESETS += 1
+        Agent.made += 1
+        self.note()
+    def note(self):
+        LOG.append(1)
+    def act(self, phase, state, rng):
+        return self.wide()
+    def wide(self):
+        return WIDTH
+    def observe(self, phase, state, action, reward, next_state):
+        pass
+"""
+
+
+def test_a_kernel_outlives_what_reset_logs_but_no_value_that_it_reads():
+    agent = load(AGENT)
+    before = revision(agent)
+    agent().reset(None, None)
+    assert revision(agent) == before
+    agent.act.__globals__["WIDTH"] = 2.0
+    assert revision(agent) != before
 
 
 def test_what_cannot_be_seen_into_is_never_taken_as_unchanged():
     one, other = (load(source(value="memoryview(b'1')")) for _ in range(2))
-    assert sources.fingerprint(one) != sources.fingerprint(one)
-    assert sources.revision(one) == sources.revision(one) != sources.revision(other)
+    assert outside.fingerprint(one) != outside.fingerprint(one)
+    assert revision(one) == revision(one) != revision(other)
 
 
 def test_a_fingerprint_is_the_same_in_another_process():
     value = f"[{', '.join(VALUES)}]".replace("WIDTH", "1.0")
-    code = f"import test_sources as t; t.sys.modules['own'] = t.types.ModuleType('own'); print(t.fingerprint({value=}))"
+    code = f"import test_digest as t; t.sys.modules['own'] = t.types.ModuleType('own'); print(t.fingerprint({value=}))"
     env = support.ENV | {"PYTHONHASHSEED": "1"}
     printed = subprocess.check_output([sys.executable, "-c", code], env=env, cwd=support.TESTS / "jit", text=True)
     assert printed.strip() == fingerprint(value=value)

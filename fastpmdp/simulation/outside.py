@@ -1,0 +1,240 @@
+"""What a user's learner reads and changes outside its own copy: files, the environment, and shared variables.
+
+Files and the environment are seen as they are read, and shared variables by a `Digest` before and after.
+"""
+
+import contextlib
+import functools
+import os
+import sys
+import uuid
+from collections.abc import Iterator
+from contextvars import ContextVar
+from pathlib import Path
+from types import FrameType
+from typing import Any, NamedTuple
+from urllib.parse import urlparse
+
+from ..jit import origins
+from ..jit.digest import Digest, Place, Variable, hashed
+
+Inputs = dict[str, str | None]
+"""Digests of files by their paths, and of the environment's variables by "$NAME". None stands for a missing one."""
+
+_VARIABLE = "$"
+_LARGE_FILE = 2**20  # bytes, above which a file is read again only if its size or its times have changed
+_SYSTEM_FOLDERS = ("/proc/", "/sys/", "/dev/")
+_LOADERS = ("importlib._bootstrap", "linecache", "numba.")  # they read code, which the digest covers
+_MAPPINGS = ("os", "collections.abc", "_collections_abc")  # through which code reads os.environ
+
+
+def content(name: str) -> str | None:
+    """The present digest of one of the `Inputs`."""
+    if name.startswith(_VARIABLE):
+        value = os.environ.get(name.removeprefix(_VARIABLE))
+        return None if value is None else hashed(value)
+    if not os.path.isfile(name) or not os.access(name, os.R_OK):
+        return None
+    status = os.stat(name)
+    if status.st_size < _LARGE_FILE:
+        return origins.file_digest(name)
+    return _large_content(os.path.abspath(name), status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+
+
+@functools.lru_cache(maxsize=1024)
+def _large_content(path: str, *marks: int) -> str:
+    return origins.file_digest(path)
+
+
+def differing(inputs: Inputs) -> Inputs:
+    """Those that have another content now, with that."""
+    return {name: now for name, then in inputs.items() if (now := content(name)) != then}
+
+
+class _Change(NamedTuple):
+    """What runs have made of a shared variable."""
+
+    owner: object  # kept, so that its id stays its own
+    now: Variable
+    original: Variable | None  # None if it did not exist
+    inputs: Inputs  # read meanwhile, of which it may hold a copy
+
+
+_changes: dict[Place, _Change] = {}
+
+
+def _standing(digest: Digest) -> dict[Place, _Change]:
+    """The changes that runs have made to these variables, unless the user has set them since."""
+    known = {place: _changes[place] for place in digest.variables if place in _changes}
+    return {place: change for place, change in known.items() if change.now.digest == digest.variables[place].digest}
+
+
+def _originals(digest: Digest) -> dict[Place, Variable | None]:
+    return digest.variables | {place: change.original for place, change in _standing(digest).items()}
+
+
+def original_digest(digest: Digest) -> str:
+    """All the variables in one, as they were before any run changed them. So logs and memos do not count."""
+    return hashed(sorted(repr(variable) for variable in _originals(digest).values() if variable))
+
+
+def fingerprint(*things: object) -> str:
+    """For telling whether stored runs are those of this code. If any of it cannot be seen into, that never recurs."""
+    digest = Digest(*things)
+    is_seen = all(variable.digest for variable in _originals(digest).values() if variable)
+    return original_digest(digest) if is_seen else uuid.uuid4().hex
+
+
+def is_shared(digest: Digest) -> bool:
+    """Whether runs have changed any of its variables, or could do so unseen."""
+    return any(place in _changes or variable.digest is None for place, variable in digest.variables.items())
+
+
+def kept_inputs(digest: Digest) -> Inputs:
+    """What earlier runs have read into its variables, so that later ones need not read it again."""
+    return {name: then for change in _standing(digest).values() for name, then in change.inputs.items()}
+
+
+class Watch:
+    """What this thread does to the world outside a learner's copies, within a `with`.
+
+    Attributes
+    ----------
+    inputs : Inputs
+        What was read and left as it was. A file within `folder` goes by its path from there.
+    rewritten : list of str
+        The files that were both read and changed.
+    changed : {Place: str}
+        The shared variables that were changed, with their labels.
+    after : Digest
+        Of the learner's code, at the end.
+    """
+
+    def __init__(self, code: tuple[object, ...], folder: Path, before: Digest | None = None) -> None:
+        self.code, self.folder = code, folder
+        self.before = self.after = before or Digest(*code)
+        self.inputs: Inputs = {}
+        self.rewritten: list[str] = []
+        self.changed: dict[Place, str] = {}
+        self._read: Inputs = {}
+        self._written: set[str] = set()
+        self._copying: tuple[int, int] | None = None  # the instruction that is copying the whole environment
+
+    def __enter__(self) -> "Watch":
+        _listen()
+        self._token = _watch.set(self)
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        _watch.reset(self._token)
+        self.rewritten = sorted(differing(self._read).keys() | (self._read.keys() & self._written))
+        self.inputs = {self._name(name): then for name, then in self._read.items() if name not in self.rewritten}
+        self._note_changes()
+
+    def _name(self, name: str) -> str:
+        is_within = Path(name).is_relative_to(self.folder)
+        return os.path.join(os.curdir, Path(name).relative_to(self.folder)) if is_within else name
+
+    def _note_changes(self) -> None:
+        before, originals = self.before, _originals(self.before)
+        self.after = Digest(*self.code)
+        owners = {owner for owner, _ in before.listed}
+        for place, now in self.after.variables.items():
+            is_new = place not in before.listed and place[0] in owners
+            if is_new or now.digest != before.variables.get(place, now).digest:
+                self.changed[place] = now.label
+                kept = _changes[place].inputs if place in _changes else {}
+                _changes[place] = _Change(self.after.listed[place].owner, now, originals.get(place), kept | self.inputs)
+
+    def forget_inputs(self) -> None:
+        """Take what was changed for logs, which hold no copy of what was read."""
+        for place in self.changed:
+            _changes[place].inputs.clear()
+
+    def _is_own(self, frame: FrameType) -> bool:
+        return self.before.follows(frame.f_globals.get("__name__"))
+
+    def opened(self, path: str, frame: FrameType, reads: bool, writes: bool) -> None:
+        """A file counts if the user's code asks for it, through any library, and it is no part of one."""
+        if path.startswith(_SYSTEM_FOLDERS) or origins.is_librarys_file(path, self.before.home):
+            return
+        for caller in _callers(frame):
+            module = str(caller.f_globals.get("__name__"))
+            if module.startswith(_LOADERS) or module == _PLAYER:
+                return
+            if self._is_own(caller):
+                break
+        name = path if os.path.isabs(path) else os.path.join(os.curdir, os.path.normpath(path))
+        if writes:
+            self._written.add(name)
+        if reads:
+            self._note(name)
+
+    def looked_up(self, variable: str | None, frame: FrameType) -> None:
+        """A variable counts if the user's code asks for it by name. None stands for listing all of them."""
+        caller = next(caller for caller in _callers(frame) if caller.f_globals.get("__name__") not in _MAPPINGS)
+        instruction = id(caller), caller.f_lasti
+        if variable is None:
+            self._copying = instruction
+        elif instruction != self._copying and frame.f_code.co_name != "__iter__" and self._is_own(caller):
+            self._note(_VARIABLE + variable)
+
+    def _note(self, name: str) -> None:
+        if name not in self._read:
+            with _unwatched():
+                self._read[name] = content(name)
+
+
+_PLAYER = f"{__package__}.probes"  # the frames beyond it are those of whoever asked for the runs
+_watch: ContextVar[Watch | None] = ContextVar("watch", default=None)
+
+
+@contextlib.contextmanager
+def _unwatched() -> Iterator[None]:
+    token = _watch.set(None)
+    try:
+        yield
+    finally:
+        _watch.reset(token)
+
+
+def _callers(frame: FrameType | None) -> Iterator[FrameType]:
+    while frame:
+        yield frame
+        frame = frame.f_back
+
+
+def _audit(event: str, arguments: tuple[Any, ...]) -> None:
+    if event not in ("open", "sqlite3.connect") or not (watch := _watch.get()):
+        return
+    if not isinstance(arguments[0], str | bytes | os.PathLike):  # a file that is open already
+        return
+    path = os.fsdecode(arguments[0])
+    if event == "open":
+        flags = arguments[2]
+        writes = bool(flags & (os.O_WRONLY | os.O_RDWR))
+        reads = not flags & (os.O_WRONLY | os.O_TRUNC | os.O_APPEND | os.O_EXCL)
+        watch.opened(path, sys._getframe(1), reads, writes and not reads)
+    else:
+        watch.opened(urlparse(path).path if path.startswith("file:") else path, sys._getframe(1), True, False)
+
+
+class _WatchedEnvironment(type(os.environ)):  # type: ignore[misc]
+    """Python raises no audit event when the environment is read."""
+
+    def __getitem__(self, name: str) -> str:
+        if watch := _watch.get():
+            watch.looked_up(name, sys._getframe(1))
+        return super().__getitem__(name)
+
+    def __iter__(self) -> Iterator[str]:
+        if watch := _watch.get():
+            watch.looked_up(None, sys._getframe(1))
+        return super().__iter__()
+
+
+@functools.cache
+def _listen() -> None:
+    """An audit hook cannot be removed, so it is added only once a user's learner is played."""
+    sys.addaudithook(_audit)
+    os.environ.__class__ = _WatchedEnvironment
