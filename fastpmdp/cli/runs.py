@@ -17,7 +17,7 @@ from ..exact.theory import regret_bound
 from ..files import check_folder, write_csv
 from ..inputs import checks
 from ..inputs.checks import InputError
-from ..jit import cache
+from ..jit import kernels
 from ..learners.loop import learn
 from ..mdp.model import PeriodicMDP
 from ..simulation.notes import notes_on
@@ -219,7 +219,7 @@ def run_trace(options: argparse.Namespace) -> None:
 
 def _compile_side_by_side() -> None:
     """Numba compiles on one core, so on the first run ever a second process takes one of the learners."""
-    if cache.is_cold(learn):
+    if kernels.is_cold(learn):
         with beside("fp.simulate('cosine', 'ucrl3', 1, runs=1)"):
             for label in ("pucrl2", "borl"):
                 simulate("cosine", label, 1, runs=1)

@@ -14,9 +14,10 @@ from numba.core.compiler_machinery import FunctionPass, register_pass
 from numba.core.typed_passes import NativeLowering, NopythonRewrites, NopythonTypeInference
 from numba.core.typing.templates import AbstractTemplate
 from numba.core.untyped_passes import MakeFunctionToJitFunction
-from numba.extending import register_jitable
+from numba.extending import overload, register_jitable
 
-from . import arithmetic, lowering, origins, refusals, structs
+from ..arrays import Array
+from . import arithmetic, guards, origins, structs, typed
 from .typed import called, is_whole, number_type, statements
 
 wider: dict[tuple[str, str], type] = {}
@@ -27,7 +28,6 @@ _OPERATORS = {pow: operator.pow} | {
     function: function
     for function in (operator.pow, operator.add, operator.sub, operator.mul, operator.lshift, operator.rshift)
 }
-_check_bound = register_jitable(arithmetic.check_bound)
 
 
 def checked(function: FunctionType, like_python: bool = True, error_model: str = "python") -> Any:
@@ -35,11 +35,11 @@ def checked(function: FunctionType, like_python: bool = True, error_model: str =
 
     With `like_python` it also gives Python's numbers or an error. Without, its arithmetic is Numba's.
     """
-    pipeline = LikePython if like_python else Guarded
+    pipeline = _PythonCompiler if like_python else _GuardedCompiler
     return numba.njit(pipeline_class=pipeline, error_model=error_model, _nrt=True, **_OPTIONS)(function)
 
 
-class Guarded(CompilerBase):
+class _GuardedCompiler(CompilerBase):
     like_python = False
 
     def compile_extra(self, function: FunctionType) -> Any:
@@ -64,20 +64,20 @@ class Guarded(CompilerBase):
         return [passes]
 
 
-class LikePython(Guarded):
+class _PythonCompiler(_GuardedCompiler):
     like_python = True
 
 
 @register_pass(mutates_CFG=True, analysis_only=False)
 class _Guarding(NativeLowering):
     _name = "fastpmdp_guarding"
-    lowering_class = lowering.Guarded
+    lowering_class = guards.Guarded
 
 
 @register_pass(mutates_CFG=True, analysis_only=False)
 class _Lowering(NativeLowering):
     _name = "fastpmdp_lowering"
-    lowering_class = lowering.LikePython
+    lowering_class = arithmetic.LikePython
 
 
 @register_pass(mutates_CFG=True, analysis_only=False)
@@ -152,7 +152,7 @@ def _check_lambdas(function: Any, like_python: bool) -> None:
 
 
 def _is_checked(dispatcher: Any) -> bool:
-    return issubclass(dispatcher._compiler.pipeline_class, Guarded)
+    return issubclass(dispatcher._compiler.pipeline_class, _GuardedCompiler)
 
 
 def _spell_out_operators(function: Any) -> None:
@@ -230,6 +230,12 @@ def _insert(block: Any, before: Any, value: Any, target: Any = None) -> Any:
     return target
 
 
+@register_jitable
+def _check_bound(is_bound: bool) -> None:
+    if not is_bound:
+        raise UnboundLocalError("a local variable is read before it has been given a value")
+
+
 def _check_unbound_variables(function: Any) -> None:
     """Give a flag to each variable that some path reads before it is set. Numba would read it as 0."""
     blocks = function.blocks
@@ -273,24 +279,46 @@ class _AfterTyping(FunctionPass):
         super().__init__()
 
     def run_pass(self, state: Any) -> bool:
-        refusals.refuse_unsafe(state.func_ir, state.typemap)
+        typed.refuse_unsafe(state.func_ir, state.typemap)
         if state.pipeline.like_python:
             _replace_operators(state.func_ir, {stand_in: op for op, stand_in in _FOR_FLAGS.items()})
-            refusals.refuse_unlike_python(state.func_ir, state.typemap, state.calltypes)
+            typed.refuse_unlike_python(state.func_ir, state.typemap, state.calltypes)
             _part_operands_from_targets(state)
         _check_fields(state.func_ir, state.typemap)
         return True
 
 
+@register_jitable(_nrt=True)
+def _may_overlap(one: Array, other: Array) -> bool:
+    reach = 0  # bytes from their first elements within which both lie
+    for axis in range(one.ndim):
+        reach += abs(one.strides[axis]) * one.shape[axis]
+    for axis in range(other.ndim):
+        reach += abs(other.strides[axis]) * other.shape[axis]
+    return bool(abs(np.int64(one.ctypes.data) - np.int64(other.ctypes.data)) < reach)
+
+
+def _apart(target: Array, operand: Array) -> Array:
+    """An operand, copied if writing `target` could change it, as NumPy does it. The copy has the same layout."""
+    raise NotImplementedError
+
+
+@overload(_apart, strict=False, jit_options={"_nrt": True, "forceinline": True})
+def _compiled_apart(target: Any, operand: Any) -> Any:
+    if operand.layout == "F":
+        return lambda target, operand: operand.T.copy().T if _may_overlap(target, operand) else operand
+    return lambda target, operand: operand.copy() if _may_overlap(target, operand) else operand
+
+
 def _part_operands_from_targets(state: Any) -> None:
     """NumPy reads every operand before it writes an array, as in `a[1:] += a[:-1]`. Numba reads as it writes."""
-    apart = state.typingctx.resolve_value_type(arithmetic.apart)
+    apart = state.typingctx.resolve_value_type(_apart)
 
     def parted(block: Any, statement: Any, target: Any, operand: Any) -> Any:
         kinds = state.typemap[target.name], state.typemap[operand.name]
         if not all(isinstance(kind, types.Array) for kind in kinds):
             return operand
-        function = _insert(block, statement, ir.Global("apart", arithmetic.apart, statement.loc))
+        function = _insert(block, statement, ir.Global("apart", _apart, statement.loc))
         call = ir.Expr.call(function, [target, operand], (), statement.loc)
         separate = _insert(block, statement, call)
         state.typemap[function.name], state.typemap[separate.name] = apart, kinds[1]
@@ -334,15 +362,15 @@ def _check_fields(function: Any, typemap: Any) -> None:
         if isinstance(statement, ir.SetAttr) and isinstance(owner := typemap[statement.target.name], structs.Struct):
             field, given = owner.members[statement.attr], types.unliteral(typemap[statement.value.name])
             if not owner.changes:
-                raise refusals.refusal(f"{statement.attr} is a field of a NamedTuple; keep it in an array", statement)
+                raise typed.refusal(f"{statement.attr} is a field of a NamedTuple; keep it in an array", statement)
             if _can_hold(field, given):
                 continue
             if isinstance(field, types.Array):
-                raise refusals.refusal(structs.REPLACED.format(statement.attr), statement)
+                raise typed.refusal(structs.REPLACED.format(statement.attr), statement)
             if _is_number(field) and _is_number(given):
                 wider[owner.token, statement.attr] = int if is_whole(given) else float
             reason = f"self.{statement.attr} starts as {field} and is given {given}; start it as what it will hold"
-            faults.append(refusals.refusal(reason, statement))
+            faults.append(typed.refusal(reason, statement))
     if faults:
         raise faults[0]
 

@@ -18,7 +18,7 @@ from numba.core.typing.templates import AbstractTemplate, AttributeTemplate
 from numba.extending import infer_getattr, is_jitted, lower_builtin
 
 from ..inputs.checks import InputError, shown
-from . import checking, failures, origins, refusals, structs
+from . import checking, origins, structs, typed
 from .kernels import helpers
 
 _MAX_DEPTH = 20  # of objects within objects
@@ -94,6 +94,7 @@ def _dispatcher(token: str, original: Any, built_in: bool) -> Any:
             return _dispatcher(token, value, built_in) if is_copied else value
         if value not in modules:
             modules[value] = ModuleType(value.__name__)
+            vars(modules[value])["__getattr__"] = functools.partial(getattr, value)  # for what it loads late
             vars(modules[value]).update({name: stand_in(vars(value)[name]) for name in names if name in vars(value)})
         return modules[value]
 
@@ -177,7 +178,7 @@ def _is_usable(value: object) -> bool:
 class Compiled:
     """An object whose methods `entries` kernels can call. `pinned` is what to hand them.
 
-    Call such a kernel within `failures.users_lines()`. If it does not compile, try again with a new `Compiled` for
+    Call such a kernel within `guards.users_lines()`. If it does not compile, try again with a new `Compiled` for
     as long as `has_widened()`, and then `diagnose` each method.
     """
 
@@ -251,16 +252,16 @@ def _widened(value: Any, kind: type | None) -> Any:
 def start_of(cls: type, name: str) -> str:
     """The place of a method's first line."""
     code = getattr(cls, name).__code__
-    return failures.place(code.co_filename, code.co_firstlineno)
+    return typed.place(code.co_filename, code.co_firstlineno)
 
 
 def _reason(cls: type, name: str, error: Exception, unusable: dict[str, str]) -> str:
     """One line from Numba's pages: the innermost cause, and its place in the user's code."""
     text = re.sub(r"\x1b\[[\d;]*m", "", str(error))  # without colours
-    if reason := refusals.reason_in(text):
+    if reason := typed.reason_in(text):
         return reason
     places = [place for place in re.findall(r'File "(.*?)", line (\d+)', text) if not _is_plumbing(Path(place[0]))]
-    where = failures.place(*places[0]) if places else start_of(cls, name)
+    where = typed.place(*places[0]) if places else start_of(cls, name)
     cause = _cause(text.partition('File "')[0] if places else text) or repr(error)
     if field := re.search(r"(?:Unknown attribute|Cannot resolve setattr:.*\)\.)\W*(\w+)", text):
         if field[1] in unusable:

@@ -1,14 +1,24 @@
-"""Questions about users' code once Numba has found its types."""
+"""Users' code once Numba has found its types: what it does, and what it may not do.
 
+Code is refused where no check at run time could make it safe, or make it agree with Python.
+"""
+
+import operator
+import random
+import re
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numba import types
-from numba.core import ir
-from numba.np.numpy_support import as_dtype, from_dtype
+from numba.core import errors, ir
+from numba.core.unsafe import eh
 
-_KEEPING_THE_TYPE = (abs, max, min, sum)
+_GLOBAL_GENERATORS = (np.random.RandomState, random.Random)
+_UNCHECKED = ("flat", "ctypes", "as_strided", "nditer", "carray", "farray")  # ways round the bounds checks
+_STABLE = ("stable", "mergesort")
+_REFUSAL = re.compile("«(.*?)»")
 
 
 def statements(function: Any) -> Iterator[Any]:
@@ -42,42 +52,93 @@ def called(call: Any, typemap: Any) -> Any:
     return callee.typing_key if isinstance(callee, types.Function) else None
 
 
-def narrow_variables(function: Any, typemap: Any) -> dict[str, Any]:
-    """The variables to which NumPy may give a narrow type such as int32 where Numba gives a wider one, by name.
-
-    In NumPy, `n + 1` is as narrow as n, and wraps round. Checking that the value fits keeps the two the same.
-    """
-    narrow = {name: number_type(kind) for name, kind in typemap.items() if _is_narrow(number_type(kind))}
-    derived: dict[str, Any] = {}
-    assignments = [statement for statement in statements(function) if isinstance(statement, ir.Assign)]
-    for _ in assignments:  # each pass but the last adds a variable
-        known = len(derived)
-        for assignment in assignments:
-            name, kind = assignment.target.name, number_type(typemap[assignment.target.name])
-            kinds = [narrow[operand.name] for operand in _operands(assignment.value, typemap) if operand.name in narrow]
-            if kinds and isinstance(kind, types.Integer) and name not in derived:
-                common = from_dtype(np.result_type(*map(as_dtype, kinds)))
-                if _is_narrow(common):
-                    narrow[name] = derived[name] = common
-        if len(derived) == known:
-            break
-    return derived
+def place(file: str, line: object) -> str:
+    return f"at {Path(file).name}:{line}"
 
 
-def _is_narrow(kind: Any) -> bool:
-    return isinstance(kind, types.Integer) and kind != types.int64
+def refusal(reason: str, statement: Any) -> Exception:
+    """An error that `reason_in` finds again, however Numba wraps it."""
+    return errors.TypingError(f"«{reason} ({place(statement.loc.filename, statement.loc.line)})»")
 
 
-def _operands(value: Any, typemap: Any) -> list[Any]:
-    """The variables whose type NumPy passes on to this value."""
-    if isinstance(value, ir.Var):
-        return [value]
+def reason_in(text: str) -> str | None:
+    found = _REFUSAL.search(text)
+    return found[1] if found else None
+
+
+def refuse_unsafe(function: Any, typemap: Any) -> None:
+    """For all of the user's code, that which is compiled by Numba in the plain class too."""
+    for statement in statements(function):
+        value: Any = getattr(statement, "value", None)
+        operation = getattr(value, "op", None)
+        callee = called(value, typemap) if operation == "call" else None
+        name = value.attr if operation == "getattr" else getattr(callee, "__name__", None)
+        is_field = operation == "getattr" and hasattr(typemap[value.value.name], "members")
+        if name in _UNCHECKED and not is_field:
+            raise refusal(f"{name} has no bounds check", statement)
+        if _draws_globally(callee) or _is_global_generator(value):
+            raise refusal("it uses a global generator; draw from `rng`, which act is given", statement)
+
+
+def _draws_globally(function: Any) -> bool:
+    is_method = isinstance(getattr(function, "__self__", None), _GLOBAL_GENERATORS)
+    return is_method or str(getattr(function, "__module__", "")).startswith("numpy.random")
+
+
+def _is_global_generator(value: Any) -> bool:
+    return isinstance(value, ir.Global | ir.FreeVar) and isinstance(value.value, np.random.Generator)
+
+
+def refuse_unlike_python(function: Any, typemap: Any, calltypes: Any) -> None:
+    """For the code that the plain class runs in Python."""
+    for statement in statements(function):
+        if reason := _unlike_python(statement, typemap, calltypes):
+            raise refusal(reason, statement)
+
+
+def _unlike_python(statement: Any, typemap: Any, calltypes: Any) -> str | None:
+    if isinstance(statement, ir.SetItem | ir.StaticSetItem):
+        return _item_reason(typemap[statement.target.name], typemap[statement.value.name])
+    if not isinstance(statement, ir.Assign):
+        return None
+    kind, value = typemap[statement.target.name], statement.value
+    if isinstance(number := number_type(kind), types.Float) and number != types.float64:
+        return f"it computes in {number}, which NumPy and Numba round differently; use float64"
+    if isinstance(kind, types.Set):
+        return "Python and Numba keep a set in different orders; use an array of flags"
+    if isinstance(value, ir.Global) and value.value is eh.exception_check:
+        return "`try` would also catch errors that Python does not raise; test with `if`"
     operation = getattr(value, "op", None)
-    if operation in ("binop", "inplace_binop"):
-        return [value.lhs, value.rhs]
-    if operation == "unary" or (operation in ("getitem", "static_getitem") and number_type(typemap[value.value.name])):
-        return [value.value]
+    if operation == "unary" and value.fn is operator.invert and types.unliteral(kind) == types.boolean:
+        return "~True is -2 in Python, and False in NumPy; write `not`"
     if operation == "call":
-        function = called(value, typemap)
-        return list(value.args) if function in _KEEPING_THE_TYPE or isinstance(function, np.ufunc) else []
-    return []
+        return _call_reason(value, typemap, calltypes[value])
+    return None
+
+
+def _item_reason(container: Any, item: Any) -> str | None:
+    held = container.value_type if isinstance(container, types.DictType) else getattr(container, "dtype", None)
+    if isinstance(container, types.Array) or not is_whole(held):
+        return None
+    given = number_type(item)
+    if isinstance(given, types.Float) or (held == types.boolean and given != held):
+        return f"a list or dict that starts with {held} is given {given}; start it with what it will hold"
+    return None
+
+
+def _call_reason(call: Any, typemap: Any, signature: Any) -> str | None:
+    function, named = called(call, typemap), dict(call.kws)
+    if function is round and len(call.args) + len(named) > 1:
+        return "Python and NumPy round to decimals differently; use np.round"
+    if function is abs and types.unliteral(typemap[call.args[0].name]) == types.boolean:
+        return "abs(True) is 1 in Python, and True in NumPy; write int(...)"
+    if function in (np.argsort, "array.argsort"):
+        order = typemap[named["kind"].name] if "kind" in named else None
+        if getattr(order, "literal_value", None) not in _STABLE:
+            return 'NumPy and Numba sort ties differently; give argsort kind="mergesort"'
+    if function is np.argpartition:
+        return 'NumPy and Numba partition differently; use argsort with kind="mergesort"'
+    for argument, taken in zip(call.args, signature.args, strict=False):
+        if isinstance(typemap[argument.name], types.Float) and is_whole(taken):
+            return "a float is given where a whole number is needed"
+    return None

@@ -18,7 +18,7 @@ from ..engines.order import NEVER
 from ..engines.statistics import Statistics
 from ..inputs import checks
 from ..inputs.checks import InputError
-from ..jit import classes, failures
+from ..jit import classes, guards
 from ..jit.kernels import record
 from ..jit.pulse import Pulse
 from ..jit.structs import pin, unpinned
@@ -121,7 +121,7 @@ class OwnSets:
             except Exception:  # Numba fails in many ways on what it cannot read
                 self._diagnose()
                 raise
-        with checks.users_code(), self._naming_the_method(), failures.users_lines(self.listener):
+        with checks.users_code(), self._naming_the_method(), guards.users_lines(self.listener):
             kernel(learning)
 
     def _diagnose(self) -> None:

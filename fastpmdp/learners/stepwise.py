@@ -15,7 +15,7 @@ from ..engines.step.agents import Agent, Match, interact, new_arena
 from ..engines.step.interpreter import Interpreter
 from ..inputs import checks
 from ..inputs.checks import InputError
-from ..jit import failures, generators, structs
+from ..jit import generators, guards, structs
 from ..jit.classes import Compiled, diagnose, start_of
 from ..jit.kernels import Record, inline
 from ..jit.pulse import BEAT, beat
@@ -94,7 +94,7 @@ class StepActor:
         engine, match = self.engine, self._compiled_match()
 
         def advance(until: int) -> None:
-            with failures.users_lines(engine.pulse.listener):
+            with guards.users_lines(engine.pulse.listener):
                 interact(match, until)
             if engine.t < until:
                 raise self._refusal(int(self.arena.refused[0]), engine.t % self.task.period, engine.state)

@@ -15,7 +15,7 @@ from ..engines.layout import new_layout
 from ..engines.leap.costs import Tuning
 from ..engines.leap.leaping import PACE, leap, new_leap
 from ..engines.play import play
-from ..jit import cache
+from ..jit import kernels
 from ..jit.kernels import record
 from ..jit.pulse import new_pulse
 from ..learners import Optimal
@@ -57,7 +57,7 @@ def compile_leap() -> None:
 
 def new_player(setup: Setup, jobs: int) -> Player:
     """On the first run ever that leaps, compile the learner here and, with `jobs` to spare, the leap beside it."""
-    if jobs > 1 and setup.leaps and cache.is_cold(leap) and cache.is_cold(play):
+    if jobs > 1 and setup.leaps and kernels.is_cold(leap) and kernels.is_cold(play):
         learner = setup.learner if isinstance(setup.learner, Planning) else Optimal()
         with beside(f"from {__name__} import compile_leap; compile_leap()"):
             Player(Setup(setup.mdp, learner, checkpoint_times(1, 1), "step")).play(0, [0])

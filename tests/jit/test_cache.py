@@ -70,8 +70,8 @@ def test_workers_that_start_together_compile_once(probe):
 
 
 STUCK = """
-import fcntl, pathlib, fastpmdp.jit.cache as cache
-cache._QUIET, cache._PATIENCE = 0.1, 0.2
+import fcntl, pathlib, fastpmdp.jit.kernels as kernels
+kernels._QUIET, kernels._PATIENCE = 0.1, 0.2
 (path,) = pathlib.Path().glob("fastpmdp/jit/__pycache__/kernels-*/.probe-*.lock")
 fcntl.flock(held := open(path), fcntl.LOCK_EX)
 """

@@ -11,7 +11,7 @@ import numba
 import numpy as np
 import pytest
 
-from fastpmdp.jit import checking, failures, generators, refusals
+from fastpmdp.jit import checking, generators, guards, typed
 
 NAN, INF, LARGEST = math.nan, math.inf, 2**63 - 1
 FAILURES = (ArithmeticError, ValueError, IndexError, RecursionError, StopIteration, UnboundLocalError, RuntimeWarning)
@@ -34,7 +34,7 @@ def both(body):
 def outcome(function, arguments):
     arguments = [x.copy() if isinstance(x, np.ndarray) else x for x in arguments]
     try:
-        with warnings.catch_warnings(), failures.users_lines():
+        with warnings.catch_warnings(), guards.users_lines():
             warnings.simplefilter("error", RuntimeWarning)
             return function(*arguments)
     except FAILURES as error:
@@ -161,7 +161,7 @@ def test_bounds_are_checked_whatever_the_environment_says(monkeypatch):
 def test_what_no_check_could_make_right_is_refused_with_its_line(body, first, reason):
     with pytest.raises(numba.TypingError) as caught:
         both(body)[1](first, 0)
-    found = refusals.reason_in(str(caught.value))
+    found = typed.reason_in(str(caught.value))
     assert reason in found and "at own.py:" in found
 
 
@@ -213,6 +213,6 @@ def test_endless_work_ends_with_what_the_listener_raises(body):
     def listener(_):
         raise KeyboardInterrupt
 
-    with pytest.raises(KeyboardInterrupt) as caught, failures.users_lines(listener):
+    with pytest.raises(KeyboardInterrupt) as caught, guards.users_lines(listener):
         both(body)[1](1, 0)
     assert "at own.py:" in caught.value.__notes__[0]
