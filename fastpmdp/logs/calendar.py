@@ -14,15 +14,13 @@ import numpy as np
 from ..arrays import Array
 from ..inputs.checks import InputError, shown
 from ..tables import labels
-from ..tables.labels import listed
+from ..tables.labels import DAY_NAMES, MONTH_NAMES, listed
 from ..tables.times import DAY, HOUR, MINUTE, SECOND
 
 WEEK = 7 * DAY
 MONDAY = 4 * DAY  # 5 January 1970, from which steps are counted
 MONTH = 2_629_746 * SECOND  # the mean; a step of this length is a calendar month
 YEAR = 12 * MONTH
-DAY_NAMES = ("Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun")
-MONTH_NAMES = ("Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec")
 ALL_DAYS: tuple[int, ...] = (0, 1, 2, 3, 4, 5, 6)
 WORKDAYS = (0, 1, 2, 3, 4)
 _UNITS = {

@@ -12,6 +12,8 @@ from ..inputs.checks import as_whole, shown
 
 _DAYS = "monday tuesday wednesday thursday friday saturday sunday".split()  # noqa: SIM905
 _MONTHS = "january february march april may june july august september october november december".split()  # noqa: SIM905
+DAY_NAMES = tuple(day[:3].title() for day in _DAYS)
+MONTH_NAMES = tuple(month[:3].title() for month in _MONTHS)
 _CLOCK = re.compile(r"(\d\d?)(?:[:h](\d\d)(?::(\d\d))?)? ?(?:([ap])\.?m\.?|h)?")
 _NUMBER = re.compile(r"((?:^-)?[0-9]+(?:[.,][0-9]+)?)")
 _LONGEST = 60  # characters of a label that may be a number or a time

@@ -78,7 +78,8 @@ def read(path: Path) -> dict[str, Any]:
     notes: list[str] = []
     if not spelling.literal:
         names["phase"], notes = _phases_in_order(names["phase"])
-        if gap := labels.missing_phase(names["phase"]):
+        gap = labels.missing_phase(names["phase"])
+        if gap and not _is_saved_week(rows, names["phase"]):
             raise InputError(
                 f"{gap}. Add the rows or, if the period is just these {len(names['phase']):,} phases in the order "
                 f"of the file, add a column format_version that holds {FORMAT}"
@@ -156,6 +157,13 @@ def _phases_in_order(phases: list[str]) -> tuple[list[str], list[str]]:
     elif jumbled:
         notes.append(f"the phases are played as they first appear, not by their numbers: {listed(phases, 5)}")
     return ordered, notes
+
+
+def _is_saved_week(rows: Table, phases: Sequence[str]) -> bool:
+    """Whether these are weekdays as `save` wrote them in format 1, which had no mark for a day that is left out."""
+    if tuple(rows.header[: len(COLUMNS)]) != COLUMNS or not set(phases) <= set(labels.DAY_NAMES):
+        return False
+    return all(list(map(repr, rows.values(role).tolist())) == rows.text(role).tolist() for role in COLUMNS[-2:])
 
 
 def _check_rows(rows: Table, successor: Array, probability: Array, reward: Array) -> None:

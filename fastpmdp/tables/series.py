@@ -165,7 +165,8 @@ def _order(rows: Table) -> Array:
     first, *rest = rows.roles["time"]
     if rest or is_dated(rows, first):
         return _by_time(rows, _instants(rows), DAY)
-    if rows.repeats([first]) > 0:  # the hours of several days
+    if rows.repeats([first]) > 0:
+        _refuse_skipped_hour(rows)
         return np.arange(len(rows))
     numbers = rows.values(first)
     return _by_time(rows, numbers) if np.isfinite(numbers).all() else _by_name(rows)
@@ -174,6 +175,17 @@ def _order(rows: Table) -> Array:
 def _missing(rows: Table, gap: str) -> InputError:
     clock = listed(rows.names(rows.roles["time"]))
     return InputError(f"{gap}. Add its row or, if the period is just these {len(rows):,} rows, delete {clock}")
+
+
+def _refuse_skipped_hour(rows: Table) -> None:
+    """The times go round, as the hours of several days do. Refuse a round that skips one."""
+    cells, codes = rows.distinct("time")
+    cycle = labels.phase_order(labels.axis(cells))
+    if gap := labels.missing_phase(cycle):
+        raise _missing(rows, gap)
+    steps = np.diff(np.array(labels.positions(cells, cycle))[codes]) % len(cycle)
+    if np.median(steps) == 1 and (steps == 2).any():
+        raise _missing(rows, f"a phase is missing after {rows.where(int((steps == 2).argmax()))}")
 
 
 def _by_time(rows: Table, when: Array, day: int = 0) -> Array:

@@ -58,6 +58,9 @@ class Stamps(NamedTuple):
     offset: Array | None = None
 
 
+# Which columns hold the time
+
+
 def dividers(table: Table, clock: Sequence[int], run: Array | None = None) -> list[int]:
     """The columns that may name a unit: they have few values, and within each the `clock` hardly repeats."""
     times = table.groups(clock, run)
@@ -165,6 +168,9 @@ def is_steady(table: Table, column: int) -> bool:
         return bool((visited == np.arange(visited.size) % (visited.max() + 1)).all())
     rises = np.diff(table.values(column)[starts])
     return bool(np.isnan(rises).all() or np.allclose(rises, abs(rises[0]), rtol=0.01, atol=0))
+
+
+# Each row's time
 
 
 def read_times(table: Table, dayfirst: bool | None = None, unix: bool = False) -> Stamps | None:
@@ -318,6 +324,9 @@ def _hours(table: Table, column: int) -> Stamps:
         hours, minutes = np.divmod(_whole(table, column, 2400), 100)
         return Stamps(hours * HOUR + minutes * MINUTE)
     return Stamps(_whole(table, column, 24) * HOUR)
+
+
+# Dates that are written as text
 
 
 def _from_text(table: Table, column: int, dayfirst: bool | None) -> Stamps:

@@ -176,6 +176,9 @@ def test_a_missing_phase_is_refused_and_the_advice_works(tmp_path, phases, gap):
     "times, gap",
     [
         *GAPS,
+        (without(2 * HOURS, 26), "after line 27"),
+        (without(2 * list(range(24)), 23), "after line 24"),
+        (2 * without(HOURS, 2), "between '01:00' and '03:00'"),
         (without([f"2025-03-03 {hour}" for hour in HOURS], 2), "03 01:00' and '2025-03-03 03:00'"),
         (without([f"2025-{month:02}-01" for month in range(1, 13)], 6, 7), "'2025-06-01' and '2025-09-01'"),
     ],
@@ -193,6 +196,11 @@ def test_a_curve_of_prices_that_lacks_a_phase_is_refused(tmp_path, times, gap):
 )
 def test_closing_times_and_uneven_blocks_are_no_gaps(tmp_path, phases):
     assert load(tmp_path, cycle(phases)).names("phase") == tuple(phases)
+
+
+def test_a_week_with_a_closed_day_that_was_saved_in_format_1_opens():
+    mdp = fp.load_model(TESTS / "stored" / "format1" / "closed-on-wednesdays.csv")
+    assert mdp.names("phase") == tuple(without(DAYS, 2)) and mdp.rewards.ravel().tolist() == [0, 1, 3, 4, 5, 6]
 
 
 def test_a_log_is_sent_to_estimate_model():
