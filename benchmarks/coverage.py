@@ -14,8 +14,7 @@ import numpy as np
 import fastpmdp as fp
 from fastpmdp.analysis.intervals import mean_interval
 from fastpmdp.arrays import Array
-from fastpmdp.simulation.notes import LINEAR
-from fastpmdp.simulation.tails import carried_by_one, has_rare_runs
+from fastpmdp.simulation.diagnostics import LINEAR, carried_by_one, has_rare_runs
 
 from .measure import Row
 from .problems import draw_problems

@@ -15,8 +15,8 @@ from .mdp.model import PeriodicMDP, load_model
 from .mdp.policies import Policy
 from .planning.optimistic import Plan, extended_value_iteration
 from .simulation.contract import check_learner
-from .simulation.parallel import simulate
 from .simulation.result import Result, load
+from .simulation.simulate import simulate
 from .simulation.tracing import Trace, trace
 from .version import __version__
 

@@ -13,7 +13,7 @@ from ..arrays import Array
 from ..files import as_text
 from ..inputs import checks, specs
 from ..inputs.checks import InputError
-from ..simulation.notes import CARRIED, RARE_RUNS
+from ..simulation.diagnostics import CARRIED, RARE_RUNS
 from ..simulation.result import CURVES
 from . import ranking
 from .finals import Entry, Finals, Problem, gap_stands_in, problems_of_cells, problems_of_results

@@ -16,10 +16,15 @@ from numpy.typing import ArrayLike
 from ..arrays import Array
 from ..inputs import checks, specs
 from ..inputs.checks import InputError
-from ..simulation.found import missed_period, seeks_period
-from ..simulation.kinds import built_in_name
+from ..simulation.diagnostics import (
+    built_in_name,
+    carried_by_one,
+    has_rare_runs,
+    is_carried,
+    missed_period,
+    seeks_period,
+)
 from ..simulation.result import CURVES, Result
-from ..simulation.tails import carried_by_one, has_rare_runs, is_carried
 from .intervals import mean_and_error, mean_interval
 from .study import LENGTHS, CellLike, Results, StudyLike, distinct, given, listed, spelled, split, with_options
 

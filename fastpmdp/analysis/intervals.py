@@ -15,7 +15,7 @@ from scipy import special
 from ..arrays import Array
 from ..inputs.checks import InputError
 from ..mdp import arrays
-from ..simulation.tails import carried_by_one
+from ..simulation.diagnostics import carried_by_one
 
 RISK = 0.05
 BATCHES = 200

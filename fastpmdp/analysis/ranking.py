@@ -14,7 +14,7 @@ from scipy import special
 from ..arrays import Array
 from ..inputs import checks, memory
 from ..inputs.checks import InputError
-from ..simulation.tails import carried_by_one
+from ..simulation.diagnostics import carried_by_one
 from .finals import Entry, Problem
 from .intervals import RISK, mean_and_error, student
 from .study import is_number, with_options

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..arrays import Array
-from ..simulation.notes import CARRIED
+from ..simulation.diagnostics import CARRIED
 
 FLAGS = {
     "carried": f"a few runs carry the mean: {CARRIED}",

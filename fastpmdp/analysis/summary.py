@@ -14,8 +14,7 @@ from ..exact.theory import bound_factor, bound_growth
 from ..inputs import checks
 from ..inputs.checks import InputError
 from ..mdp.model import load_model
-from ..simulation.kinds import built_in_name
-from ..simulation.notes import LINEAR
+from ..simulation.diagnostics import LINEAR, built_in_name
 from ..simulation.result import CURVES
 from .finals import Finals, final_rows, gap_stands_in
 from .intervals import Batches, Fit, RunningInterval, fit_batches, mean_interval, noted, student

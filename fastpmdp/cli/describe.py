@@ -14,7 +14,7 @@ from ..exact.optimum import Solution, solve
 from ..inputs import specs
 from ..mdp.arrays import LABELLED, MISSING, label
 from ..mdp.model import PeriodicMDP, model_notes, names_of
-from ..simulation.notes import reach_notes
+from ..simulation.diagnostics import reach_notes
 from . import flags
 
 _MAX_SHOWN = 20_000  # entries of a policy

@@ -20,12 +20,11 @@ from ..inputs.checks import InputError
 from ..jit import kernels
 from ..learners.loop import learn
 from ..mdp.model import PeriodicMDP
-from ..simulation.notes import notes_on
-from ..simulation.parallel import count_jobs, prepare, simulate, simulate_prepared
-from ..simulation.result import CURVES, Result, load
+from ..simulation.result import CURVES, Result, load, notes_on
+from ..simulation.scheduler import count_jobs
 from ..simulation.setup import MAX_RUNS, MAX_SEED
+from ..simulation.simulate import beside, prepare, simulate, simulate_prepared
 from ..simulation.tracing import Trace, trace
-from ..simulation.warming import beside
 from . import flags
 
 RUNS = "runs.csv"

@@ -14,7 +14,7 @@ from ..inputs.checks import InputError, PathLike, shown
 from ..mdp import arrays
 from ..mdp.model import PeriodicMDP
 from ..mdp.rewards import outside
-from ..simulation.tasks import History
+from ..simulation.setup import History
 from ..tables import labels, roles, sheets
 from ..tables.roles import Columns, Wanted
 from ..tables.table import Table, naming, report

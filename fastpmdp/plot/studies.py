@@ -16,7 +16,7 @@ from ..analysis.summary import MEASURES, REGRETS, ScalingLaw, Summary, Theory, c
 from ..arrays import Array
 from ..inputs import checks
 from ..inputs.checks import InputError
-from ..simulation.notes import LINEAR
+from ..simulation.diagnostics import LINEAR
 from . import canvas
 from .canvas import escape, frame, new_axes
 from .lines import CARRIED, GUIDE, Colours, Style, band, lower_end, recoloured, shades, sized, styles

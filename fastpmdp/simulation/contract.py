@@ -9,8 +9,8 @@ from ..inputs import checks
 from ..inputs.checks import InputError
 from ..mdp.model import PeriodicMDP
 from ..models import garnet, make
-from .parallel import ModelLike, simulate
 from .result import PER_RUN, Result
+from .simulate import ModelLike, simulate
 
 _HORIZONS = (1, 2, 1001)  # the last ends in mid-cycle
 

@@ -1,7 +1,8 @@
-"""The results of one learner's runs on one model, and their file format."""
+"""The results of one learner's runs on one model, their file format, and what a reader of them must know."""
 
 import json
-from collections.abc import Iterable
+import math
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -10,17 +11,29 @@ import numpy as np
 
 from ..arrays import Array
 from ..files import read_npz, write_npz
-from ..inputs.checks import InputError, PathLike, choice
-from .former import former_label, told_period
-from .found import missed_period
-from .notes import notes_on
-from .tails import is_carried
+from ..inputs.checks import InputError, PathLike, choice, printable
+from .diagnostics import (
+    CARRIED,
+    LINEAR,
+    NOT_LEARNING,
+    RARE_RUNS,
+    SAMPLING,
+    TUCRL,
+    built_in_name,
+    has_rare_runs,
+    is_carried,
+    missed_period,
+    reach_notes,
+)
+from .old_formats import former_label, told_period
 
 FORMAT = 3
 _LAST_RELEASE = {1: "0.2.0", 2: "0.3.0"}  # of the earlier formats, whose labels go by other defaults
 CURVES = ("reward", "regret", "gap_regret")
 PER_RUN = (*CURVES, "episodes", "visits", "informed", "capped", "periods", "misfit")
 _LATER = ("periods", "misfit")  # which release 0.1.0 did not store
+_FIRST_STEP = 10  # an exponent from an earlier step mostly shows which phases have come up
+_ROUNDING = 1e-11  # gap regret a step below this share of the bias span is rounding
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -197,3 +210,102 @@ def load(path: PathLike) -> Result:
     except (ValueError, TypeError, AttributeError, KeyError) as error:
         raise InputError(f"{path}: not a readable result ({error})") from error
     return result
+
+
+def notes_on(results: Iterable[Result]) -> list[str]:
+    """Sentences on all that changes how these results, of any learners and models, should be read."""
+    results = list(results)
+    notes = []
+    if names := _names(results, lambda result: result.carried):
+        notes.append(f"A few runs carry the mean of {names}: {CARRIED}.")
+        if any(has_rare_runs(result.settings) for result in results):
+            notes[-1] += f" {RARE_RUNS}"
+    if names := _names(results, lambda result: result.missed_period):
+        remedy = "Raise max_period" if any(map(_is_limited, results)) else "Try a longer horizon"
+        notes.append(f"The period was not found by {names}, which ended on a wrong one. {remedy}.")
+    if names := _names(results, lambda result: result.vacuous):
+        notes.append(
+            f"Transition data was never used by {names}: the radii were still vacuous, so actions were chosen by "
+            "rewards alone. Try a longer horizon, or a smaller scale."
+        )
+    if names := _names(results, lambda result: result.capped > 0):
+        notes.append(
+            f"The planner of {names} reached its cap, and played the policy of its last sweep. Raise max_sweeps."
+        )
+    if names := _names(results, _is_still_linear):
+        notes.append(f"The regret of {names} is still linear at the horizon: the best policy has not been learnt.")
+    for result in results:
+        notes += _stranded(result) + result.settings.get("notes", [])
+    return list(dict.fromkeys(notes))
+
+
+def _is_limited(result: Result) -> bool:
+    """Whether the learner missed a period that its `max_period` kept it from trying."""
+    limit = result.settings["options"].get("max_period")
+    return isinstance(limit, int) and limit < result.settings["period"] and bool(result.missed_period.any())
+
+
+def _stranded(result: Result) -> list[str]:
+    """The note on places that cannot be reached, if this learner may chase them."""
+    settings = result.settings
+    name = built_in_name(result.learner)
+    if name in SAMPLING or name in NOT_LEARNING:
+        return []
+    if name in TUCRL and not settings["transient"]:
+        return []
+    return reach_notes(settings["unreachable"], settings["transient"])
+
+
+def _names(results: list[Result], concerns: Callable[[Result], object]) -> str:
+    """The learners of the results that a note `concerns`, which gives a bool, or one for each run.
+
+    A learner that is concerned in only some of its runs has those after its name.
+    """
+    names = []
+    for learner in dict.fromkeys(result.learner for result in results):
+        own = [result for result in results if result.learner == learner]
+        counts = [int(np.broadcast_to(np.asarray(concerns(result)), result.runs).sum()) for result in own]
+        concerned = [result for result, count in zip(own, counts, strict=True) if count]
+        if not concerned:
+            continue
+        details = []
+        if len(concerned) < len(own):
+            details.append("at " + "; ".join(_place(result, own) for result in concerned))
+        if sum(counts) < (runs := sum(result.runs for result in concerned)):
+            details.append(f"in {sum(counts):,} of {runs:,} runs")
+        name = printable(learner, 120)
+        names.append(f"{name} ({', '.join(details)})" if details else name)
+    if len(names) > 1:
+        return f"{', '.join(names[:-1])} and {names[-1]}"
+    return "".join(names)
+
+
+def _place(result: Result, own: list[Result]) -> str:
+    """What tells a result from the others of its learner."""
+    facts = {"period": "N", "states": "S", "actions": "A", "horizon": "T"}
+    varied = [fact for fact in facts if len({each.settings[fact] for each in own}) > 1]
+    if not varied:
+        return f"result {own.index(result) + 1} of its {len(own)}"
+    return ", ".join(f"{facts[fact]} = {result.settings[fact]:,}" for fact in varied)
+
+
+def _is_still_linear(result: Result) -> bool:
+    """Linear regret is no news for a policy that does not learn, or where another note gives its cause."""
+    if built_in_name(result.learner) in NOT_LEARNING:
+        return False
+    if result.vacuous.all() or result.missed_period.all() or result.carried:
+        return False
+    return _late_exponent(result) > LINEAR
+
+
+def _late_exponent(result: Result) -> float:
+    """The exponent of mean gap regret in t over about the last decade, or NaN if there is none to speak of."""
+    horizon = result.horizon
+    early = np.abs(np.log(10 * result.times / horizon)).argmin()
+    start = result.times[early]
+    if not max(horizon / 100, _FIRST_STEP) <= start <= horizon / 2:
+        return math.nan
+    mean = result.gap_regret.mean(axis=0)
+    if mean[early] <= 0 or mean[-1] <= _ROUNDING * horizon * result.settings.get("bias_span", 0):
+        return math.nan
+    return math.log(mean[-1] / mean[early]) / math.log(horizon / start)

@@ -6,6 +6,7 @@ from typing import Any, Protocol
 
 import numba
 import numpy as np
+from scipy import sparse
 
 from ..arrays import Array, frozen
 from ..engines.booking import new_scores
@@ -18,10 +19,12 @@ from ..jit.snapshots import Snapshot
 from ..learners.base import PlanningActor
 from ..learners.learner import DIAGNOSIS
 from ..learners.period.search import Search
+from ..learners.protocols import Task
 from ..learners.user import independent_actor
+from ..mdp.model import PeriodicMDP
+from ..mdp.rewards import to_unit
 from ..sampling import rng
-from . import tasks
-from .setup import Setup
+from .setup import History, Masks, Setup, masks
 
 _TAPE = 2**15  # steps that are taped at a time for the search for a period
 _LEAST_REUSES, _REUSED_BYTES = 3, 2**20  # for fewer runs or larger ones, a snapshot would not pay
@@ -53,16 +56,16 @@ class Player:
             tape=_TAPE if setup.seeks else setup.needs.window,
             always_taped=setup.needs.window > 0,
         )
-        self._worlds: dict[int, tuple[World, tasks.Masks]] = {}
+        self._worlds: dict[int, tuple[World, Masks]] = {}
         self.world(setup.periods[0])
 
-    def world(self, period: int) -> tuple[World, tasks.Masks]:
+    def world(self, period: int) -> tuple[World, Masks]:
         """The tables for a period, and what it allows. Two threads may both build them, which only wastes time."""
         if period not in self._worlds:
             setup, mdp = self.setup, self.setup.mdp
-            past = None if setup.past is None else tasks.tally(setup.past, mdp, period)
+            past = None if setup.past is None else tally(setup.past, mdp, period)
             world = World(mdp, mdp.period if setup.needs.stepwise else period, past)
-            self._worlds[period] = world, tasks.masks(mdp, setup.solution.reachable, period)
+            self._worlds[period] = world, masks(mdp, setup.solution.reachable, period)
         return self._worlds[period]
 
     def play(
@@ -147,10 +150,10 @@ class Game:
 
     def _turn_to(self, period: int, tested: Tally | None) -> None:
         setup = self.player.setup
-        world, masks = self.player.world(period)
+        world, known = self.player.world(period)
         self.period = period
-        self.engine.enter(world, tasks.merged(tested, world.history))
-        self.actor.start(self.engine, tasks.new_task(setup.mdp, masks, setup.horizon, self.stream), self.diagnosis)
+        self.engine.enter(world, merged(tested, world.history))
+        self.actor.start(self.engine, new_task(setup.mdp, known, setup.horizon, self.stream), self.diagnosis)
 
     def play(self, observer: Observer | None = None) -> dict[str, object]:
         """Play to the horizon, and return the run's part of each per-run array of a `Result`."""
@@ -203,3 +206,29 @@ class Game:
         search.tested.add(engine.stats.tape, start, engine.t)
         if engine.t == search.round.stop:
             search.judge()
+
+
+def new_task(mdp: PeriodicMDP, known: Masks, horizon: int, stream: Array) -> Task:
+    period, states, actions = known.allowed.shape
+    return Task(period, states, actions, horizon, mdp.start, mdp.reward_range, known.allowed, known.closed, stream)
+
+
+def tally(past: History, mdp: PeriodicMDP, period: int) -> Tally:
+    """The logged steps whose next state is known, with rewards mapped by the model's range."""
+    known = past.next_state >= 0
+    pair = ((past.clock % period * mdp.n_states + past.state) * mdp.n_actions + past.action)[known]
+    pairs = period * mdp.n_states * mdp.n_actions
+    reward = to_unit(past.reward[known], mdp.reward_range)
+    transitions = sparse.csr_array((np.ones(pair.size), (pair, past.next_state[known])), (pairs, mdp.n_states))
+    sums = np.bincount(pair, reward, pairs)
+    means = sums / np.maximum(np.bincount(pair, minlength=pairs), 1)
+    return Tally(transitions, sums, np.bincount(pair, (reward - means[pair]) ** 2, pairs))
+
+
+def merged(one: Tally | None, other: Tally | None) -> Tally | None:
+    if one is None or other is None:
+        return one or other
+    m, n = one.transitions.sum(axis=1), other.transitions.sum(axis=1)
+    between = (one.reward_sums * n - other.reward_sums * m) ** 2 / np.maximum(1.0, 1.0 * m * n * (m + n))
+    scatter = one.reward_scatter + other.reward_scatter + between
+    return Tally(one.transitions + other.transitions, one.reward_sums + other.reward_sums, scatter)

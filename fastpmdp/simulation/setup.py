@@ -1,10 +1,11 @@
-"""A checked combination of model, learner, checkpoints and engine."""
+"""A checked combination of model, learner, checkpoints and engine, and the actions that it leaves the learner."""
 
 import itertools
 import math
 import threading
 import weakref
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,13 +16,12 @@ from ..exact.optimum import Solution, solve
 from ..inputs import checks
 from ..inputs.checks import InputError
 from ..learners import Fixed, Learner, Optimal
+from ..learners.learner import Needs
 from ..learners.period.search import Search, Terms, search_bytes
 from ..mdp.model import PeriodicMDP
 from ..mdp.policies import as_policy
-from . import tasks
-from .found import divisors
+from .diagnostics import divisors
 from .result import CURVES, PER_RUN
-from .tasks import History
 
 ENGINES = ("auto", "step", "leap")
 MAX_CHECKPOINTS = 10**6
@@ -65,6 +65,66 @@ def checkpoint_times(checkpoints: Any, horizon: int) -> Array:
     return frozen(np.sort(np.append(even, free + np.searchsorted(even - k, free))), np.int64)
 
 
+class Masks(NamedTuple):
+    """See `Task`."""
+
+    allowed: Array
+    closed: Array
+
+
+def _meeting(mdp: PeriodicMDP, reachable: Array, period: int) -> Masks:
+    """The masks for the first gcd(M, N) phases. A learner's phase m meets the model's n = m mod gcd(M, N)."""
+    shape = (-1, math.gcd(period, mdp.period), mdp.n_states, mdp.n_actions)
+    allowed = np.asarray((mdp.allowed | ~reachable[..., None]).reshape(shape).all(axis=0))
+    return Masks(allowed, np.asarray(~mdp.allowed.reshape(shape).any(axis=(0, 3))))
+
+
+def masks(mdp: PeriodicMDP, reachable: Array, period: int) -> Masks:
+    met = _meeting(mdp, reachable, period)
+    return Masks(*(frozen(mask[np.arange(period) % len(mask)]) for mask in met))
+
+
+def possible_periods(mdp: PeriodicMDP, reachable: Array, periods: Sequence[int], label: str) -> list[int]:
+    """Those that leave each state an action. If some also lose no allowed action, only those."""
+    if mdp.allowed.all():
+        return list(periods)
+    met = {period: _meeting(mdp, reachable, period).allowed for period in periods}
+    if not (possible := [period for period, allowed in met.items() if allowed.any(axis=2).all()]):
+        state = np.argwhere(~met[periods[-1]].any(axis=2))[0, 1]
+        raise InputError(
+            f"with period {periods[-1]}, {label} has no action for state {mdp.names('state')[state][:40]!r}: none is "
+            f"allowed in all the phases that it cannot tell apart. Use a multiple of the model's period, {mdp.period}"
+        )
+    phases = np.arange(mdp.period)
+    whole = [m for m in possible if (met[m][phases % len(met[m])] == mdp.allowed)[reachable].all()]
+    return whole or possible
+
+
+class History(NamedTuple):
+    """Logged steps in time order, as arrays of one length.
+
+    A step is in phase `clock` mod M for a learner of any period M if `period` is 0. Otherwise only phases modulo
+    `period`, the model's, are known. An unknown `next_state` is -1, and `reward` is in the user's units.
+    """
+
+    clock: Array
+    state: Array
+    action: Array
+    next_state: Array
+    reward: Array
+    period: int
+
+
+def check_past(past: History, label: str, needs: Needs, periods: Sequence[int]) -> None:
+    if not needs.counts_only:
+        raise InputError(f"{label} cannot use a history: only a learner that plans from counts can")
+    if past.period and any(past.period % period for period in periods):
+        raise InputError(
+            f"the history gives only phases of the period {past.period}, which do not tell those of {label}; "
+            "give it a column step or time"
+        )
+
+
 class Setup:
     """All that decides the runs of a simulation, but the seed. `past` is a history to start from."""
 
@@ -88,9 +148,9 @@ class Setup:
         self.leaps = self._leaps()
 
         self.solution = solution_of(mdp)  # travels to a worker, whose own could differ in the last digit
-        self.periods = tasks.possible_periods(mdp, self.solution.reachable, periods, learner.spec)
+        self.periods = possible_periods(mdp, self.solution.reachable, periods, learner.spec)
         if past is not None:
-            tasks.check_past(past, learner.spec, self.needs, periods if period else range(1, longest + 1))
+            check_past(past, learner.spec, self.needs, periods if period else range(1, longest + 1))
         # Only here does a learner get anything from the model: the policy that it is to follow.
         self.acting = learner
         if isinstance(learner, Optimal):

@@ -7,24 +7,27 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from ..arrays import Array
+from ..engines.engine import Engine
+from ..engines.layout import model_entries
 from ..exact.evaluation import policy_gains
 from ..inputs import checks, memory
 from ..inputs.checks import InputError
 from ..learners.stats import Stats
 from ..mdp.model import PeriodicMDP
-from .covering import covers
-from .parallel import Checkpoints, ModelLike, describe, prepare, warn_of_caps
+from .diagnostics import covers
 from .probes import player_for
 from .result import Result, join
 from .runs import Game
 from .setup import MAX_RUNS, MAX_SEED
-from .step_log import STEP_BYTES, Logger
+from .simulate import Checkpoints, ModelLike, describe, prepare, warn_of_caps
 
 if TYPE_CHECKING:
     import pandas
 
 _EPISODE_BYTES = 400  # beside its arrays
 _PAIR_BYTES, _ENTRY_BYTES = 28, 12  # of kept statistics
+
+_STEP_BYTES = 100  # of a logged step, while the columns are made
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -104,6 +107,57 @@ class _Episode(NamedTuple):
     record: dict[str, Any]
     stats: Stats | None = None
     covered: bool | None = None
+
+
+class Logger:
+    """Call `follow` whenever steps have been booked, and `columns` at the end."""
+
+    def __init__(self, engine: Engine, mdp: PeriodicMDP, rng: np.random.Generator) -> None:
+        self.engine, self.mdp = engine, mdp
+        self.rng = rng
+        self.entries = model_entries(mdp)
+        self.followed = 0
+        self.wins = engine.ledger.wins.copy()
+
+    def _pairs(self, entries: Array) -> Array:
+        return np.searchsorted(self.entries.first, entries, side="right") - 1
+
+    def _sources(self, entries: Array) -> Array:
+        return entries if self.engine.ledger.scores.by_entry else self._pairs(entries)
+
+    def follow(self) -> None:
+        engine = self.engine
+        steps = slice(self.followed, engine.t)
+        self.followed = engine.t
+        if engine.mixture.origin.size:
+            engine.path.entry[steps] = engine.mixture.origin[engine.path.entry[steps]]
+        if engine.ledger.scores.bernoulli:
+            self._spread_wins(self._sources(engine.path.entry[steps]), engine.path.paid[steps])
+
+    def _spread_wins(self, sources: Array, paid: Array) -> None:
+        """Noise is drawn as counts of wins. Give those to steps of the same source, at random."""
+        wins = self.engine.ledger.wins
+        due = wins - self.wins - np.bincount(sources[paid == 1], minlength=wins.size)
+        self.wins = wins.copy()
+        unpaid = self.rng.permutation(np.flatnonzero(np.isnan(paid)))
+        unpaid = unpaid[np.argsort(sources[unpaid], kind="stable")]
+        rank = np.arange(unpaid.size) - np.searchsorted(sources[unpaid], sources[unpaid])
+        paid[unpaid] = rank < due[sources[unpaid]]
+
+    def columns(self) -> dict[str, Array]:
+        mdp, path = self.mdp, self.engine.path
+        scores, pairs = self.engine.ledger.scores, self._pairs(path.entry)
+        if scores.bernoulli:
+            reward = np.where(path.paid == 1, scores.high, scores.low)
+        else:
+            reward = scores.reward[self._sources(path.entry)]
+        return {
+            "step": np.arange(1, pairs.size + 1),
+            "state": pairs // mdp.n_actions % mdp.n_states,
+            "action": pairs % mdp.n_actions,
+            "reward": reward,
+            "next_state": self.entries.successor[path.entry].astype(np.int64),
+        }
 
 
 class _Tracer:
@@ -210,7 +264,7 @@ def trace(
     setup = prepare(mdp, learner, horizon, 1, checkpoints, engine, history)
     model, stepwise = setup.mdp, setup.needs.stepwise
     if log:
-        memory.require(STEP_BYTES * setup.horizon, f"a log of {setup.horizon:,} steps")
+        memory.require(_STEP_BYTES * setup.horizon, f"a log of {setup.horizon:,} steps")
 
     game = Game(player_for(setup), seed, index, logged=log)
     spreading = np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(index, 0)))

@@ -12,9 +12,9 @@ from ..exact import hitting
 from ..inputs.checks import InputError, whole
 from ..learners import Learner
 from ..mdp.model import PeriodicMDP
-from ..simulation.parallel import describe
 from ..simulation.probes import Probe
 from ..simulation.setup import Setup, checkpoint_times
+from ..simulation.simulate import describe
 from . import identity, probing
 from .entries import Options, blamed
 from .manifest import Cell, Manifest, place

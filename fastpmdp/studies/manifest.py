@@ -16,7 +16,7 @@ from ..analysis.study import split
 from ..files import NewerFormatError, atomic, check_version
 from ..inputs import checks, specs
 from ..inputs.checks import InputError
-from ..simulation.former import former_label
+from ..simulation.old_formats import former_label
 from .store import FORMAT, names_in, persistently
 
 NAME = "study.json"

@@ -20,7 +20,7 @@ from ..inputs import checks
 from ..inputs.checks import PathLike
 from ..plot import canvas
 from ..plot.pages import report_pages
-from ..simulation.notes import who_does_not_chase
+from ..simulation.diagnostics import who_does_not_chase
 from . import report_files
 from .progress import Progress
 from .results import StudyResults

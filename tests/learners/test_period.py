@@ -16,8 +16,8 @@ from fastpmdp.learners import REGISTRY
 from fastpmdp.learners.base import Episodic
 from fastpmdp.learners.period import evidence, rivals, search, tested
 from fastpmdp.mdp.rewards import from_outcomes
-from fastpmdp.simulation.parallel import prepare
 from fastpmdp.simulation.runs import Game, Player
+from fastpmdp.simulation.simulate import prepare
 
 SEEKERS = [name for name, learner in REGISTRY.items() if issubclass(learner, Episodic) and not learner.blind]
 

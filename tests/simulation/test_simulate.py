@@ -16,8 +16,8 @@ import support
 from fastpmdp.engines.leap.leaping import leap
 from fastpmdp.inputs import memory
 from fastpmdp.jit import links, pulse, structs
-from fastpmdp.simulation import parallel as simulation
-from fastpmdp.simulation import runs, warming
+from fastpmdp.simulation import runs
+from fastpmdp.simulation import simulate as simulation
 from fastpmdp.simulation.setup import checkpoint_times
 
 
@@ -137,7 +137,7 @@ def test_the_leap_that_a_second_process_compiles_is_the_one_that_runs_use(mdp):
     """That process's errors are not shown, so a slip there would only make the first run slower."""
     fp.simulate(mdp, "pucrl2", 1e9, runs=1)
     used = set(leap.signatures)
-    warming.compile_leap()
+    simulation.compile_leap()
     assert set(leap.signatures) == used
 
 

@@ -7,7 +7,7 @@ import pytest
 
 import fastpmdp as fp
 import support
-from fastpmdp.simulation.parallel import prepare
+from fastpmdp.simulation.simulate import prepare
 from fastpmdp.studies import identity, shipping
 
 FILES = {

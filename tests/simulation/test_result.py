@@ -5,7 +5,8 @@ import dataclasses
 import numpy as np
 
 import fastpmdp as fp
-from fastpmdp.simulation.notes import notes_on, reach_notes
+from fastpmdp.simulation.diagnostics import reach_notes
+from fastpmdp.simulation.result import notes_on
 
 
 def test_the_papers_results_share_their_notes():

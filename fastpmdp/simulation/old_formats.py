@@ -9,7 +9,7 @@ from typing import Any
 
 from ..learners import REGISTRY
 from ..learners.psrl import PUBLISHED_RULES
-from .kinds import PSRL, built_in_name, is_sampling
+from .diagnostics import PSRL, built_in_name, is_sampling
 
 _LONGEST_PERIOD = 32  # that release 0.2.0 tried for an unknown period, unless it was told otherwise
 

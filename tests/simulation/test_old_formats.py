@@ -3,7 +3,7 @@
 import pytest
 
 import fastpmdp as fp
-from fastpmdp.simulation.former import former_label
+from fastpmdp.simulation.old_formats import former_label
 from support import TESTS, assert_same
 
 STORED = TESTS / "stored"

@@ -1,29 +1,47 @@
 """`simulate`: many runs of one learner on one model, in parallel."""
 
+import contextlib
 import functools
 import math
+import subprocess
+import sys
 import threading
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from pathlib import Path
 from typing import Any, TypeAlias
 
+import numba
+import numpy as np
 from tqdm import tqdm
 
 from .. import learners, models
 from ..arrays import Array
+from ..engines.chain import NO_PATH, new_chain, new_clock
+from ..engines.layout import new_layout
+from ..engines.leap.costs import Tuning
+from ..engines.leap.leaping import PACE, leap, new_leap
+from ..engines.play import play
 from ..inputs import checks, memory
 from ..inputs.checks import PathLike
+from ..jit import kernels
+from ..jit.kernels import record
+from ..jit.pulse import new_pulse
+from ..learners import Optimal
+from ..learners.base import Planning
 from ..mdp.model import PeriodicMDP, model_notes
+from ..sampling.rng import streams
 from ..version import __version__
-from .found import true_periods
+from .diagnostics import true_periods
+from .probes import player_for
 from .result import Result, join
 from .runs import Player
 from .scheduler import Job, JoblibPool, Parcel, Scheduler, active_backend, count_jobs, play_block
 from .setup import MAX_RUNS, MAX_SEED, Setup, checkpoint_times
-from .warming import new_player
 
-_BLOCKS_PER_JOB = 16
+_BLOCKS_PER_JOB = 12  # and the scheduler cuts the last ones smaller
 _BAR_DELAY = 2  # seconds
+_COMPILING_SECONDS = 300  # what a second process has not compiled by then is compiled when it is needed
 
 
 ModelLike: TypeAlias = PeriodicMDP | PathLike
@@ -174,16 +192,58 @@ def _play_blocks(player: Player, seed: int, runs: int, jobs: int, bar: tqdm) -> 
             with counting:
                 bar.update(steps)
 
-    play = functools.partial(play_block, player, seed, bool if pool.remote else watch)
-    parcel = Parcel(play, seconds=math.inf, most_runs=math.ceil(runs / (jobs * _BLOCKS_PER_JOB)))
+    parcel = Parcel(
+        play=functools.partial(play_block, player, seed, bool if pool.remote else watch),
+        seconds=math.inf,  # nothing is saved on the way, so no block need end early
+        most_runs=math.ceil(runs / (jobs * _BLOCKS_PER_JOB)),
+    )
+    job = Job(player.setup.learner.spec, [range(runs)], lambda: parcel)
     blocks = {}
     try:
-        for _, played, arrays in Scheduler(
-            [Job(player.setup.learner.spec, [range(runs)], lambda: parcel)], pool
-        ).finished():
+        for _, played, arrays in Scheduler([job], pool).finished():
             blocks[played.start] = arrays
             if pool.remote:
                 bar.update(len(played) * player.setup.horizon)
     finally:
         abandoned.set()
     return [blocks[start] for start in sorted(blocks)]
+
+
+@contextlib.contextmanager
+def beside(code: str) -> Iterator[None]:
+    """Run `code`, with this very package as `fp`, in another process meanwhile. It only fills the cache."""
+    start = "import sys; sys.path.insert(0, sys.argv[1]); import fastpmdp as fp; "
+    command = [sys.executable, "-P", "-c", start + code, str(Path(__file__).parents[2])]
+    process = None
+    with contextlib.suppress(OSError):
+        process = subprocess.Popen(
+            command, stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
+        )
+    try:
+        yield
+        if process:
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                process.wait(_COMPILING_SECONDS)
+    finally:
+        if process:
+            process.kill()
+            process.wait()
+
+
+def compile_leap() -> None:
+    """Compile the leap engine for the types that runs hand it."""
+    layout = new_layout(models.cosine(), 1)
+    chain = new_chain(layout, np.zeros(layout.states, np.int64), new_clock(0), streams(0, 0)[0], NO_PATH, new_pulse())
+    leap.compile((numba.typeof(new_leap(chain, record(PACE), Tuning())), numba.int64))  # type: ignore[attr-defined]
+
+
+def new_player(setup: Setup, jobs: int) -> Player:
+    """On the first run ever that leaps, compile the learner here and, with `jobs` to spare, the leap beside it.
+
+    Numba compiles on one core, so a second process halves that first wait.
+    """
+    if jobs > 1 and setup.leaps and kernels.is_cold(leap) and kernels.is_cold(play):
+        learner = setup.learner if isinstance(setup.learner, Planning) else Optimal()
+        with beside(f"from {__name__} import compile_leap; compile_leap()"):
+            Player(Setup(setup.mdp, learner, checkpoint_times(1, 1), "step")).play(0, [0])
+    return player_for(setup)
