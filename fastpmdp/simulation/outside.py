@@ -160,7 +160,7 @@ class Watch:
             return
         for caller in _callers(frame):
             module = str(caller.f_globals.get("__name__"))
-            if module.startswith(_LOADERS) or module == _PLAYER:
+            if module.startswith(_LOADERS) or module == _RUNNER:
                 return
             if self._is_own(caller):
                 break
@@ -185,7 +185,7 @@ class Watch:
                 self._read[name] = content(name)
 
 
-_PLAYER = f"{__package__}.probes"  # the frames beyond it are those of whoever asked for the runs
+_RUNNER = f"{__package__}.probes"  # the frames beyond it are those of whoever asked for the runs
 _watch: ContextVar[Watch | None] = ContextVar("watch", default=None)
 
 

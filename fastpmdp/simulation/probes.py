@@ -29,7 +29,7 @@ from ..jit.digest import GIVEN, NUMPYS_GENERATOR, PYTHONS_GENERATOR, Digest, has
 from ..learners.user import LATE_SEEDS
 from . import outside
 from .outside import Inputs, Watch
-from .runs import Game, Player
+from .runs import Game, Runner
 from .setup import Setup
 
 INPUTS = "inputs"
@@ -43,7 +43,7 @@ _USE_RNG = "draw from `rng`, the run's own generator, which reset, plan and act 
 
 # A table that all runs share may settle, after which replays agree. So a refusal stands until the learner is edited.
 _refusals: dict[str, str] = {}
-_done: set[tuple[str, int, str]] = set()  # (player, process, check) for what is checked only once
+_done: set[tuple[str, int, str]] = set()  # (runner, process, check) for what is checked only once
 
 
 class Probe(NamedTuple):
@@ -66,9 +66,9 @@ class _Enough(Exception):
 class _ShortRun:
     """One probe, of at most so many steps and episodes. It is its own game's `Observer`."""
 
-    def __init__(self, player: Player, index: int, steps: int, episodes: int) -> None:
-        short = copy.copy(player)
-        short.settings = player.settings._replace(times=frozen([steps], np.int64), leaps=False)
+    def __init__(self, runner: Runner, index: int, steps: int, episodes: int) -> None:
+        short = copy.copy(runner)
+        short.settings = runner.settings._replace(times=frozen([steps], np.int64), leaps=False)
         self.game = Game(short, _SEED, index, logged=True)
         self.most_episodes, self.episodes = episodes, 0
         self.hash = hashlib.sha256()
@@ -101,8 +101,8 @@ def _global_generators(digest: Digest) -> dict[str, object]:
     return states
 
 
-class ProbedPlayer(Player):
-    """A `Player` for a user's learner. Making it and `play` raise an InputError if runs would not be independent.
+class ProbedRunner(Runner):
+    """A `Runner` for a user's learner. Making it and `play` raise an InputError if runs would not be independent.
 
     probe: what the learner did here. alone: its runs must take turns.
     """
@@ -117,7 +117,7 @@ class ProbedPlayer(Player):
             self._examine(setup.probe)
 
     def _is_first(self, check: str) -> bool:
-        """Whether this process has yet to make a check. joblib may send it the same player many times."""
+        """Whether this process has yet to make a check. joblib may send it the same runner many times."""
         mark = self.token, os.getpid(), check
         is_first = mark not in _done
         _done.add(mark)
@@ -253,9 +253,9 @@ class ProbedPlayer(Player):
         )
 
 
-def player_for(setup: Setup) -> Player:
+def runner_for(setup: Setup) -> Runner:
     """A built-in learner is not probed."""
-    return ProbedPlayer(setup) if setup.learner.code() else Player(setup)
+    return ProbedRunner(setup) if setup.learner.code() else Runner(setup)
 
 
 def outdated_inputs(records: Array) -> Inputs:

@@ -40,7 +40,7 @@ class Observer(Protocol):
         """Its steps have been booked, up to a checkpoint or its end."""
 
 
-class Player:
+class Runner:
     """The read-only tables of a `Setup`, from which any number of threads can play runs."""
 
     alone = False  # whether its runs share something, and so must take turns
@@ -123,13 +123,13 @@ class Game:
     """One run: an engine, a learner and, if that is not told the period, the search for it."""
 
     def __init__(
-        self, player: Player, seed: int, index: int, watch: Callable[[int], object] = bool, logged: bool = False
+        self, runner: Runner, seed: int, index: int, watch: Callable[[int], object] = bool, logged: bool = False
     ) -> None:
-        setup, streams = player.setup, rng.streams(seed, index)
-        self.player = player
+        setup, streams = runner.setup, rng.streams(seed, index)
+        self.runner = runner
         self.streams, self.stream = streams, streams[2]
         self.progress = _Progress(watch)
-        self.engine = Engine(player.settings, streams, new_pulse(self.progress), logged)
+        self.engine = Engine(runner.settings, streams, new_pulse(self.progress), logged)
         self.progress.clock = self.engine.clock
         self.actor = independent_actor(setup.acting, self.stream)
         self.diagnosis = record(DIAGNOSIS, informed=math.nan)
@@ -149,8 +149,8 @@ class Game:
         self.progress.reported = 0
 
     def _turn_to(self, period: int, tested: Tally | None) -> None:
-        setup = self.player.setup
-        world, known = self.player.world(period)
+        setup = self.runner.setup
+        world, known = self.runner.world(period)
         self.period = period
         self.engine.enter(world, merged(tested, world.history))
         self.actor.start(self.engine, new_task(setup.mdp, known, setup.horizon, self.stream), self.diagnosis)
@@ -172,7 +172,7 @@ class Game:
             "regret": ledger.regret,
             "gap_regret": ledger.gap_regret,
             "episodes": self.engine.terms["episode"],
-            "visits": ledger.visits.reshape(self.player.setup.mdp.rewards.shape),
+            "visits": ledger.visits.reshape(self.runner.setup.mdp.rewards.shape),
             "informed": self.diagnosis["informed"],
             "capped": self.diagnosis["capped"],
             "periods": self.period,

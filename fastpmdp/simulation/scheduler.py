@@ -16,7 +16,7 @@ import joblib
 from ..arrays import Array
 from ..inputs import checks
 from ..inputs.checks import InputError, explain
-from .runs import Player
+from .runs import Runner
 
 TRIES = 3  # at a block whose worker dies. The last is made alone, so that no other block can be to blame
 _MAX_JOBS = 4096
@@ -41,10 +41,10 @@ Outcome = Played | Lost | str  # text is the cause of a failure
 Call = Callable[[], Played | str]
 
 
-def play_block(player: Player, seed: int, watch: Callable[[int], object], runs: range, seconds: float) -> Played:
+def play_block(runner: Runner, seed: int, watch: Callable[[int], object], runs: range, seconds: float) -> Played:
     """What every worker does: play runs until they are done or `seconds` have passed."""
     start = time.monotonic()
-    arrays = player.play(seed, runs, watch, enough=lambda: time.monotonic() - start > seconds)
+    arrays = runner.play(seed, runs, watch, enough=lambda: time.monotonic() - start > seconds)
     return Played(arrays, time.monotonic() - start)
 
 

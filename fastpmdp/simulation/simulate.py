@@ -33,9 +33,9 @@ from ..mdp.model import PeriodicMDP, model_notes
 from ..sampling.rng import streams
 from ..version import __version__
 from .diagnostics import true_periods
-from .probes import player_for
+from .probes import runner_for
 from .result import Result, join
-from .runs import Player
+from .runs import Runner
 from .scheduler import Job, JoblibPool, Parcel, Scheduler, active_backend, count_jobs, play_block
 from .setup import MAX_RUNS, MAX_SEED, Setup, checkpoint_times
 
@@ -163,12 +163,12 @@ def simulate_prepared(
 ) -> Result:
     """`simulate`, after `prepare`."""
     seed, jobs = checks.whole("seed", seed, 0, MAX_SEED), count_jobs(n_jobs)
-    player = new_player(setup, jobs)
+    runner = new_runner(setup, jobs)
     jobs = _jobs_that_fit(setup, runs, min(jobs, runs))
     hidden = None if progress is None else not progress
     options: dict[str, Any] = {"unit": " steps", "unit_scale": True, "delay": _BAR_DELAY, "leave": False}
     with tqdm(desc=label, total=float(runs * setup.horizon), disable=hidden, **options) as bar:
-        result = join(setup.times, _play_blocks(player, seed, runs, jobs, bar), describe(setup, label, seed))
+        result = join(setup.times, _play_blocks(runner, seed, runs, jobs, bar), describe(setup, label, seed))
     warn_of_caps(result)
     return result
 
@@ -178,10 +178,10 @@ def warn_of_caps(result: Result) -> None:
         warnings.warn(next(note for note in result.notes() if "its cap" in note), RuntimeWarning, stacklevel=3)
 
 
-def _play_blocks(player: Player, seed: int, runs: int, jobs: int, bar: tqdm) -> list[dict[str, Array]]:
+def _play_blocks(runner: Runner, seed: int, runs: int, jobs: int, bar: tqdm) -> list[dict[str, Array]]:
     pool = JoblibPool(jobs, active_backend()[0])
-    if jobs == 1 or (player.alone and not pool.remote):
-        return [player.play(seed, range(runs), bar.update)]
+    if jobs == 1 or (runner.alone and not pool.remote):
+        return [runner.play(seed, range(runs), bar.update)]
 
     abandoned, counting = threading.Event(), threading.Lock()
 
@@ -193,17 +193,17 @@ def _play_blocks(player: Player, seed: int, runs: int, jobs: int, bar: tqdm) -> 
                 bar.update(steps)
 
     parcel = Parcel(
-        play=functools.partial(play_block, player, seed, bool if pool.remote else watch),
+        play=functools.partial(play_block, runner, seed, bool if pool.remote else watch),
         seconds=math.inf,  # nothing is saved on the way, so no block need end early
         most_runs=math.ceil(runs / (jobs * _BLOCKS_PER_JOB)),
     )
-    job = Job(player.setup.learner.spec, [range(runs)], lambda: parcel)
+    job = Job(runner.setup.learner.spec, [range(runs)], lambda: parcel)
     blocks = {}
     try:
         for _, played, arrays in Scheduler([job], pool).finished():
             blocks[played.start] = arrays
             if pool.remote:
-                bar.update(len(played) * player.setup.horizon)
+                bar.update(len(played) * runner.setup.horizon)
     finally:
         abandoned.set()
     return [blocks[start] for start in sorted(blocks)]
@@ -237,7 +237,7 @@ def compile_leap() -> None:
     leap.compile((numba.typeof(new_leap(chain, record(PACE), Tuning())), numba.int64))  # type: ignore[attr-defined]
 
 
-def new_player(setup: Setup, jobs: int) -> Player:
+def new_runner(setup: Setup, jobs: int) -> Runner:
     """On the first run ever that leaps, compile the learner here and, with `jobs` to spare, the leap beside it.
 
     Numba compiles on one core, so a second process halves that first wait.
@@ -245,5 +245,5 @@ def new_player(setup: Setup, jobs: int) -> Player:
     if jobs > 1 and setup.leaps and kernels.is_cold(leap) and kernels.is_cold(play):
         learner = setup.learner if isinstance(setup.learner, Planning) else Optimal()
         with beside(f"from {__name__} import compile_leap; compile_leap()"):
-            Player(Setup(setup.mdp, learner, checkpoint_times(1, 1), "step")).play(0, [0])
-    return player_for(setup)
+            Runner(Setup(setup.mdp, learner, checkpoint_times(1, 1), "step")).play(0, [0])
+    return runner_for(setup)

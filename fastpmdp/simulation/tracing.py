@@ -15,7 +15,7 @@ from ..inputs.checks import InputError
 from ..learners.stats import Stats
 from ..mdp.model import PeriodicMDP
 from .diagnostics import covers
-from .probes import player_for
+from .probes import runner_for
 from .result import Result, join
 from .runs import Game
 from .setup import MAX_RUNS, MAX_SEED
@@ -170,7 +170,7 @@ class _Tracer:
         self.bytes = self.checked_bytes = 0
 
     def planned(self) -> None:
-        engine, setup = self.game.engine, self.game.player.setup
+        engine, setup = self.game.engine, self.game.runner.setup
         plan, policy = self.game.actor.latest(), engine.probabilities
         if policy is None:
             policy = engine.order.policy.reshape(engine.world.shape[:2]).copy()
@@ -266,7 +266,7 @@ def trace(
     if log:
         memory.require(_STEP_BYTES * setup.horizon, f"a log of {setup.horizon:,} steps")
 
-    game = Game(player_for(setup), seed, index, logged=log)
+    game = Game(runner_for(setup), seed, index, logged=log)
     spreading = np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(index, 0)))
     tracer = _Tracer(game, checks.flag("stats", stats), Logger(game.engine, model, spreading) if log else None)
     if stepwise and stats:

@@ -12,7 +12,7 @@ from ..arrays import Array
 from ..inputs import memory
 from ..inputs.checks import explain, printable
 from ..simulation.outside import Inputs
-from ..simulation.probes import Probe, ProbedPlayer, outdated_inputs
+from ..simulation.probes import Probe, ProbedRunner, outdated_inputs
 from ..simulation.scheduler import Job, Parcel, Played, Scheduler
 from ..simulation.setup import Setup
 from . import identity, shipping
@@ -23,7 +23,7 @@ from .store import Store
 def _play(sent: Setup | bytes, runs: range, seconds: float) -> Played | str:
     """A probe, in the form of a block of one run."""
     try:
-        probe = ProbedPlayer(shipping.unpack(sent) if isinstance(sent, bytes) else sent).probe
+        probe = ProbedRunner(shipping.unpack(sent) if isinstance(sent, bytes) else sent).probe
     except (Exception, SystemExit) as error:  # a user's learner can fail in any way
         return explain(error)
     return Played({"episodes": np.fromiter([probe], object)}, seconds)

@@ -6,7 +6,7 @@ import uuid
 
 from ..inputs import memory
 from ..inputs.checks import InputError, explain
-from ..simulation.probes import player_for
+from ..simulation.probes import runner_for
 from ..simulation.scheduler import Parcel, Played, play_block
 from ..simulation.setup import Setup
 from ..version import BUILD
@@ -44,9 +44,9 @@ def play(build: str, token: str, sent: Setup | bytes, seed: int, runs: range, se
             release()
             setup = shipping.unpack(sent) if isinstance(sent, bytes) else sent
             memory.require(setup.run_bytes(), "a run")
-            _local.player = player_for(setup)
+            _local.runner = runner_for(setup)
             _local.token = token
-        return play_block(_local.player, seed, bool, runs, seconds)
+        return play_block(_local.runner, seed, bool, runs, seconds)
     except (Exception, SystemExit) as error:  # a user's learner can fail in any way
         return explain(error)
 

@@ -110,11 +110,11 @@ def test_memory_limits_jobs_and_refuses_psrl(monkeypatch):
 )
 def test_kernels_return_to_python_after_bounded_work(learner, engine, monkeypatch):
     mdp = fp.models.cosine(100) if "modified" in learner else fp.models.garnet(40, 2, 9)
-    player = runs.Player(simulation.prepare(mdp, learner, 3e4 if "modified" in learner else 1e8, 1, 1, engine))
+    runner = runs.Runner(simulation.prepare(mdp, learner, 3e4 if "modified" in learner else 1e8, 1, 1, engine))
     work = []  # the last piece of it before each call, which follows less than one BEAT of other work
     listener = links.PythonLink(lambda operations: work.append(operations) or 0)
     monkeypatch.setattr(runs, "new_pulse", lambda _: structs.pin(pulse.Pulse(np.zeros(1, np.int64), listener)))
-    player.play(0, [0])
+    runner.play(0, [0])
     assert len(work) > 5 and max(work) < 9 * pulse.BEAT
 
 
