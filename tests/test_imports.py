@@ -30,3 +30,15 @@ def test_names_that_load_late_are_listed_and_are_no_modules():
     assert fp.Backtest.__name__ == "Backtest" and callable(fp.backtest) and callable(fp.report)
     with pytest.raises(AttributeError, match="backtests"):
         fp.backtests  # noqa: B018
+
+
+def test_no_module_imports_one_that_leads_back_to_it():
+    """This counts imports inside functions, and those for type checkers."""
+    graph = pytest.importorskip("grimp").build_graph("fastpmdp", cache_dir=None)
+    circles = [
+        (module, *way_back)
+        for module in graph.modules
+        for imported in graph.find_modules_directly_imported_by(module) & graph.find_downstream_modules(module)
+        if (way_back := graph.find_shortest_chain(imported, module))
+    ]
+    assert circles == []
