@@ -44,7 +44,7 @@ def _check_flags(seed: object, jobs: object, out: str | None) -> None:
     checks.whole("seed", seed, 0, MAX_SEED)
     count_jobs(jobs)
     if out and Path(out, "study.json").exists():
-        raise InputError(f"{checks.printable(out, 200)} is a study's folder, whose report would replace {RUNS}")
+        raise InputError(f"{checks.printable(out, 200)} is a study's folder, whose report has its own {RUNS}")
 
 
 def _write_runs(folder: Path, results: list[Result]) -> None:
