@@ -95,6 +95,7 @@ def test_of_equal_choices_one_inside_the_grid_is_taken():
 def test_a_choice_that_hides_its_bad_runs_is_not_taken():
     finals = {"doubling": 150 * WOBBLE, "geometric": 500 * WOBBLE}
     study = Planted(("ppsrl", {"horizon": 10**9, "learner.rule": rule}, finals[rule]) for rule in finals)
+    study.cells[1].settings[0]["options"]["guard"] = True  # the default under the geometric rule
     assert column(fp.compare(study), "chosen", "ppsrl") == ["rule=geometric"]
 
 

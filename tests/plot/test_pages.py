@@ -27,9 +27,7 @@ def test_nothing_overlaps_or_leaves_the_page(alike):
     renderer = FigureCanvasAgg(figure).get_renderer()
     figure.draw(renderer)
     assert sum(ax.get_legend() is not None for ax in figure.axes) == (1 if alike else 4)
-    parts = [
-        part for ax in figure.axes for part in (ax.patch, ax.title, ax.get_legend(), ax.xaxis.label, ax.yaxis.label) if part
-    ]
-    boxes = [part.get_window_extent(renderer) for part in parts]
+    parts = [(ax.patch, ax.title, ax.get_legend(), ax.xaxis.label, ax.yaxis.label) for ax in figure.axes]
+    boxes = [part.get_window_extent(renderer) for part in itertools.chain(*parts) if part]
     assert all(figure.bbox.contains(box.x0, box.y0) and figure.bbox.contains(box.x1, box.y1) for box in boxes)
     assert not any(one.overlaps(other) for one, other in itertools.combinations(boxes, 2))
