@@ -29,7 +29,7 @@ from ..jit.digest import GIVEN, NUMPYS_GENERATOR, PYTHONS_GENERATOR, Digest, has
 from ..learners.user import LATE_SEEDS
 from . import outside
 from .outside import Inputs, Watch
-from .runs import Game, Runner
+from .runs import Run, Runner
 from .setup import Setup
 
 INPUTS = "inputs"
@@ -64,17 +64,17 @@ class _Enough(Exception):
 
 
 class _ShortRun:
-    """One probe, of at most so many steps and episodes. It is its own game's `Observer`."""
+    """One probe, of at most so many steps and episodes. It is its own run's `Observer`."""
 
     def __init__(self, runner: Runner, index: int, steps: int, episodes: int) -> None:
         short = copy.copy(runner)
         short.settings = runner.settings._replace(times=frozen([steps], np.int64), leaps=False)
-        self.game = Game(short, _SEED, index, logged=True)
+        self.run = Run(short, _SEED, index, logged=True)
         self.most_episodes, self.episodes = episodes, 0
         self.hash = hashlib.sha256()
 
     def planned(self) -> None:
-        engine = self.game.engine
+        engine = self.run.engine
         self.episodes += 1
         self.hash.update(np.append(engine.order.policy, engine.t).astype("<i8").tobytes())
         if self.episodes == self.most_episodes:
@@ -86,8 +86,8 @@ class _ShortRun:
     def actions(self) -> str:
         """Play it, and return a digest of its policies and steps."""
         with contextlib.suppress(_Enough):
-            self.game.play(self)
-        engine = self.game.engine
+            self.run.play(self)
+        engine = self.run.engine
         self.hash.update(engine.path.entry[: engine.t].astype("<i8").tobytes())
         return self.hash.hexdigest()
 
@@ -136,12 +136,12 @@ class ProbedRunner(Runner):
         self.code = self.identity = outside.original_digest(digest)
         seeds: dict[tuple[int, ...], set[str]] = {}
         with self._watched(seeds, digest) as first:
-            run = self._probe()
-            actions = run.actions()
+            short = self._probe()
+            actions = short.actions()
         with self._watched(seeds, first.after) as second:
             again = self._probe()
             # One step and one episode fewer, so that a shared counter has moved on by an odd number.
-            _ShortRun(self, 1, max(1, run.game.engine.t - 1), max(1, run.episodes - 1)).actions()
+            _ShortRun(self, 1, max(1, short.run.engine.t - 1), max(1, short.episodes - 1)).actions()
             is_disturbed = again.actions() != actions
         second.forget_inputs()
 

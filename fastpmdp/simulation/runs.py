@@ -91,18 +91,18 @@ class Runner:
         return arrays
 
     def _outcomes(self, seed: int, indices: Sequence[int], watch: Callable[[int], object]) -> Iterator[dict[str, Any]]:
-        """Play each run. Where it can, one game serves for all, and is put back to its start each time."""
+        """Play each run. Where it can, one `Run` serves for all, and is put back to its start each time."""
         reuse_pays = len(indices) >= _LEAST_REUSES and self.setup.run_bytes() <= _REUSED_BYTES
         start = None
         for index in map(int, indices):
             if start is None:
-                game = Game(self, seed, index, watch)
-                start = game.snapshot() if reuse_pays else None
+                run = Run(self, seed, index, watch)
+                start = run.snapshot() if reuse_pays else None
             else:
-                game.restart(start, seed, index)
-            yield game.play()
+                run.restart(start, seed, index)
+            yield run.play()
             if start is None:
-                del game  # before the next one takes its memory
+                del run  # before the next one takes its memory
 
 
 class _Progress:
@@ -119,7 +119,7 @@ class _Progress:
         self.reported = t
 
 
-class Game:
+class Run:
     """One run: an engine, a learner and, if that is not told the period, the search for it."""
 
     def __init__(

@@ -17,7 +17,7 @@ from ..mdp.model import PeriodicMDP
 from .diagnostics import covers
 from .probes import runner_for
 from .result import Result, join
-from .runs import Game
+from .runs import Run
 from .setup import MAX_RUNS, MAX_SEED
 from .simulate import Checkpoints, ModelLike, describe, prepare, warn_of_caps
 
@@ -161,17 +161,17 @@ class Logger:
 
 
 class _Tracer:
-    """The `Observer` of a game."""
+    """The `Observer` of a run."""
 
-    def __init__(self, game: Game, keeps_stats: bool, logger: Logger | None) -> None:
-        self.game, self.logger = game, logger
+    def __init__(self, run: Run, keeps_stats: bool, logger: Logger | None) -> None:
+        self.run, self.logger = run, logger
         self.keeps_stats = keeps_stats
         self.episodes: list[_Episode] = []
         self.bytes = self.checked_bytes = 0
 
     def planned(self) -> None:
-        engine, setup = self.game.engine, self.game.runner.setup
-        plan, policy = self.game.actor.latest(), engine.probabilities
+        engine, setup = self.run.engine, self.run.runner.setup
+        plan, policy = self.run.actor.latest(), engine.probabilities
         if policy is None:
             policy = engine.order.policy.reshape(engine.world.shape[:2]).copy()
         episode = _Episode(engine.t, engine.state, policy, plan.gain, copy.deepcopy(dict(plan.record or {})))
@@ -266,14 +266,14 @@ def trace(
     if log:
         memory.require(_STEP_BYTES * setup.horizon, f"a log of {setup.horizon:,} steps")
 
-    game = Game(runner_for(setup), seed, index, logged=log)
+    traced = Run(runner_for(setup), seed, index, logged=log)
     spreading = np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(index, 0)))
-    tracer = _Tracer(game, checks.flag("stats", stats), Logger(game.engine, model, spreading) if log else None)
+    tracer = _Tracer(traced, checks.flag("stats", stats), Logger(traced.engine, model, spreading) if log else None)
     if stepwise and stats:
         raise InputError(f"{setup.learner.spec} learns at every step, and plans from no statistics; use log=True")
     if stepwise:  # its run is one episode, which nothing orders
         tracer.planned()
-    outcome = {name: np.asarray(value)[None] for name, value in game.play(tracer).items()}
+    outcome = {name: np.asarray(value)[None] for name, value in traced.play(tracer).items()}
     episodes = tracer.episodes
     if stepwise:
         episodes = [episodes[0]._replace(policy=_frequencies(outcome["visits"][0], model.allowed))]
@@ -287,7 +287,7 @@ def trace(
     return Trace(
         starts=before + 1,
         lengths=np.diff(before, append=setup.horizon),
-        periods=np.array([game.period if stepwise else len(episode.policy) for episode in episodes]),
+        periods=np.array([traced.period if stepwise else len(episode.policy) for episode in episodes]),
         policies=_column([episode.policy for episode in episodes]),
         optimistic_gains=low + (high - low) * np.array([episode.promise for episode in episodes]),
         policy_gains=_true_gains(model, episodes),

@@ -16,7 +16,7 @@ from fastpmdp.learners import REGISTRY
 from fastpmdp.learners.base import Episodic
 from fastpmdp.learners.period import evidence, rivals, search, tested
 from fastpmdp.mdp.rewards import from_outcomes
-from fastpmdp.simulation.runs import Game, Runner
+from fastpmdp.simulation.runs import Run, Runner
 from fastpmdp.simulation.simulate import prepare
 
 SEEKERS = [name for name, learner in REGISTRY.items() if issubclass(learner, Episodic) and not learner.blind]
@@ -251,9 +251,9 @@ def test_rounds_may_begin_and_end_within_episodes(engine, monkeypatch):
 @pytest.mark.parametrize("learner", ["pucrl2:period=unknown", "support:Varied:period=unknown"])
 def test_the_learner_holds_every_step_by_the_period_that_it_found(learner):
     mdp = fp.models.garnet(5, 2, 3, noise="bernoulli")
-    game = Game(Runner(prepare(mdp, learner, 2e4, 1, 200, "step")), 0, 0)
-    outcome, stats = game.play(), game.engine.stats
-    assert game.period == 3 and (stats.visits == outcome["visits"].ravel()).all() and stats.counts.sum() == 2e4
+    run = Run(Runner(prepare(mdp, learner, 2e4, 1, 200, "step")), 0, 0)
+    outcome, stats = run.play(), run.engine.stats
+    assert run.period == 3 and (stats.visits == outcome["visits"].ravel()).all() and stats.counts.sum() == 2e4
     assert stats.reward_sums.sum() == outcome["reward"][-1]
 
 
