@@ -13,9 +13,7 @@ from ..arrays import Array
 from ..inputs import checks, memory, specs
 from ..inputs.checks import InputError, PathLike
 from ..simulation.result import CURVES, Result, join
-from . import manifest
-from .manifest import Cell
-from .store import Block, Store
+from .folder import MANIFEST, Block, Cell, Store, manifest_text, manifest_texts, own_folder, parse_manifest, root_of
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -89,12 +87,12 @@ class StudyResults:
 
     def __init__(self, folder: PathLike, text: bytes | None = None) -> None:
         self._opened = Path(folder)
-        found = manifest.content_of(self._opened) if text is None else text
+        found = manifest_text(self._opened) if text is None else text
         if found is None:
-            raise InputError(f"{folder} is not the folder of a sweep: it has no {manifest.NAME}")
+            raise InputError(f"{folder} is not the folder of a sweep: it has no {MANIFEST}")
         self._text = found
-        sweep = manifest.parse(found, self._opened)
-        self.store = Store(manifest.root_of(self._opened))
+        sweep = parse_manifest(found, self._opened)
+        self.store = Store(root_of(self._opened))
         self.study = sweep.study
         self.keys = sweep.grid
         self.runs = sweep.runs
@@ -110,13 +108,13 @@ class StudyResults:
     @property
     def folder(self) -> Path:
         """Where this sweep opens, and where its report goes. Once another follows it, that is its own in sweeps/."""
-        if manifest.content_of(self._opened) == self._text:
+        if manifest_text(self._opened) == self._text:
             return self._opened
-        return manifest.own_folder(self.store.folder, self._text)
+        return own_folder(self.store.folder, self._text)
 
     def others(self) -> list["StudyResults"]:
         """The other studies that were swept into the folder, such as this one before an edit or an upgrade."""
-        texts = manifest.all_texts(self.store.folder)
+        texts = manifest_texts(self.store.folder)
         return [StudyResults(folder, text) for folder, text in texts.items() if text != self._text]
 
     def blocks(self, cell: Cell, instance: int) -> Iterator[tuple[Array, range, Array]]:

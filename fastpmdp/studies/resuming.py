@@ -1,28 +1,91 @@
-"""What a folder holds already: whether it is this study's, and why stored runs no longer count.
+"""Which stored runs are a study's own.
 
-Runs that could differ have different keys, so nothing here is needed to keep them apart. It tells users of a slip.
+A series is stored under a *key*: a digest of all that decides its numbers, and of nothing else. That alone keeps runs
+apart. `Past` tells users of a slip, and why stored runs no longer count.
 """
 
 import contextlib
+import functools
+import sys
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from ..arrays import Array
 from ..files import NewerFormatError
+from ..inputs import memory
 from ..inputs.checks import InputError, printable
+from ..learners import Fixed, Learner
 from ..mdp.model import PeriodicMDP
+from ..mdp.policies import as_policy
+from ..simulation.outside import Inputs
+from ..simulation.probes import Probe, outdated_inputs
+from ..simulation.scheduler import Job, Parcel, Scheduler
+from ..simulation.setup import Setup
 from ..version import __version__
-from . import manifest
-from .manifest import Cell, Manifest
-from .spec import Study
-from .store import Store
+from . import worker
+from .folder import Cell, Manifest, Store, manifest_texts, own_folder, parse_manifest
+from .pools import PROCESS_BYTES, local_pool
+from .spec import Study, digest
 
 _ROUNDING = 1e-13
 _CANCELLED = 1e-9  # the relative error of a small chance that was computed as a difference of large ones
 _DUST = 1e-15  # what rounding leaves of a reward of 0, relative to the usual reward
+
+
+def learner_on_model(identity: str, learner: Learner, mdp: PeriodicMDP) -> str:
+    """A fixed policy counts by the actions that it takes in this model, wherever its file lies."""
+    if not isinstance(learner, Fixed):
+        return identity
+    table = as_policy(mdp, learner.policy)
+    return digest([identity, table.shape], table.astype("<f8").tobytes())
+
+
+def series_key(learner: str, setup: Setup, seed: int) -> str:
+    """The release counts too, since it may change what a learner does under the same options."""
+    return digest([__version__, learner, setup.mdp.hash, setup.engine, seed], setup.times.astype("<i8").tobytes())
+
+
+def probe_all(setups: Mapping[str, Callable[[], Setup]], jobs: int, run_bytes: int) -> dict[str, Probe]:
+    """The probes by name. A learner may kill its process, so they are played apart if the runs are, by `jobs` > 0."""
+    if not setups:
+        return {}
+    fitting = memory.jobs_that_fit(max(1, min(jobs, len(setups))), run_bytes, 0, "the largest cell", PROCESS_BYTES)
+    with contextlib.closing(local_pool(fitting, apart=jobs > 0)) as pool:
+
+        def pack(name: str) -> Parcel:
+            setup = setups[name]()
+            return Parcel(functools.partial(worker.probe, worker.pack(setup) if pool.remote else setup), 1, 1)
+
+        names = {Job(name, [range(1)], functools.partial(pack, name)): name for name in setups}
+        finished = Scheduler(list(names), pool, say=bool).finished()  # a worker will tell of a failure, in its turn
+        probes = {names[job]: arrays["episodes"][0] for job, _, arrays in finished}
+    return probes | {name: Probe("", {}, Path.cwd(), job.error) for job, name in names.items() if job.error}
+
+
+def probed_key(draft: str, probe: Probe, store: Store | None) -> tuple[str, list[object]]:
+    """A series' key, and what that adds to the `draft` that its settings and code give.
+
+    Stored runs may have read more than the probe did. If that has changed, its new content leads to the next key.
+    """
+    marks: list[object] = [probe.digest()]
+    while True:  # each pass but the last meets another stored key
+        key = digest([draft, marks])
+        outdated: Inputs = {}
+        for block in store.blocks(key, range(sys.maxsize), {}) if store else ():
+            outdated |= outdated_inputs(block.records)
+        if not outdated:
+            return key, marks
+        marks.append(outdated)
+
+
+def foreign_inputs(records: Array) -> str | None:
+    """Why a worker's runs must not be stored, if they have read something else than they would have here."""
+    names = printable(", ".join(outdated_inputs(records)), 200)
+    return f"its runs found something else in {names} than the sweep finds now" if names else None
 
 
 def equal_to_rounding(one: PeriodicMDP, other: PeriodicMDP) -> bool:
@@ -80,16 +143,16 @@ class Past:
                     self.hashes[name].add(model_hash)
 
     def _read(self, root: Path) -> Iterator[tuple[Path, Manifest]]:
-        for folder, text in manifest.all_texts(root).items():
+        for folder, text in manifest_texts(root).items():
             try:
-                sweep = manifest.parse(text, folder)
+                sweep = parse_manifest(text, folder)
             except NewerFormatError:
                 raise
             except InputError as error:
                 self.damage.append(str(error))
                 continue
             if any(map(self._has_runs, sweep.cells)):
-                yield manifest.own_folder(root, text), sweep
+                yield own_folder(root, text), sweep
 
     def _has_runs(self, cell: Cell) -> bool:
         return not self.stored.isdisjoint(cell.keys)

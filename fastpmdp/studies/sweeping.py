@@ -11,13 +11,13 @@ from ..inputs import checks, memory
 from ..inputs.checks import InputError, PathLike
 from ..simulation.scheduler import Job, Parcel, Pool, Scheduler
 from ..version import __version__
-from . import manifest, probing, spec, worker
-from .cells import Grid, Place, Series
+from . import spec, worker
+from .folder import Block, Store, as_records, gaps, write_manifest
+from .grid import Grid, Instance, Series
 from .pools import PROCESS_BYTES, Cluster, local_jobs, local_pool
 from .progress import Progress, say
 from .results import StudyResults
-from .resuming import Past
-from .store import Block, Store, as_records, gaps
+from .resuming import Past, foreign_inputs
 
 Shard = str | tuple[int, int]
 _MAX_SHARDS = 10**6
@@ -127,7 +127,7 @@ def _tidy(plan: _Plan, store: Store) -> None:
 
 def _costliest_first(lacking: list[Series]) -> list[Series]:
     """Short blocks then fill the end. A model's series stay together, since it may not be kept in memory."""
-    cost: dict[Place, float] = defaultdict(float)
+    cost: dict[Instance, float] = defaultdict(float)
     for series in lacking:
         cost[series.model] = max(cost[series.model], series.seconds)
     return sorted(lacking, key=lambda series: (-cost[series.model], series.model, -series.seconds))
@@ -151,7 +151,7 @@ def _compute(plan: _Plan, store: Store, pool: Pool, progress: bool) -> dict[str,
             scheduler = Scheduler(list(series_of), pool, say)
             for job, runs, arrays in scheduler.finished():
                 records = as_records(arrays)
-                if cause := probing.foreign_inputs(records):
+                if cause := foreign_inputs(records):
                     scheduler.fail(job, cause)
                     continue
                 series = series_of[job]
@@ -231,7 +231,7 @@ def sweep(
     jobs = min(jobs, plan.new + 1)  # not down to 1 for a last run, whose crash would then end this process
     pool = Cluster(dask, wait) if dask else local_pool(plan.jobs_that_fit(jobs))
     with contextlib.closing(pool):
-        manifest.write(store.folder, text)
+        write_manifest(store.folder, text)
         _keep_models(plan.grid, store)
         _tidy(plan, store)
         failures = _compute(plan, store, pool, progress)

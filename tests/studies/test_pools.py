@@ -15,7 +15,7 @@ import pytest
 
 import fastpmdp as fp
 import support
-from fastpmdp.studies import store, worker
+from fastpmdp.studies import folder, worker
 from support import finish, start, wait_for
 
 SLOW, RUNS = "support:Random:nap=0.06", 24
@@ -232,7 +232,7 @@ SCRIPT = """
 import multiprocessing, os, sys, warnings
 import numpy as np
 import fastpmdp as fp
-from fastpmdp.studies import shipping, worker
+from fastpmdp.studies import worker
 import edited
 
 class Own:
@@ -245,8 +245,8 @@ class Own:
         return np.full(stats.shape[:2], self.action * edited.one())
 
 def main(**options):
-    packed, pack = [], shipping.pack
-    shipping.pack = lambda *arguments: packed.append(1) or pack(*arguments)
+    packed, pack = [], worker.pack
+    worker.pack = lambda *arguments: packed.append(1) or pack(*arguments)
     worker.BLOCK_BYTES = 1
     study = {"models": [fp.models.cosine(3)], "learners": [Own(0), Own(1)], "horizon": 300, "runs": 8}
     study = fp.sweep(study, "out", n_jobs=2, **options)
@@ -324,7 +324,7 @@ def test_spawned_workers_and_two_sweeps_at_once_in_one_process(tmp_path):
 
 def test_workers_do_not_run_ahead_of_a_slow_disk(tmp_path, monkeypatch):
     unsaved, counts = [], []
-    play, save = worker.play, store.Store.save
+    play, save = worker.play, folder.Store.save
 
     def playing(*arguments):
         unsaved.append(1)
@@ -339,6 +339,6 @@ def test_workers_do_not_run_ahead_of_a_slow_disk(tmp_path, monkeypatch):
     monkeypatch.setitem(multiprocessing.current_process()._config, "daemon", True)  # threads see the patches
     monkeypatch.setattr(worker, "BLOCK_BYTES", 1)
     monkeypatch.setattr(worker, "play", playing)
-    monkeypatch.setattr(store.Store, "save", saving)
+    monkeypatch.setattr(folder.Store, "save", saving)
     fp.sweep({"models": ["cosine"], "learners": ["uniform"], "horizon": 9, "runs": 20}, tmp_path, n_jobs=2)
     assert len(counts) == 20 and max(counts) <= 3

@@ -10,7 +10,7 @@ import pytest
 
 import fastpmdp as fp
 import support
-from fastpmdp.studies import identity
+from fastpmdp.studies import resuming, spec
 from fastpmdp.studies.sweeping import estimate
 
 
@@ -134,12 +134,12 @@ def test_a_changed_default_is_another_learner():
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(type(learner), "delta", 0.1)
         patch.setattr(type(learner), "spec", "pucrl2")
-        assert identity.of_learner(changed, {}) != identity.of_learner(learner, {})
+        assert spec.learner_digest(changed, {}) != spec.learner_digest(learner, {})
 
 
 def test_another_release_is_computed_again(sweep, monkeypatch):
     assert sweep("several")[0] == 4 and sweep("several")[0] == 0
-    monkeypatch.setattr(identity, "__version__", "99.0")
+    monkeypatch.setattr(resuming, "__version__", "99.0")
     assert sweep("several")[0] == 4
 
 

@@ -12,7 +12,7 @@ import pytest
 import fastpmdp as fp
 import support
 from fastpmdp.cli import main
-from fastpmdp.studies import store, worker
+from fastpmdp.studies import folder, worker
 from fastpmdp.studies.sweeping import estimate
 
 STUDY = {
@@ -129,9 +129,9 @@ def test_a_newer_format_is_left_alone(sweep, tmp_path):
     path = next(tmp_path.glob("out/cells/*/*.npz"))
     with np.load(path) as stored:
         arrays = dict(stored)
-    np.savez(path, **arrays | {"format_version": store.FORMAT + 1})
+    np.savez(path, **arrays | {"format_version": folder.FORMAT + 1})
     before = contents(tmp_path)
-    with pytest.raises(ValueError, match=f"format version {store.FORMAT + 1}"):
+    with pytest.raises(ValueError, match=f"format version {folder.FORMAT + 1}"):
         sweep()
     assert contents(tmp_path) == before
 
@@ -175,7 +175,7 @@ def test_a_dry_run(sweep, tmp_path, capsys):
         assert capsys.readouterr().out.startswith(f"{runs} runs") and not list(tmp_path.iterdir())
     sweep()
     assert "of which 4 runs" in (text := estimate(STUDY | {"runs": 7}, tmp_path / "out")) and "disk" in text
-    assert json.loads((tmp_path / "out/study.json").read_text())["format_version"] == store.FORMAT
+    assert json.loads((tmp_path / "out/study.json").read_text())["format_version"] == folder.FORMAT
 
 
 def test_all_instances_are_pooled_unless_one_is_named(sweep, tmp_path):
@@ -212,14 +212,14 @@ def test_instances_of_different_sizes_are_not_pooled(tmp_path):
 def test_two_sweeps_that_begin_at_once_each_get_their_own(tmp_path, monkeypatch, other):
     """The second runs from start to end just before the first saves anything."""
     found = {}
-    save = store.Store.save
+    save = folder.Store.save
 
     def interrupted(*arguments):
-        monkeypatch.setattr(store.Store, "save", save)
+        monkeypatch.setattr(folder.Store, "save", save)
         found["second"] = fp.sweep(STUDY | other, tmp_path / "both", 1)
         save(*arguments)
 
-    monkeypatch.setattr(store.Store, "save", interrupted)
+    monkeypatch.setattr(folder.Store, "save", interrupted)
     found["first"] = fp.sweep(STUDY, tmp_path / "both", 1)
     assert found["second"].folder == tmp_path / "both" != found["first"].folder
     for name, study in (("first", STUDY), ("second", STUDY | other)):
@@ -270,7 +270,7 @@ def flaky(sweep, tmp_path, monkeypatch):
 
     monkeypatch.setattr(io, "open", opening)
     monkeypatch.setattr("builtins.open", opening)
-    monkeypatch.setattr(store, "_PAUSES", (0, 0))
+    monkeypatch.setattr(folder, "_PAUSES", (0, 0))
 
     def again(failing, code=errno.EIO):
         for name, value in {"reads": 0, "failing": failing, "code": code}.items():

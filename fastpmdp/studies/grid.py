@@ -1,4 +1,4 @@
-"""A study's grid, expanded and checked in full: every model built and solved, and every learner made."""
+"""A study's grid, expanded and checked in full: every model built and solved, and every learner made and probed."""
 
 import dataclasses
 import functools
@@ -15,11 +15,9 @@ from ..mdp.model import PeriodicMDP
 from ..simulation.probes import Probe
 from ..simulation.setup import Setup, checkpoint_times
 from ..simulation.simulate import describe
-from . import identity, probing
-from .entries import Options, blamed
-from .manifest import Cell, Manifest, place
-from .resuming import Past
-from .spec import Study
+from .folder import Cell, Manifest, place
+from .resuming import Past, learner_on_model, probe_all, probed_key, series_key
+from .spec import Options, Study, blamed, digest
 
 _KEPT_BYTES = 2**27  # models beyond this much memory are built again when their turn comes
 _KEPT_HORIZONS = 8  # whose checkpoints are remembered
@@ -32,11 +30,11 @@ _SECONDS_A_TRANSITION = 1e-6
 _SECONDS_OF_USERS_CODE = 1.0
 
 
-class Place(NamedTuple):
-    """A model: its position in `Grid.points`, and its instance."""
+class Instance(NamedTuple):
+    """One instance of a model: its position in `Grid.points`, and its number there."""
 
     position: int
-    instance: int
+    number: int
 
 
 class Variant(NamedTuple):
@@ -56,7 +54,7 @@ class Series:
     cell: Cell
     settings: dict[str, Any]
     learner: Learner
-    model: Place
+    model: Instance
     run_bytes: int  # working memory, the model included
     result_bytes: int
     seconds: float
@@ -95,10 +93,10 @@ class Grid:
         self.points = [(entry, point) for entry in study.models for point in study.points(study.model_keys(entry))]
         self.cells: list[Cell] = []
         self.series: dict[str, Series] = {}
-        self.hashes: dict[Place, str] = {}
-        self.diameter_work: dict[Place, float] = {}
+        self.hashes: dict[Instance, str] = {}
+        self.diameter_work: dict[Instance, float] = {}
         self._names: dict[str, str] = {}
-        self._kept: dict[Place, PeriodicMDP] = {}
+        self._kept: dict[Instance, PeriodicMDP] = {}
         self._kept_bytes = 0
         self.times = functools.lru_cache(_KEPT_HORIZONS)(self._times)
         self._drafts: list[tuple[Series, str]] = []  # with its learner's digest; a probe may yet change its key
@@ -107,7 +105,7 @@ class Grid:
             self._add_point(position, variants)
         users = {series.key: series for series, _ in self._drafts if series.learner.code()}
         setups = {key: functools.partial(self.setup, series) for key, series in users.items()}
-        probes = probing.probe_all(setups, jobs, max((series.run_bytes for series in users.values()), default=0))
+        probes = probe_all(setups, jobs, max((series.run_bytes for series in users.values()), default=0))
         for series, learner in self._drafts:
             self._file(series, learner, probes.get(series.key))
 
@@ -122,7 +120,7 @@ class Grid:
             cells.append((cell, variant, length))
             self.cells.append(cell)
         for instance in range(study.instances_of(entry)):
-            model = Place(position, instance)
+            model = Instance(position, instance)
             mdp = self.model(model)
             self._names[entry.name(point, instance)] = mdp.hash
             self.diameter_work[model] = hitting.work(mdp)
@@ -131,11 +129,11 @@ class Grid:
                     horizon = whole("horizon", length * mdp.period if study.length == "cycles" else length)
                     self._add_series(cell, variant, model, horizon)
 
-    def _add_series(self, cell: Cell, variant: Variant, model: Place, horizon: int) -> None:
+    def _add_series(self, cell: Cell, variant: Variant, model: Instance, horizon: int) -> None:
         setup = self._setup(model, variant.learner, horizon)
-        seed = self.study.seed + model.instance * _STREAMS
-        learner = identity.on_model(variant.identity, variant.learner, setup.mdp)
-        key = identity.of_series(learner, setup, seed)
+        seed = self.study.seed + model.number * _STREAMS
+        learner = learner_on_model(variant.identity, variant.learner, setup.mdp)
+        key = series_key(learner, setup, seed)
         settings = describe(setup, cell.learner, seed)
         run_bytes = setup.run_bytes() + _MODEL_COPIES * _model_bytes(setup.mdp)
         sizes = (run_bytes, setup.result_bytes(), _guess_seconds(setup))
@@ -144,9 +142,9 @@ class Grid:
     def _file(self, series: Series, learner: str, probe: Probe | None) -> None:
         """Enter a series in its cell, under its final key."""
         if probe:
-            key, marks = probing.key_of(series.key, probe, self.past.store)
+            key, marks = probed_key(series.key, probe, self.past.store)
             series = dataclasses.replace(series, key=key, probe=probe)
-            learner = identity.digest([learner, marks])
+            learner = digest([learner, marks])
         cell = series.cell
         cell.identity = cell.identity or learner
         cell.keys.append(series.key)
@@ -158,7 +156,7 @@ class Grid:
         given = self.study.checkpoints
         return checkpoint_times([t for t in given if t <= horizon] if isinstance(given, list) else given, horizon)
 
-    def model(self, model: Place) -> PeriodicMDP:
+    def model(self, model: Instance) -> PeriodicMDP:
         """Built when it is needed. The first ones stay in memory as far as they fit, and so does the latest."""
         if model not in self._kept:
             if self._kept_bytes > _KEPT_BYTES:
@@ -167,17 +165,17 @@ class Grid:
             self._kept_bytes += _model_bytes(self._kept[model])
         return self._kept[model]
 
-    def _build(self, model: Place) -> PeriodicMDP:
+    def _build(self, model: Instance) -> PeriodicMDP:
         entry, point = self.points[model.position]
         where = place(f"the model {entry.label}" if entry.label else "the model", point)
         with blamed(where):
-            mdp = entry.make(point, model.instance if self.study.instances_of(entry) > 1 else None)
-        mdp = self.past.model(entry.name(point, model.instance), entry.label, mdp)
+            mdp = entry.make(point, model.number if self.study.instances_of(entry) > 1 else None)
+        mdp = self.past.model(entry.name(point, model.number), entry.label, mdp)
         if self.hashes.setdefault(model, mdp.hash) != mdp.hash:
             raise InputError(f"{where}: it has changed since the sweep began")
         return mdp
 
-    def _setup(self, model: Place, learner: Learner, horizon: int) -> Setup:
+    def _setup(self, model: Instance, learner: Learner, horizon: int) -> Setup:
         return Setup(self.model(model), learner, self.times(horizon), self.study.engine)
 
     def setup(self, series: Series) -> Setup:

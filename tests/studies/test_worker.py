@@ -8,7 +8,8 @@ import pytest
 import fastpmdp as fp
 import support
 from fastpmdp.simulation.simulate import prepare
-from fastpmdp.studies import identity, shipping
+from fastpmdp.studies import worker
+from fastpmdp.studies.spec import learner_digest
 
 FILES = {
     "shipped/__init__.py": "",
@@ -74,8 +75,8 @@ def played_elsewhere(tmp_path, monkeypatch):
 
     def played(spec, home, hidden=False):
         learner = fp.learners.make(spec)
-        identity.of_learner(learner, {})  # as a sweep does first, which loads what the code imports as it runs
-        parcel = shipping.pack(prepare("cosine", learner, 50, 2, 3, "step"))
+        learner_digest(learner, {})  # as a sweep does first, which loads what the code imports as it runs
+        parcel = worker.pack(prepare("cosine", learner, 50, 2, 3, "step"))
         if hidden:
             (tmp_path / "shipped").rename(tmp_path / "gone")
         command = [sys.executable, "-c", WORKER]

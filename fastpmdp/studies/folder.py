@@ -1,12 +1,16 @@
-"""The runs in a study's folder.
+"""A study's folder: what each sweep of it was, and the runs.
 
+    study.json                     the latest sweep: its study, and the keys of its cells
+    sweeps/ID/study.json           every different sweep, so that none is lost to a later one
     cells/KEY/FIRST-STOP.npz       the runs FIRST … STOP - 1 of one series, in blocks
     models/HASH.npz                the models whose diameter a report can afford
 
-Files appear whole and never change, and equal names hold equal numbers, so writers need no locks.
+Files of runs appear whole and never change, and equal names hold equal numbers, so writers need no locks.
 """
 
 import contextlib
+import dataclasses
+import hashlib
 import io
 import json
 import os
@@ -14,15 +18,19 @@ import re
 import time
 import zipfile
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
+from ..analysis.study import split
 from ..arrays import Array
 from ..files import SIGNS_OF_DAMAGE, NewerFormatError, atomic, check_version, discard, write_npz
+from ..inputs import checks, specs
 from ..inputs.checks import InputError, PathLike, printable
 from ..mdp.model import PeriodicMDP, load_model
+from ..simulation.old_formats import former_label
 
 FORMAT = 4
 T = TypeVar("T")
@@ -30,6 +38,9 @@ _RUNS = re.compile(r"(\d+)-(\d+)\.np[yz]")
 _PAUSES = (0.01, 0.1, 0.5, 2.0)  # seconds between tries at a read that fails
 _ABANDONED = 3600  # seconds after which a half-written draft has no writer
 _MAX_RESCANS = 100
+MANIFEST = "study.json"
+SWEEPS = "sweeps"
+_ID_DIGITS = 12
 
 
 class Block(NamedTuple):
@@ -92,7 +103,7 @@ def _array(archive: zipfile.ZipFile, name: str) -> Array:
     return np.load(io.BytesIO(archive.read(name)), allow_pickle=False)  # read whole, which tests its checksum
 
 
-def _parse(source: Path | io.BytesIO, path: Path, wanted: range) -> Iterator[Block]:
+def _parse_blocks(source: Path | io.BytesIO, path: Path, wanted: range) -> Iterator[Block]:
     with zipfile.ZipFile(source) as archive:
         try:
             check_version(_array(archive, "format_version.npy").tolist(), FORMAT)
@@ -109,19 +120,19 @@ def _parse(source: Path | io.BytesIO, path: Path, wanted: range) -> Iterator[Blo
                 wanted = range(runs.stop, wanted.stop)
 
 
-def _read(path: Path, wanted: range, damaged: dict[Path, str]) -> Iterator[Block]:
+def _read_blocks(path: Path, wanted: range, damaged: dict[Path, str]) -> Iterator[Block]:
     """A file's blocks. It is damaged only if all its bytes could be read, and are wrong.
 
     zipfile reports a failed read as damage. So after any error we fetch the bytes ourselves, and go on in memory.
     """
     with contextlib.suppress(*SIGNS_OF_DAMAGE):
-        for block in _parse(path, path, wanted):
+        for block in _parse_blocks(path, path, wanted):
             yield block
             wanted = range(block.runs.stop, wanted.stop)
         return
     content = io.BytesIO(persistently(path.read_bytes))
     try:
-        yield from _parse(content, path, wanted)
+        yield from _parse_blocks(content, path, wanted)
     except NewerFormatError:
         raise
     except SIGNS_OF_DAMAGE as error:
@@ -166,7 +177,7 @@ class Store:
                 for path, held in self.files(key).items():
                     if path in damaged or held.stop <= wanted.start or held.start >= wanted.stop:
                         continue
-                    for block in _read(path, wanted, damaged):
+                    for block in _read_blocks(path, wanted, damaged):
                         yield block
                         wanted = range(block.runs.stop, wanted.stop)
                 return
@@ -221,3 +232,144 @@ class Store:
         with contextlib.suppress(FileNotFoundError):
             persistently(path.read_bytes)  # wait out a failing disk, which the reader may take for damage
         return load_model(path)
+
+
+def place(label: str, point: dict[str, Any]) -> str:
+    """For a message: "pucrl2 at period=4"."""
+    values = ", ".join(f"{key}={specs.spell(value)}" for key, value in point.items())
+    return checks.printable(f"{label} at {values}" if point else label, 200)
+
+
+@dataclass(eq=False)
+class Cell:
+    """One learner at one point of the grid. It has one series of runs for each instance of the model.
+
+    learner: the spec as given, or an object's label. point: the values of the grid keys that apply to it.
+    keys, settings: for each instance, the name of its series and the `settings` of its result.
+    identity: a digest of the learner's options and code.
+    """
+
+    learner: str
+    point: dict[str, Any]
+    keys: list[str]
+    settings: list[dict[str, Any]]
+    identity: str = ""
+
+    def __repr__(self) -> str:
+        return place(self.learner, self.point)
+
+
+@dataclass(frozen=True)
+class Manifest:
+    """study: as given, with objects replaced by their labels. grid: the keys that tell a learner's cells apart.
+
+    models: the hash of each model, by `ModelEntry.name`. only_model: what `[model]` says, if the study has one.
+    renamed: the labels of an earlier release that mean something else today, by their label today.
+    """
+
+    study: dict[str, Any]
+    runs: int
+    grid: list[str]
+    cells: list[Cell]
+    models: dict[str, str] = field(default_factory=dict)
+    only_model: dict[str, Any] | None = None
+    renamed: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def version(self) -> str:
+        return self.cells[0].settings[0]["version"]
+
+    def text(self) -> bytes:
+        """As a file. An object's options can be anything, and are then only described."""
+        content = {name: getattr(self, name) for name in ("study", "runs", "grid", "models", "only_model")}
+        content["cells"] = [vars(cell) for cell in self.cells]
+        content = json.loads(json.dumps(content, default=checks.shown))
+        return json.dumps({"format_version": FORMAT, "checksum": _checksum(content), "content": content}).encode()
+
+
+def _checksum(content: object) -> str:
+    return hashlib.sha256(json.dumps(content).encode()).hexdigest()
+
+
+def _relabelled(old: Manifest) -> Manifest:
+    """A manifest of an earlier format, whose learners are named as they would be today."""
+    cells: dict[str, Cell] = {}
+    renamed = {}
+    for cell in old.cells:
+        _, varied = split(cell.point)
+        label = former_label(cell.learner, cell.settings[0]["options"], old.version, varied)
+        if label != cell.learner:
+            renamed[label] = cell.learner
+        settings = [each | {"learner": label} for each in cell.settings]
+        # Two specs for the same learner may now read the same.
+        cells[repr((label, cell.point))] = dataclasses.replace(cell, learner=label, settings=settings)
+    study = old.study | {"learners": list(dict.fromkeys(cell.learner for cell in cells.values()))}
+    return dataclasses.replace(old, study=study, cells=list(cells.values()), renamed=renamed)
+
+
+def manifest_text(folder: Path) -> bytes | None:
+    try:
+        return persistently((folder / MANIFEST).read_bytes)
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+
+
+def parse_manifest(text: bytes, folder: Path) -> Manifest:
+    """The manifest in `text`, which was read from `folder`."""
+    try:
+        stored = json.loads(text)
+        check_version(stored["format_version"], FORMAT)
+        content = stored["content"]
+        if stored["checksum"] != _checksum(content):
+            raise ValueError("its checksum is wrong")
+        manifest = Manifest(**content | {"cells": [Cell(**cell) for cell in content["cells"]]})
+    except NewerFormatError as error:
+        raise NewerFormatError(f"{folder / MANIFEST}: {error}") from error
+    except (ValueError, KeyError, TypeError, RecursionError) as error:
+        raise InputError(f"{folder / MANIFEST} is damaged ({error}); the same sweep writes it again") from error
+    return manifest if stored["format_version"] == FORMAT else _relabelled(manifest)
+
+
+def own_folder(root: Path, text: bytes) -> Path:
+    """Where a sweep stays, whatever is swept after it."""
+    return root / SWEEPS / hashlib.sha256(text).hexdigest()[:_ID_DIGITS]
+
+
+def root_of(folder: Path) -> Path:
+    """The folder that holds the runs, given itself or the own folder of one of its sweeps."""
+    whole = folder.resolve()
+    is_one_sweep = whole.parent.name == SWEEPS and re.fullmatch(f"[0-9a-f]{{{_ID_DIGITS}}}", whole.name)
+    return whole.parents[1] if is_one_sweep and not (whole / "cells").exists() else folder
+
+
+def manifest_texts(root: Path) -> dict[Path, bytes]:
+    """The different manifests of a folder, by where they lie. The latest comes first."""
+    found: dict[bytes, Path] = {}
+    for folder in [root, *(root / SWEEPS / name for name in names_in(root / SWEEPS))]:
+        text = manifest_text(folder)
+        if text is not None:
+            found.setdefault(text, folder)
+    return {folder: text for text, folder in found.items()}
+
+
+def _write_text(folder: Path, text: bytes, name: str = MANIFEST) -> None:
+    if manifest_text(folder) != text:  # shards need not replace a file that the others are reading
+        folder.mkdir(parents=True, exist_ok=True)
+        with atomic(folder / name) as file:
+            file.write(text)
+
+
+def write_manifest(root: Path, text: bytes) -> None:
+    """Make this the folder's latest sweep. The file that it replaces is kept, whatever that holds."""
+    previous = manifest_text(root)
+    if previous is not None and previous != text:
+        try:
+            parse_manifest(previous, root)
+        except NewerFormatError:
+            raise
+        except InputError:
+            _write_text(own_folder(root, previous), previous, "unreadable.json")
+        else:
+            _write_text(own_folder(root, previous), previous)
+    _write_text(own_folder(root, text), text)
+    _write_text(root, text)
