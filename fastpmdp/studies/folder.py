@@ -264,7 +264,6 @@ class Manifest:
     """study: as given, with objects replaced by their labels. grid: the keys that tell a learner's cells apart.
 
     models: the hash of each model, by `ModelEntry.name`. only_model: what `[model]` says, if the study has one.
-    renamed: the labels of an earlier release that mean something else today, by their label today.
     """
 
     study: dict[str, Any]
@@ -273,7 +272,6 @@ class Manifest:
     cells: list[Cell]
     models: dict[str, str] = field(default_factory=dict)
     only_model: dict[str, Any] | None = None
-    renamed: dict[str, str] = field(default_factory=dict)
 
     @property
     def version(self) -> str:
@@ -294,17 +292,14 @@ def _checksum(content: object) -> str:
 def _relabelled(old: Manifest) -> Manifest:
     """A manifest of an earlier format, whose learners are named as they would be today."""
     cells: dict[str, Cell] = {}
-    renamed = {}
     for cell in old.cells:
         _, varied = split(cell.point)
         label = former_label(cell.learner, cell.settings[0]["options"], old.version, varied)
-        if label != cell.learner:
-            renamed[label] = cell.learner
         settings = [each | {"learner": label} for each in cell.settings]
         # Two specs for the same learner may now read the same.
         cells[repr((label, cell.point))] = dataclasses.replace(cell, learner=label, settings=settings)
     study = old.study | {"learners": list(dict.fromkeys(cell.learner for cell in cells.values()))}
-    return dataclasses.replace(old, study=study, cells=list(cells.values()), renamed=renamed)
+    return dataclasses.replace(old, study=study, cells=list(cells.values()))
 
 
 def manifest_text(folder: Path) -> bytes | None:

@@ -99,7 +99,6 @@ class StudyResults:
         self.cells = sweep.cells
         self.version = sweep.version
         self.damaged: dict[Path, str] = {}
-        self._renamed = sweep.renamed
         self._extra = [key for key in self.keys if key not in ("period", "horizon")]
 
     def __repr__(self) -> str:
@@ -146,7 +145,7 @@ class StudyResults:
             checks.choice("model", wanted["model"], self.study["models"])
         cells = self.cells
         if learner is not None:
-            cells = [cell for cell in cells if learner in (cell.learner, self._renamed.get(cell.learner))]
+            cells = [cell for cell in cells if cell.learner == learner]
             if not cells:
                 raise checks.unknown("learner", learner, self.study["learners"])
         return [cell for cell in cells if all(cell.point.get(key, value) == value for key, value in wanted.items())]

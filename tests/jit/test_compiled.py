@@ -71,7 +71,11 @@ def test_the_decorator_changes_no_draw(plain):
 
 def test_an_agent_sees_the_steps_of_the_model():
     class Witness:
-        period, seen = 2, []
+        period, runs = 2, []
+
+        def reset(self, task, rng):
+            self.seen = []
+            self.runs.append(self.seen)
 
         def act(self, phase, state, rng):
             return rng.integers(2)
@@ -82,7 +86,7 @@ def test_an_agent_sees_the_steps_of_the_model():
     base = fp.models.garnet(4, 2, 3)
     mdp = fp.PeriodicMDP(base.transitions, 10 * base.rewards - 5, (-5, 5), "bernoulli", start=2)
     result = fp.simulate(mdp, Witness(), 30_000, runs=1)
-    phase, state, action, reward, following = map(np.array, zip(*Witness.seen, strict=True))
+    phase, state, action, reward, following = map(np.array, zip(*max(Witness.runs, key=len), strict=True))  # no probe
     t = np.arange(30_000)
     assert (phase == t % 2).all() and state[0] == 2 and (state[1:] == following[:-1]).all()
     np.testing.assert_allclose(result.reward[0], np.cumsum(10 * reward - 5)[result.times - 1])

@@ -165,7 +165,9 @@ def test_old_cells_are_named_for_what_they_were():
     study = fp.load_study(STORED["defaults"].with_suffix(""))
     doubling, unknown, vanishing = (cell.learner for cell in study.cells)
     assert study.study["learners"] == [doubling, unknown, vanishing]
-    assert study.result("ppsrl").learner == doubling == "ppsrl:rule=doubling"
+    with pytest.raises(ValueError, match="unknown learner 'ppsrl'.*rule=doubling"):
+        study.result("ppsrl")
+    assert study.result(doubling).learner == doubling == "ppsrl:rule=doubling"
     assert unknown == "pucrl2:period=unknown,max_period=32,release=0.2.0" and "release=" in vanishing
 
 
