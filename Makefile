@@ -3,6 +3,8 @@ PYTHON ?= python3
 BIN = .venv/bin
 # Tests of the kernels alone, which `make bounds` repeats.
 KERNEL_TESTS = tests/engines tests/learners tests/planning tests/exact
+# Tests that are quick without the compiler too, which `make uncompiled` repeats.
+QUICK_TESTS = tests/planning tests/exact tests/learners/test_own_sets.py::test_without_a_fault_it_has_pythons_numbers
 
 # Where `make oldest` and `make archive` work, and what they test.
 OLDEST ?= build/oldest
@@ -11,7 +13,7 @@ TESTS ?= tests
 WORKERS ?= 2
 PYTEST = pytest -q -n $(WORKERS) --dist loadfile
 
-.PHONY: paper test lint docs bounds oldest archive benchmark notebooks
+.PHONY: paper test lint docs bounds uncompiled oldest archive benchmark notebooks
 
 paper: .venv/installed
 	$(BIN)/fastpmdp paper
@@ -32,6 +34,9 @@ docs: .venv/developing
 
 bounds: .venv/developing
 	NUMBA_BOUNDSCHECK=1 $(BIN)/$(PYTEST) $(KERNEL_TESTS)
+
+uncompiled: .venv/developing
+	NUMBA_DISABLE_JIT=1 $(BIN)/$(PYTEST) $(QUICK_TESTS)
 
 # The lower bounds in setup.cfg, which have wheels for Python 3.11.
 oldest: $(OLDEST)/installed
