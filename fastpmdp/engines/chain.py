@@ -38,10 +38,10 @@ class Chain(NamedTuple):
     left: Array  # int64[M·S] the budgets: plays left in this episode
     visits: Array  # int64[L·S] plays that are not booked yet
     counts: Array  # int64[entries by `region`] the same by entry
-    cells: Array  # uint32 or uint64[L·S·2**bits] each node's packed alias table, see `step.packed`
+    cells: Array  # uint32 or uint64[L·S·2**bits] each node's packed alias table, see `stepping`
     packed: Array  # int64[L·S] the row that each node's cells were made from
     buffer: Array  # int64[2, BLOCK + 2] nodes and places that wait to be counted
-    guide: Array  # uint8[BYTE, SMALL] for a small chain, see `step.small`; else empty
+    guide: Array  # uint8[BYTE, SMALL] for a small chain, see `stepping`; else empty
     tally: Array  # uint32[BYTE, SMALL] how often each place of the guide was used
     path: Path
     pulse: Pulse

@@ -14,16 +14,14 @@ from ..jit.structs import pin
 from ..mdp.model import PeriodicMDP
 from .booking import Scores, new_ledger
 from .chain import NO_PATH, new_chain, new_clock, new_path
-from .counting import Counting
+from .counting import NO_MIXTURE, Counting, Mixture, mix
 from .layout import Layout, new_layout
 from .leap.costs import Tuning
 from .leap.leaping import PACE, leap, new_leap
-from .mixture import NO_MIXTURE, Mixture, mix
 from .order import NEVER, new_order, new_terms
 from .play import play
 from .run import Run, Style
-from .slots import Tally, load, new_slots
-from .statistics import new_statistics
+from .statistics import Tally, load, new_slots, new_statistics
 from .step.taping import Taping
 
 _TABLE_WASTE = 4  # a table of counts may have so many times the cells that the rows would

@@ -6,8 +6,7 @@ from ..jit.pulse import beat
 from .booking import Sums, add_to_curves
 from .chain import adopt, can_play
 from .run import Run
-from .step.packed import recount_visits
-from .step.stepping import CHUNK
+from .stepping import CHUNK, recount_visits
 
 
 @inline

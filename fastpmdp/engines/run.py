@@ -13,7 +13,7 @@ from .statistics import Statistics
 
 
 class Style(Protocol):
-    """How steps are made and booked: see `counting`, `mixture` and `step.taping`."""
+    """How steps are made and booked: `Counting`, `Mixture` or `Taping`."""
 
     def step(self, run: "Run", until: int) -> None:
         """Step until t = `until`, or to just before a play that has no budget left."""

@@ -1,17 +1,21 @@
 """What comes out of an engine: counts and rewards by the learner's own pairs (m, s, a), with rewards in [0, 1].
 
 Memory follows the model's non-zero entries, yet a row lists only the successors that were seen. The map from
-the model's entries into the rows is the simulator's, and is not part of the statistics: see `slots`.
+the model's entries into the rows is the simulator's, and is not part of the statistics: see `Slots`.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
+from scipy import sparse
 
-from ..arrays import Array
+from ..arrays import Array, frozen
 from ..jit.kernels import Record, fields, inline, record, signed
 from ..jit.structs import pin
-from ..planning.confidence.rows import Rows
+from ..mdp.model import PeriodicMDP
+from ..planning.rows import Rows
+from .layout import offsets
 
 _NOW = fields("t place")  # the next step, counted from 1, and the m·S + s where it starts
 _NO_TABLE = np.empty((0, 0, 0))
@@ -118,3 +122,80 @@ def find_place(stats: Statistics, found: Array, pair: int, slot: int, state: int
         rows.length[pair] += 1
         found[first + slot] = rows.length[pair]
     return first + found[first + slot] - 1
+
+
+# Room for every transition that a learner can see, and steps from elsewhere to start with
+
+
+class Tally(NamedTuple):
+    """Steps from elsewhere, summed by the learner's pairs."""
+
+    transitions: sparse.csr_array  # (pairs, S) counts
+    reward_sums: Array  # [pairs]
+    reward_scatter: Array  # [pairs]
+
+
+class Slots(NamedTuple):
+    first: Array  # int64[pairs + 1] room for every successor that each of the learner's pairs can have
+    slot: Array  # int32[the layout's entries] each entry's place among those of the pairs that meet it
+    support: sparse.csr_array  # (gcd(M, N)·S·A, S) with an entry for each of those successors
+
+
+def _within_rows(matrix: sparse.csr_array) -> Array:
+    """int32[entries]: each entry's place in its row."""
+    places = np.arange(matrix.nnz, dtype=np.int32)
+    places -= np.repeat(matrix.indptr[:-1].astype(np.int32), np.diff(matrix.indptr))
+    return places
+
+
+def _folded(matrix: sparse.csr_array, pairs: int) -> sparse.csr_array:
+    """(pairs, S): how many of the rows that are equal modulo `pairs` have each entry."""
+    entries = matrix.tocoo()
+    return sparse.csr_array((np.ones(entries.nnz), (entries.row % pairs, entries.col)), (pairs, matrix.shape[1]))
+
+
+def new_slots(mdp: PeriodicMDP, period: int, further: sparse.csr_array | None = None) -> Slots:
+    """A learner's phase m meets the model's phases n = m mod gcd(M, N), and so the union of their supports.
+
+    `further` (pairs, S) has transitions that need room although the model may lack them.
+    """
+    matrix, common = mdp.matrix, math.gcd(period, mdp.period)
+    pairs = common * mdp.n_states * mdp.n_actions
+    if common == mdp.period and further is None:
+        support, slot = matrix, _within_rows(matrix)
+    else:
+        support = _folded(matrix, pairs)
+        if further is not None:
+            support = support + _folded(further, pairs)
+        support.sum_duplicates()
+        entries = matrix.tocoo()
+        slot = _slots_of(support, entries.row, entries.col)
+    if mdp.payouts is not None:
+        slot = slot[mdp.payouts.entries()]
+    first = offsets(np.tile(np.diff(support.indptr), period // common))
+    return Slots(frozen(first), frozen(slot, np.int32), support)
+
+
+def _slots_of(support: sparse.csr_array, pair: Array, state: Array) -> Array:
+    """The places of these transitions in the rows of `support`, which has them all."""
+    places = sparse.csr_array((_within_rows(support) + 1, support.indices, support.indptr), support.shape)
+    return places[pair % support.shape[0], state] - 1
+
+
+def load(stats: Statistics, found: Array, slots: Slots, tally: Tally) -> None:
+    """Start empty statistics from a tally, for which `slots` has room."""
+    counts, rows = tally.transitions, stats.rows
+    stats.visits[:] = rows.total[:] = counts.sum(axis=1)
+    stats.reward_sums[:] = tally.reward_sums
+    stats.reward_scatter[:] = tally.reward_scatter
+    lengths = np.diff(counts.indptr)
+    pair = np.repeat(np.arange(lengths.size), lengths)
+    if stats.table.size:
+        phase, column = np.divmod(pair, stats.table.shape[2])
+        stats.table[phase, counts.indices, column] = counts.data
+    elif counts.nnz:
+        first, within = rows.first[pair], _within_rows(counts)
+        rows.length[:] = lengths
+        rows.state[first + within] = counts.indices
+        rows.weight[first + within] = counts.data
+        found[first + _slots_of(slots.support, pair, counts.indices)] = within + 1

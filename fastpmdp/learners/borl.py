@@ -10,10 +10,11 @@ from ..arrays import Array
 from ..engines.statistics import Statistics
 from ..jit.kernels import Record, fields, helper, record
 from ..planning.bellman import extent
-from ..planning.confidence.l1 import L1Balls, new_l1_balls
+from ..planning.l1 import L1Balls, new_l1_balls
 from ..sampling.rng import uniform
 from .base import Optimistic
 from .learner import Needs
+from .loop import Prepared
 from .protocols import Task
 from .swucrl2 import floor, natural_window, new_window, slide
 
@@ -72,7 +73,7 @@ class BORLAgent(NamedTuple):
     bandit: Exp3P
     arms: Array  # [K, 2] window and widening
 
-    def prepare(self, stats: Statistics, t: int) -> tuple[float, int, int]:
+    def prepare(self, stats: Statistics, t: int) -> Prepared:
         block, window = self.block, self.window
         for step in range(block.counted, t - 1):
             block.reward += stats.tape.reward[step & (stats.tape.reward.size - 1)]
@@ -89,7 +90,7 @@ class BORLAgent(NamedTuple):
             window.widening = self.arms[arm, 1]
 
         epsilon, end, informed = slide(window, self.sets, stats, t)
-        return epsilon, min(end, window.origin + block.length), informed
+        return Prepared(epsilon=epsilon, deadline=min(end, window.origin + block.length), informed=informed)
 
 
 def _block_length(shape: tuple[int, int, int], horizon: int) -> int:

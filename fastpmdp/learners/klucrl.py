@@ -6,8 +6,9 @@ from typing import NamedTuple
 
 from ..engines.order import NEVER
 from ..engines.statistics import Statistics
-from ..planning.confidence.kl import KLBalls, new_kl_balls
+from ..planning.kl import KLBalls, new_kl_balls
 from .base import Episodic, Optimistic
+from .loop import Prepared
 from .protocols import Task
 
 
@@ -16,7 +17,7 @@ class KLUCRLAgent(NamedTuple):
     delta: float
     scale: float
 
-    def prepare(self, stats: Statistics, t: int) -> tuple[float, int, int]:
+    def prepare(self, stats: Statistics, t: int) -> Prepared:
         """KL(p̂‖q) <= S(B + (1 + 1/b) ln b)/n, and the reward radius is √(ln(4XAm/δ)/(1.99n)).
 
         m = ln max(2, t), B = ln(2e·X·S·A·m/δ) and b = B + 1/m.
@@ -33,7 +34,7 @@ class KLUCRLAgent(NamedTuple):
             self.sets.reward[pair] = stats.reward_sums[pair] / n + bonus / math.sqrt(n)
             self.sets.radius[pair] = divergence / n
             visited += stats.visits[pair] > 0
-        return 1 / math.sqrt(t), NEVER, visited
+        return Prepared(epsilon=1 / math.sqrt(t), deadline=NEVER, informed=visited)
 
 
 @dataclass(frozen=True, kw_only=True)

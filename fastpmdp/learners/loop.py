@@ -13,6 +13,14 @@ PLANS = fields("capped informed")
 """capped: the plans that reached the cap. informed: the most pairs whose transition data a plan used."""
 
 
+class Prepared(NamedTuple):
+    """What an agent says of an episode, once its sets are up to date. A plain tuple will do as well."""
+
+    epsilon: float  # the planner's precision
+    deadline: int  # the last step that the episode may play, or NEVER
+    informed: int  # the pairs whose transition data counts, for `Result.informed`
+
+
 class PlanningAgent(Protocol):
     """A NamedTuple that turns statistics into confidence sets.
 
@@ -24,8 +32,7 @@ class PlanningAgent(Protocol):
     def sets(self) -> ConfidenceSet: ...
 
     def prepare(self, stats: Statistics, t: int) -> tuple[float, int, int]:
-        """Update the sets for an episode that starts at step t. Return the planner's precision, the last step that
-        the episode may play, and the number of pairs whose transition data counts."""
+        """Update the sets for an episode that starts at step t, and return its `Prepared`."""
 
 
 class Learning(NamedTuple):
@@ -47,7 +54,7 @@ def learn(learning: Learning) -> None:
         # 1. Initialize episode k. The statistics hold n_k, and the sums behind p̂_k and r̂_k.
         t_k = stats.now.t
 
-        # 2. Update the confidence set: `UCRL2Agent` in ucrl2.py, with Eq. 1 and 2 from planning/radii.py.
+        # 2. Update the confidence set: `UCRL2Agent` in ucrl2.py, with Eq. 1 and 2 from planning/l1.py.
         epsilon, deadline, informed = agent.prepare(stats, t_k)
 
         # 3. Optimistic planning: Algorithm 2, in planning/modified.py, or its quicker form.

@@ -15,10 +15,11 @@ from ..engines.order import NEVER
 from ..engines.statistics import Statistics
 from ..inputs import checks
 from ..jit.kernels import Record, fields, helper, inline, record, reduction
-from ..planning.confidence.rows import Rows
+from ..planning.rows import Rows
 from ..sampling.dirichlet import dirichlet, gamma
 from .base import Episodic
 from .learner import Needs
+from .loop import Prepared
 from .options import option
 from .protocols import Task
 
@@ -110,7 +111,7 @@ def _read_row(rows: Rows, pair: int, counts: Array) -> None:
 class PSRLAgent(NamedTuple):
     sets: Sample
 
-    def prepare(self, stats: Statistics, t: int) -> tuple[float, int, int]:
+    def prepare(self, stats: Statistics, t: int) -> Prepared:
         """Draw the mean rewards. The rows are drawn in the plan's first sweep."""
         set_guard(self.sets.posterior, t, stats.shape[0])
         visited = 0
@@ -118,7 +119,7 @@ class PSRLAgent(NamedTuple):
             wins = stats.reward_sums[pair]
             self.sets.reward[pair] = draw_reward(self.sets.posterior, wins, max(0.0, stats.visits[pair] - wins))
             visited += stats.visits[pair] > 0
-        return min(EXACT, 1 / t), NEVER, visited
+        return Prepared(epsilon=min(EXACT, 1 / t), deadline=NEVER, informed=visited)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -12,6 +12,7 @@ from ..engines.statistics import Statistics
 from ..inputs import checks
 from ..jit.kernels import fields, helper, inline
 from .learner import Needs
+from .loop import Prepared
 from .options import option
 from .protocols import Task
 from .psrl import EXACT, Posterior, Sampling, draw_reward, draw_row, expectation, new_posterior, set_guard
@@ -136,7 +137,7 @@ class SharedPSRLAgent(NamedTuple):
     audit: float
     posterior: Posterior
 
-    def prepare(self, stats: Statistics, t: int) -> tuple[float, int, int]:
+    def prepare(self, stats: Statistics, t: int) -> Prepared:
         """Share, audit, and draw a model."""
         period, width = self.allowed.shape
         steps = 1 + _sum(stats.visits)  # t, and the steps of a history
@@ -153,7 +154,7 @@ class SharedPSRLAgent(NamedTuple):
             for m in range(period):
                 if self.allowed[m, j]:
                     informed += _draw_pair(self, j, m)
-        return min(EXACT, 1 / t), NEVER, informed
+        return Prepared(epsilon=min(EXACT, 1 / t), deadline=NEVER, informed=informed)
 
 
 @inline

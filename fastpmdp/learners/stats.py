@@ -11,7 +11,7 @@ from ..arrays import Array, frozen
 from ..engines.statistics import Statistics
 from ..inputs import memory
 from ..inputs.checks import InputError
-from ..planning.confidence.rows import count_matrix
+from ..planning.rows import count_matrix
 
 
 class Stats:

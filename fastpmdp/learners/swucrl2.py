@@ -7,9 +7,10 @@ from typing import NamedTuple
 from ..engines.statistics import Statistics, remove_reward
 from ..inputs import checks
 from ..jit.kernels import Record, fields, inline, record
-from ..planning.confidence.l1 import WHOLE, L1Balls, new_l1_balls
+from ..planning.l1 import WHOLE, L1Balls, new_l1_balls
 from .base import Optimistic
 from .learner import Needs
+from .loop import Prepared
 from .options import option
 from .protocols import Task
 
@@ -38,7 +39,7 @@ def forget(stats: Statistics, start: int, stop: int) -> None:
 
 
 @inline
-def slide(window: Record, balls: L1Balls, stats: Statistics, t: int) -> tuple[float, int, int]:
+def slide(window: Record, balls: L1Balls, stats: Statistics, t: int) -> Prepared:
     """Keep only the last W steps before t, and set the balls. The episode ends when the clock is a multiple of W."""
     oldest = max(window.origin, t - 1 - window.length)
     forget(stats, window.oldest, oldest)
@@ -51,14 +52,14 @@ def slide(window: Record, balls: L1Balls, stats: Statistics, t: int) -> tuple[fl
         informed += stats.visits[pair] > 0 and balls.radius[pair] < WHOLE
     clock = t - window.origin
     end = window.origin + (clock // window.length + 1) * window.length - 1
-    return 1 / math.sqrt(clock), end, informed
+    return Prepared(epsilon=1 / math.sqrt(clock), deadline=end, informed=informed)
 
 
 class SWUCRL2Agent(NamedTuple):
     sets: L1Balls
     window: Record
 
-    def prepare(self, stats: Statistics, t: int) -> tuple[float, int, int]:
+    def prepare(self, stats: Statistics, t: int) -> Prepared:
         return slide(self.window, self.sets, stats, t)
 
 

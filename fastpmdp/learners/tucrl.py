@@ -10,7 +10,8 @@ from scipy import sparse
 from ..arrays import Array
 from ..engines.statistics import Statistics
 from ..planning.bellman import extent
-from ..planning.confidence.box import Boxes
+from ..planning.box import Boxes
+from .loop import Prepared
 from .protocols import Task
 from .ucrl2b import PUCRLB, UCRL2BAgent
 
@@ -58,7 +59,7 @@ class TUCRLAgent(NamedTuple):
     unseen: Array  # bool[M·S] never visited: entering one ends the episode
     void: Array  # bool[M·S] left out of the plan
 
-    def prepare(self, stats: Statistics, t: int) -> tuple[float, int, int]:
+    def prepare(self, stats: Statistics, t: int) -> Prepared:
         """A pair is trusted once n - 1 > √(t/(XA)). If all at visited nodes are, the plan is on those nodes alone."""
         actions = stats.shape[2]
         enough = 1 + math.sqrt(t / stats.visits.size)

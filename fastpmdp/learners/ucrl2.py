@@ -8,11 +8,10 @@ from ..engines.order import NEVER
 from ..engines.statistics import Statistics
 from ..inputs import checks
 from ..planning.bellman import Bellman, Planner
-from ..planning.confidence.l1 import WHOLE, L1Balls, new_l1_balls
+from ..planning.l1 import WHOLE, L1Balls, new_l1_balls, reward_radius, transition_radius
 from ..planning.modified import new_modified
-from ..planning.radii import reward_radius, transition_radius
 from .base import Episodic, Optimistic
-from .loop import PlanningAgent
+from .loop import PlanningAgent, Prepared
 from .options import option
 from .protocols import Task
 
@@ -23,8 +22,8 @@ class UCRL2Agent(NamedTuple):
     scale: float
     dimension: int  # S·N in Eq. 1, and S in the paper's Remark
 
-    def prepare(self, stats: Statistics, t: int) -> tuple[float, int, int]:
-        """Step 2 of Algorithm 1. The balls lie round p̂ = counts/n, which `l1_step` reads from the statistics."""
+    def prepare(self, stats: Statistics, t: int) -> Prepared:
+        """Step 2 of Algorithm 1. The balls lie round p̂ = counts/n, which they read from the statistics."""
         _, states, actions = stats.shape
         # Both radii fall as 1/√n, so they are found once, for n = 1.
         eq_1 = self.scale * transition_radius(t, 1.0, self.dimension, actions, self.delta)
@@ -38,28 +37,7 @@ class UCRL2Agent(NamedTuple):
             self.sets.radius[pair] = radius
             self.sets.reward[pair] = r_hat + eq_2 * math.sqrt(inverse_n)
             informed += (visits > 0) & (radius < WHOLE)
-        return 1 / math.sqrt(t), NEVER, informed
-
-
-class LaplaceAgent(NamedTuple):
-    sets: L1Balls
-    delta: float
-    scale: float
-
-    def prepare(self, stats: Statistics, t: int) -> tuple[float, int, int]:
-        """With δ' = δ/(2XA): √((1 + 1/n) ln(2√(n + 1)/δ')/(2n)), and in L1 √(2(1 + 1/n) ln(√(n + 1)(2^S - 2)/δ')/n)."""
-        states = stats.shape[1]
-        level = math.log(2 * stats.visits.size / self.delta)
-        subsets = states * math.log(2) + math.log1p(-(2.0 ** (1 - states))) if states > 1 else 0.0  # ln(2^S - 2)
-        informed = 0
-        for pair in range(stats.visits.size):
-            n = max(1.0, stats.rows.total[pair])
-            peeled = level + 0.5 * math.log(n + 1)
-            bonus = self.scale * math.sqrt((1 + 1 / n) * (peeled + math.log(2)) / (2 * n))
-            self.sets.reward[pair] = stats.reward_sums[pair] / n + bonus
-            self.sets.radius[pair] = self.scale * math.sqrt(2 * (1 + 1 / n) * (peeled + subsets) / n)
-            informed += stats.visits[pair] > 0 and self.sets.radius[pair] < WHOLE
-        return 1 / math.sqrt(t), NEVER, informed
+        return Prepared(epsilon=1 / math.sqrt(t), deadline=NEVER, informed=informed)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -100,3 +78,26 @@ class UCRL2(PUCRL2):
 
     name = "ucrl2"
     blind = True
+
+
+class LaplaceAgent(NamedTuple):
+    """`radius=laplace`: radii by the method of mixtures, which are not the paper's."""
+
+    sets: L1Balls
+    delta: float
+    scale: float
+
+    def prepare(self, stats: Statistics, t: int) -> Prepared:
+        """With δ' = δ/(2XA): √((1 + 1/n) ln(2√(n + 1)/δ')/(2n)), and in L1 √(2(1 + 1/n) ln(√(n + 1)(2^S - 2)/δ')/n)."""
+        states = stats.shape[1]
+        level = math.log(2 * stats.visits.size / self.delta)
+        subsets = states * math.log(2) + math.log1p(-(2.0 ** (1 - states))) if states > 1 else 0.0  # ln(2^S - 2)
+        informed = 0
+        for pair in range(stats.visits.size):
+            n = max(1.0, stats.rows.total[pair])
+            peeled = level + 0.5 * math.log(n + 1)
+            bonus = self.scale * math.sqrt((1 + 1 / n) * (peeled + math.log(2)) / (2 * n))
+            self.sets.reward[pair] = stats.reward_sums[pair] / n + bonus
+            self.sets.radius[pair] = self.scale * math.sqrt(2 * (1 + 1 / n) * (peeled + subsets) / n)
+            informed += stats.visits[pair] > 0 and self.sets.radius[pair] < WHOLE
+        return Prepared(epsilon=1 / math.sqrt(t), deadline=NEVER, informed=informed)

@@ -10,8 +10,9 @@ from ..arrays import Array
 from ..engines.order import NEVER
 from ..engines.statistics import Statistics
 from ..jit.kernels import inline
-from ..planning.confidence.box import Boxes, count_informed, new_boxes
+from ..planning.box import Boxes, count_informed, new_boxes
 from .base import Episodic, Optimistic
+from .loop import Prepared
 from .protocols import Task
 
 _NOT_YET = -1  # visits that no pair has
@@ -29,12 +30,12 @@ class UCRL2BAgent(NamedTuple):
     delta: float
     scale: float
 
-    def prepare(self, stats: Statistics, t: int) -> tuple[float, int, int]:
+    def prepare(self, stats: Statistics, t: int) -> Prepared:
         for pair in range(self.known.size):
             if self.known[pair] != stats.visits[pair]:
                 self.known[pair] = stats.visits[pair]
                 _set_intervals(self, stats, pair)
-        return 1 / math.sqrt(t), NEVER, count_informed(self.sets)
+        return Prepared(epsilon=1 / math.sqrt(t), deadline=NEVER, informed=count_informed(self.sets))
 
 
 @inline

@@ -11,8 +11,9 @@ from ..engines.order import NEVER
 from ..engines.statistics import Statistics
 from ..inputs import checks
 from ..jit.kernels import helper, inline
-from ..planning.confidence.box import OBSERVED, SELECTED, Boxes, count_informed, new_boxes
+from ..planning.box import OBSERVED, SELECTED, Boxes, count_informed, new_boxes
 from .base import Episodic, Optimistic
+from .loop import Prepared
 from .options import option
 from .protocols import Task
 
@@ -89,7 +90,7 @@ class UCRL3Agent(NamedTuple):
     scale: float
     trust_repeats: bool
 
-    def prepare(self, stats: Statistics, t: int) -> tuple[float, int, int]:
+    def prepare(self, stats: Statistics, t: int) -> Prepared:
         """Support selection has κ = 10·span(u)·(observed successors)/(most visits)^(2/3)."""
         most_visits = 1.0
         for pair in range(self.known.size):
@@ -98,7 +99,7 @@ class UCRL3Agent(NamedTuple):
                 self.known[pair] = stats.visits[pair]
                 _set_intervals(self, stats, pair)
         self.sets.kappa[0] = _KAPPA / most_visits ** (2 / 3)
-        return 1 / math.sqrt(t), NEVER, count_informed(self.sets)
+        return Prepared(epsilon=1 / math.sqrt(t), deadline=NEVER, informed=count_informed(self.sets))
 
 
 @inline

@@ -3,11 +3,10 @@
 These are the parts that the built-in learners are made of, for building your own.
 """
 
-from .confidence.box import Boxes, new_boxes
-from .confidence.kl import KLBalls, new_kl_balls
-from .confidence.l1 import L1Balls, new_l1_balls
-from .parts import backup, greedy
-from .radii import reward_radius, transition_radius
+from .box import Boxes, new_boxes
+from .kl import KLBalls, new_kl_balls
+from .l1 import L1Balls, new_l1_balls, reward_radius, transition_radius
+from .optimistic import backup, greedy
 
 __all__ = [
     "Boxes",

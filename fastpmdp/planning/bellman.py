@@ -154,6 +154,14 @@ def apply(bellman: Bellman, sets: ConfidenceSet, phase: int, u: Array, value: Ar
     return top, top - bottom
 
 
+@inline
+def maximise(bellman: Bellman, sets: ConfidenceSet, phase: int, u: Array, value: Array) -> None:
+    """value[s] = max_a {max r + max_p p·u} for one phase, from the next phase's values u [S]."""
+    top, _ = apply(bellman, sets, phase, u, value)
+    for s in range(value.size):
+        value[s] += top
+
+
 @helper
 def meets_stopping_rule(bellman: Bellman, fresh: Array, u: Array, epsilon: float) -> bool:
     """After a sweep from u to `fresh`, both flat: is max(fresh - u) - min(fresh - u) <= ε? The gain lies between."""

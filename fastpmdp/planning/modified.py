@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..arrays import Array
-from .bellman import Bellman, ConfidenceSet, apply, meets_stopping_rule
+from .bellman import Bellman, ConfidenceSet, maximise, meets_stopping_rule
 
 
 class ModifiedEVI(NamedTuple):
@@ -36,9 +36,9 @@ class ModifiedEVI(NamedTuple):
                 following = (n + 1) % period
                 for s in range(states):
                     self.later[s] = tau * u[following * states + s]
-                top, _ = apply(self.bellman, sets, n, self.later, self.value)
+                maximise(self.bellman, sets, n, self.later, self.value)
                 for s in range(states):
-                    fresh[n * states + s] = self.value[s] + top + (1 - tau) * u[n * states + s]
+                    fresh[n * states + s] = self.value[s] + (1 - tau) * u[n * states + s]
             if meets_stopping_rule(self.bellman, fresh, u, epsilon):
                 break
 

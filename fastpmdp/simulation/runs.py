@@ -12,7 +12,7 @@ from ..arrays import Array, frozen
 from ..engines.booking import new_scores
 from ..engines.engine import Engine, Settings, World
 from ..engines.order import NEVER
-from ..engines.slots import Tally
+from ..engines.statistics import Tally
 from ..jit.kernels import record
 from ..jit.pulse import new_pulse
 from ..jit.snapshots import Snapshot

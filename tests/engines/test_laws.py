@@ -11,13 +11,13 @@ import pytest
 from scipy import stats
 
 import fastpmdp as fp
+from fastpmdp.engines import stepping
 from fastpmdp.engines.booking import new_scores
 from fastpmdp.engines.engine import Engine, Settings, World
 from fastpmdp.engines.leap.costs import Tuning
 from fastpmdp.engines.leap.guessing import words_for_phase
 from fastpmdp.engines.leap.stacks import NO_PILE, SEEN
 from fastpmdp.engines.order import NEVER
-from fastpmdp.engines.step import packed, small, stepping
 from fastpmdp.jit.links import call
 from fastpmdp.jit.pulse import new_pulse
 from fastpmdp.mdp.rewards import from_outcomes
@@ -198,15 +198,15 @@ def test_stepping_and_elimination_have_the_exact_law(name, tuning):
 @numba.njit
 def step_by_tables(chain, budgets, horizon, by_bytes, out):
     """The two quick ways to step, which the door would choose only for longer episodes."""
-    packed.pack(chain)
+    stepping.pack(chain)
     for i in range(len(out)):
         chain.clock.t = chain.clock.node = 0
         chain.left[:], chain.counts[:] = budgets, 0
         if by_bytes:
-            small.step_by_bytes(chain, horizon)
+            stepping.step_by_bytes(chain, horizon)
             stepping.step_directly(chain, horizon)
         else:
-            packed.step_packed(chain, horizon)
+            stepping.step_packed(chain, horizon)
         out[i, :-1], out[i, -1] = chain.counts, chain.clock.node
 
 

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 import fastpmdp as fp
 import leap_twin
 from fastpmdp.engines import chain, layout
-from fastpmdp.engines.leap import cursors, forecast, leaping, repair, stacks, walking
+from fastpmdp.engines.leap import forecast, leaping, stacks, walking
 from fastpmdp.engines.leap.costs import Tuning
 from fastpmdp.jit.kernels import record
 from fastpmdp.jit.pulse import new_pulse
@@ -54,7 +54,7 @@ class Case:
         piles = leap.walker.stacks
         stacks.drop_all(piles)
         for node in range(self.nodes):
-            if not cursors.is_certain(piles, node):
+            if not stacks.is_certain(piles, node):
                 start = stacks.new_string(piles, node, stacks.SEEN, DEPTH)
                 piles.draws[start : start + DEPTH] = self.entries[node]
         stacks.rebase(piles)
@@ -87,8 +87,8 @@ def test_a_repair_is_the_twins(seed):
     case = Case(seed)
     guess, walker = case.draws.integers(0, 60, case.nodes), case.engine(Tuning()).walker
     for node, count in enumerate(guess):
-        assert cursors.move(walker.stacks, node, count) == 0
-    assert repair.make_true(walker.repair, 10**6, math.inf)
+        assert stacks.move(walker.stacks, node, count) == 0
+    assert walking.make_true(walker.repair, 10**6, math.inf)
     case.assert_played(walker.stacks.chain, *leap_twin.repair(*case.twin, guess))
 
 
@@ -112,7 +112,8 @@ def test_a_leap_ends_where_the_walk_does(tuning, seed):
 
 def test_the_impatient_leap_takes_the_way_out(monkeypatch):
     retreats = []
-    monkeypatch.setattr(walking, "retreat", lambda piles: retreats.append(repair.retreat(piles)))
+    retreat = walking.retreat
+    monkeypatch.setattr(walking, "retreat", lambda piles: retreats.append(retreat(piles)))
     for seed in range(5):
         case = Case(seed, most=150)
         leap = case.engine(TUNINGS["impatient"])

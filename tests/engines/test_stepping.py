@@ -8,8 +8,7 @@ from scipy import sparse, stats
 
 import chains
 import fastpmdp as fp
-from fastpmdp.engines import aliases, chain, layout
-from fastpmdp.engines.step import packed, stepping
+from fastpmdp.engines import chain, layout, stepping
 from fastpmdp.jit.pulse import new_pulse
 from fastpmdp.sampling import rng
 
@@ -22,10 +21,10 @@ def test_alias_tables_give_each_entry_its_exact_weight(seed, states):
     for row in range(2 * states):
         entries, cells = slice(*tables.first[row : row + 2]), slice(*tables.table[row : row + 2])
         width, length = cells.stop - cells.start, entries.stop - entries.start
-        alias, own = np.divmod(tables.cells[cells], aliases.ONE // width)
-        np.add.at(mass := own.copy(), alias, aliases.ONE // width - own)
-        assert mass.min() >= 0 and mass.sum() == aliases.ONE and not mass[length:].any()
-        np.testing.assert_allclose(mass[:length] / aliases.ONE, mdp.matrix.data[entries], rtol=0, atol=1e-15)
+        alias, own = np.divmod(tables.cells[cells], layout.ONE // width)
+        np.add.at(mass := own.copy(), alias, layout.ONE // width - own)
+        assert mass.min() >= 0 and mass.sum() == layout.ONE and not mass[length:].any()
+        np.testing.assert_allclose(mass[:length] / layout.ONE, mdp.matrix.data[entries], rtol=0, atol=1e-15)
 
 
 def test_the_guide_resolves_what_one_byte_cannot():
@@ -59,4 +58,4 @@ def take_steps(walk, by_packed):
     chain.adopt(walk, np.zeros(walk.left.size, np.int64), 1)
     walk.state.direct = 5 if by_packed else 10**9
     stepping.step_by_aliases(walk, 30_000)
-    packed.recount_visits(walk)
+    stepping.recount_visits(walk)

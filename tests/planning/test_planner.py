@@ -13,7 +13,7 @@ import fastpmdp as fp
 import naive
 import support
 import twins
-from fastpmdp.planning.confidence import box, kl, l1, rows
+from fastpmdp.planning import box, kl, l1, rows
 
 seeds = st.integers(0, 10**6)
 

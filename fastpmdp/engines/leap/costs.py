@@ -35,7 +35,7 @@ _SWEEPS = 5  # in a usual leap
 _FULL_SWEEPS = 2  # of those, that draw a batch for every row
 _SINGLES = 6  # a node's steps and draws taken back in a usual leap, for a dispersion of 1
 
-METER = fields("symbols", "work")  # the most symbols that a grammar may have, and the work so far
+METER = fields("symbols", "work")  # the most symbols that a reduced chain may have, and the work so far
 
 
 class Tuning(NamedTuple):
@@ -84,7 +84,7 @@ def long_leap_cost(chain: Chain, dispersion: float) -> float:
 
 @inline
 def least_elimination_cost(chain: Chain) -> float:
-    """A low guess at one stretch, before any grammar is built."""
+    """A low guess at one stretch, before any reduced chain is built."""
     return ELIMINATION + 3 * SYMBOL * (chain.counts.size + chain.row.size)
 
 

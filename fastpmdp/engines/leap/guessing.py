@@ -10,19 +10,18 @@ from typing import NamedTuple
 import numpy as np
 
 from ...arrays import Array
-from ...jit.kernels import helper, inline
+from ...jit.kernels import helper, inline, kernel, prefetch, signed
 from ...jit.links import KernelLink, Link, call
 from ...jit.pulse import beat
 from ...jit.structs import pin
+from ...sampling.counts import Poissons, new_poissons, poissons
+from ...sampling.rng import binomial, bits62, fill
 from ..chain import entries_of
-from ..layout import next_phase, phase_of
+from ..layout import RANDOM_BITS, choose_entry, is_full, next_phase, phase_of, place_of
 from . import costs
 from .costs import Tuning
-from .cursors import move
 from .forecast import Forecast, for_budgets, spread_surplus, sum_by_budget
-from .fresh import draw_batch, draw_singly
-from .rough import draw_roughly, new_rough
-from .stacks import HEADER, Stacks, free_words
+from .stacks import HEADER, USED, Stacks, free_words, move, new_batch, new_string, use_batch, use_string
 
 _MAX_SWEEPS = 80  # halving gets from 1e15 cycles to one in 50
 _LONG_CYCLE = 32  # phases from which on the gate is too small a part of the chain to need a margin
@@ -211,3 +210,128 @@ def guess_cursors(guess: Guess, most: float) -> float:
         if not had_room:
             break
     return cycles
+
+
+# Moving cursors roughly: over a Poisson number of fresh draws, whose counts by entry are independent Poisson counts
+#
+# Those are drawn for many nodes at once, by vectors, at a fifth of the cost of a multinomial. The mean falls a little
+# short of what a node wants. The rest waits for the next sweep, and its successors are told to expect it.
+
+_GROUP = 400  # entries that are drawn together, so that the sampler's arrays stay in the first cache
+
+
+class Rough(NamedTuple):
+    stacks: Stacks
+    nodes: Array  # int64[S] those that wait
+    wanted: Array  # [L·S] see `Guess`
+    due: Array  # [L·S] likewise
+    shortfall: float
+    room: Poissons
+
+
+def new_rough(stacks: Stacks, nodes: Array, wanted: Array, due: Array, shortfall: float) -> Rough:
+    return pin(Rough(stacks, nodes, wanted, due, shortfall, new_poissons(_GROUP + stacks.tally.size)))
+
+
+@inline
+def _set_means(rough: Rough, node: int, start: int) -> int:
+    """Write a node's means from `start` on, and return where they end."""
+    first, length = entries_of(rough.stacks.chain, node)
+    chance, means = rough.stacks.chain.layout.chance[first:], rough.room.means[start:]
+    wanted = rough.wanted[node]
+    mean = max(wanted - rough.shortfall * math.sqrt(wanted), wanted / 2)
+    for j in range(length):
+        means[j] = mean * chance[j]
+    return start + length
+
+
+@inline
+def _use_counts(rough: Rough, node: int, start: int) -> int:
+    """Make a batch of a node's counts, which lie from `start` on, and return where they end."""
+    stacks, layout = rough.stacks, rough.stacks.chain.layout
+    first, length = entries_of(stacks.chain, node)
+    drawn, size = rough.room.counts[start:], 0
+    for j in range(length):
+        size += drawn[j]
+    if size > 0:
+        counts = stacks.words[new_batch(stacks, node, USED, size, length) :]
+        for j in range(length):
+            counts[j] = drawn[j]
+        use_batch(stacks, node, drawn, size, 1)
+
+    rough.wanted[node] -= size
+    rest, chance = rough.wanted[node], layout.chance[first:]
+    due = rough.due[stacks.onward[node] :]
+    if is_full(layout, length):
+        for j in range(length):
+            due[j] += rest * chance[j]
+    else:
+        for j in range(length):
+            due[layout.successor[first + j]] += rest * chance[j]
+    return start + length
+
+
+@kernel
+def draw_roughly(rough: Rough, waiting: int) -> int:
+    """Move the cursors of the first `waiting` of `rough.nodes`. Return the number of counts that were drawn."""
+    done = drawn = 0
+    while done < waiting:
+        end, size = done, 0
+        while end < waiting and size < _GROUP:
+            size = _set_means(rough, rough.nodes[end], size)
+            end += 1
+        poissons(rough.stacks.chain.rng, rough.room, size)
+        drawn += size
+        size = 0
+        for i in range(done, end):
+            size = _use_counts(rough, rough.nodes[i], size)
+        done = end
+    rough.stacks.meter.work += costs.POISSON * drawn
+    return drawn
+
+
+# Moving a cursor exactly over fresh draws: singly, or as one multinomial batch
+
+_LEADING = 16  # bits of a draw that nearly always decide it, so that one word serves four
+_REST = RANDOM_BITS - _LEADING
+_PER_LINE = 8  # cells in a line of the processor's cache
+
+
+@helper
+def draw_singly(stacks: Stacks, node: int, count: int) -> None:
+    layout, rng = stacks.chain.layout, stacks.chain.rng
+    cells, shift = layout.cells[layout.table[stacks.chain.row[node]] :], layout.shift[node] & 63
+    string = stacks.draws[new_string(stacks, node, USED, count) :]
+    for j in range(0, min(1 << RANDOM_BITS - shift, _PER_LINE * count), _PER_LINE):
+        prefetch(cells, j)
+    fill(rng, stacks.random, (count + 3) >> 2)
+    # The other bits matter only if these are the threshold's too, or do not even tell the cell.
+    telling = place_of(-1, shift) >> _REST << _REST
+    for i in range(count):
+        random = signed(stacks.leading[i]) << _REST
+        cell = cells[random >> shift]
+        if (cell ^ random) & telling == 0:
+            random |= bits62(rng) >> _LEADING
+            cell = cells[random >> shift]
+        string[i] = choose_entry(cell, random, shift)
+    use_string(stacks, node, string, count, 1)
+    stacks.meter.work += costs.DRAW * count
+
+
+@helper
+def draw_batch(stacks: Stacks, node: int, count: int) -> None:
+    """A multinomial, as each entry's binomial share of what the entries after it have left."""
+    first, length = entries_of(stacks.chain, node)
+    chance = stacks.chain.layout.chance[first:]
+    counts = stacks.words[new_batch(stacks, node, USED, count, length) :]
+    before = stacks.sums  # sums, and not differences from 1, so that a tiny chance keeps its digits
+    before[0] = 0.0
+    for j in range(1, length):
+        before[j] = before[j - 1] + chance[j - 1]
+    left = count
+    for j in range(length - 1, 0, -1):
+        counts[j] = binomial(stacks.chain.rng, left, chance[j], before[j])
+        left -= counts[j]
+    counts[0] = left
+    use_batch(stacks, node, counts, count, 1)
+    stacks.meter.work += costs.BINOMIAL * (length - 1)

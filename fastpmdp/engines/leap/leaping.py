@@ -14,7 +14,7 @@ from ...jit.structs import pin
 from ..chain import Chain
 from . import costs
 from .costs import METER, Tuning
-from .elimination import MAX_SYMBOLS, eliminate, new_search
+from .elimination import MAX_SYMBOLS, eliminate, new_elimination
 from .forecast import Forecast, cycles_to_first_budget, find_rates, new_forecast
 from .stacks import capacity, new_stacks
 from .walking import Walker, leap_on_stacks, new_walker, worthwhile_steps
@@ -54,7 +54,7 @@ def new_leap(chain: Chain, pace: Record, tuning: Tuning) -> Leap:
     forecast = new_forecast(chain, meter)
     stacks = new_stacks(chain, meter, tuning.capacity or capacity(chain.counts.size, chain.row.size))
     state = record(_STATE, price=costs.least_elimination_cost(chain))
-    link = KernelLink(eliminate, lambda: new_search(chain, meter))
+    link = KernelLink(eliminate, lambda: new_elimination(chain, meter))
     return pin(Leap(chain, pace, state, meter, tuning, forecast, new_walker(stacks, forecast, tuning), link))
 
 
@@ -89,7 +89,7 @@ def _leap_by_elimination(leap: Leap, until: int, steps: float) -> float:
     affordable = 2 * state.instead / leap.tuning.elimination
     leap.meter.symbols = int(min(MAX_SYMBOLS, affordable / costs.SYMBOL))
     start, work = clock.t, leap.meter.work
-    if call(leap.eliminate, until) == 0:  # the grammar would have more symbols
+    if call(leap.eliminate, until) == 0:  # the reduced chain would have more symbols
         state.price = np.inf if leap.meter.symbols == MAX_SYMBOLS else affordable
         state.slow = False
     else:

@@ -10,11 +10,10 @@ from ...arrays import Array
 from ...jit.kernels import Record, helper, inline, kernel, signed
 from ...jit.structs import pin
 from ...sampling.rng import bits62
-from ..aliases import ONE, choose_entry
 from ..booking import Ledger
 from ..chain import Path
 from ..engine import Engine
-from ..layout import RANDOM_BITS, Layout, next_phase, pair_index, phase_of
+from ..layout import ONE, RANDOM_BITS, Layout, choose_entry, next_phase, pair_index, phase_of
 
 
 class Agent(Protocol):

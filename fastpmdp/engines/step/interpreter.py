@@ -6,8 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ...jit.kernels import kernel
-from ..aliases import ONE, place_of
-from ..layout import RANDOM_BITS
+from ..layout import ONE, RANDOM_BITS, place_of
 from .agents import Agent, Arena, close_checkpoint
 
 _BLOCK = 2**12  # steps between two looks at the clock

@@ -5,8 +5,8 @@ from typing import NamedTuple
 from ...jit.kernels import signed
 from ...sampling.rng import bits62, coin
 from ..booking import Sums, add_to_curves, book, source_of
+from ..counting import Mixture
 from ..layout import entry_for, next_phase, phase_of
-from ..mixture import Mixture
 from ..run import Run, seen_as
 from ..statistics import find_place
 

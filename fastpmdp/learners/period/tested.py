@@ -6,8 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from ...arrays import Array
-from ...engines.slots import Tally
-from ...engines.statistics import Tape
+from ...engines.statistics import Tally, Tape
 from ...jit.kernels import inline, kernel
 from ...jit.structs import pin
 

@@ -5,8 +5,8 @@ from typing import NamedTuple, Protocol
 import numpy as np
 from scipy import sparse
 
-from ...arrays import Array
-from ...jit.kernels import helper, inline
+from ..arrays import Array
+from ..jit.kernels import helper, inline
 
 _RUN = 32  # states that are sorted by insertion before any merging
 _SHORT = 12  # a row of up to so many entries is always sorted by insertion

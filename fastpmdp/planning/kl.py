@@ -10,9 +10,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from ...arrays import Array
-from ...jit.kernels import helper, inline, reduction
-from ...jit.vectors import log_ratio
+from ..arrays import Array
+from ..jit.kernels import helper, inline, reduction
+from ..jit.vectors import log_ratio
 from .rows import Counts, Rows, by_entry, estimates
 
 MAX_STEPS = 200  # bisection alone would need fewer than 40

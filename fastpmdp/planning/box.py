@@ -10,8 +10,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from ...arrays import Array
-from ...jit.kernels import helper, inline
+from ..arrays import Array
+from ..jit.kernels import helper, inline
 from .rows import Counts, Ranking, Rows, by_entry, new_ranking, rank_entries, rank_states
 
 FREE_SWEEPS = 20  # after these a selected support only grows, since selection can make the iteration cycle

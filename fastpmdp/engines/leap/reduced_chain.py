@@ -1,7 +1,8 @@
-"""A chain's walks as a grammar, made by eliminating its nodes one by one (Athènes and Bulatov 2014).
+"""A chain that is reduced by eliminating its nodes one by one, with the rules to expand it again.
 
-Every node may also stop the walk, with a tiny chance. Once some nodes are eliminated, an edge i → j stands for all
-the ways from i to j through those alone. Eliminating x gives each i → x → j the rule
+The method is that of Athènes and Bulatov (2014). Every node may also stop the walk, with a tiny chance. Once some
+nodes are eliminated, an edge i → j stands for all the ways from i to j through those alone. Eliminating x gives each
+i → x → j the rule
 
     (i → j) = the edge that was there, or else (i → x), x's loop, (x → j)
 
@@ -33,7 +34,7 @@ _TINY = 1e-290  # a smaller weight could not be told from 0
 _NEARLY_FEWEST = 1.5  # a lap eliminates the nodes with up to so many times the fewest ways through them
 
 
-class Grammar(NamedTuple):
+class ReducedChain(NamedTuple):
     state: Record
     owner: Array  # int64[plays + nodes] the node of each play and of each stop
     rules: Array  # _RULE[capacity] by symbol
@@ -42,28 +43,28 @@ class Grammar(NamedTuple):
     alive: Array  # int64[nodes]
 
 
-def new_grammar(layout: Layout, capacity: int) -> Grammar:
+def new_reduced_chain(layout: Layout, capacity: int) -> ReducedChain:
     nodes = np.arange(layout.site.size)
     owner = np.append(np.repeat(nodes, np.diff(layout.region)), nodes)
     rules, edges = np.empty(capacity, _RULE), np.empty(capacity, _EDGE)
-    return Grammar(record(_STATE), owner, rules, edges, np.zeros(nodes.size + 1, _NODE), nodes)
+    return ReducedChain(record(_STATE), owner, rules, edges, np.zeros(nodes.size + 1, _NODE), nodes)
 
 
 @inline
-def _new_rule(grammar: Grammar, direct: int, way: tuple[int, int, int], yes: float, no: float) -> int:
-    rule = grammar.rules[grammar.state.symbols]
+def _new_rule(reduced: ReducedChain, direct: int, way: tuple[int, int, int], yes: float, no: float) -> int:
+    rule = reduced.rules[reduced.state.symbols]
     rule.direct = direct
     rule.first, rule.loop, rule.last = way
     rule.yes, rule.no = yes, no
-    grammar.state.symbols += 1
-    return grammar.state.symbols - 1
+    reduced.state.symbols += 1
+    return reduced.state.symbols - 1
 
 
 @inline
-def _new_edge(grammar: Grammar, source: int, target: int) -> int:
-    nodes, at = grammar.nodes, grammar.state.edges
-    grammar.state.edges += 1
-    edge = grammar.edges[at]
+def _new_edge(reduced: ReducedChain, source: int, target: int) -> int:
+    nodes, at = reduced.nodes, reduced.state.edges
+    reduced.state.edges += 1
+    edge = reduced.edges[at]
     edge.source, edge.target = source, target
     edge.symbol, edge.weight = NONE, 0.0
     edge.next_out, edge.next_in = nodes[source].out, nodes[target].into
@@ -75,23 +76,23 @@ def _new_edge(grammar: Grammar, source: int, target: int) -> int:
 
 
 @helper
-def _add_way(grammar: Grammar, source: int, target: int, way: tuple[int, int, int], weight: float) -> None:
+def _add_way(reduced: ReducedChain, source: int, target: int, way: tuple[int, int, int], weight: float) -> None:
     """Add a way (first, loop, last) to an edge. `nodes[target].edge` is that edge, if the source has it."""
-    at = grammar.nodes[target].edge
-    if at == NONE or grammar.edges[at].source != source:
-        at = _new_edge(grammar, source, target)
-    edge = grammar.edges[at]
+    at = reduced.nodes[target].edge
+    if at == NONE or reduced.edges[at].source != source:
+        at = _new_edge(reduced, source, target)
+    edge = reduced.edges[at]
     if edge.symbol == NONE and way[2] == NONE:
         edge.symbol = way[0]
     else:
-        edge.symbol = _new_rule(grammar, edge.symbol, way, weight, edge.weight)
+        edge.symbol = _new_rule(reduced, edge.symbol, way, weight, edge.weight)
     edge.weight += weight
 
 
 @helper
-def _mark_edges(grammar: Grammar, source: int) -> None:
+def _mark_edges(reduced: ReducedChain, source: int) -> None:
     """Note each edge of a node at its target, and unlink those to eliminated nodes."""
-    nodes, edges = grammar.nodes, grammar.edges
+    nodes, edges = reduced.nodes, reduced.edges
     before, at = NONE, nodes[source].out
     while at != NONE:
         if not nodes[edges[at].target].gone:
@@ -104,27 +105,27 @@ def _mark_edges(grammar: Grammar, source: int) -> None:
 
 
 @inline
-def _bypass(grammar: Grammar, into: int, leaving: float) -> None:
+def _bypass(reduced: ReducedChain, into: int, leaving: float) -> None:
     """Join an edge i → x with each x → j. `leaving` is the sum of the latter's weights."""
-    edges, edge = grammar.edges, grammar.edges[into]
-    node = grammar.nodes[edge.target]
-    _mark_edges(grammar, edge.source)
+    edges, edge = reduced.edges, reduced.edges[into]
+    node = reduced.nodes[edge.target]
+    _mark_edges(reduced, edge.source)
     at = node.out
     while at != NONE:
         weight = edge.weight * (edges[at].weight / leaving)
         if weight > _TINY:
-            _add_way(grammar, edge.source, edges[at].target, (edge.symbol, node.loop, edges[at].symbol), weight)
+            _add_way(reduced, edge.source, edges[at].target, (edge.symbol, node.loop, edges[at].symbol), weight)
         at = edges[at].next_out
 
 
 @helper
-def _eliminate(grammar: Grammar, x: int, lap: int) -> None:
-    nodes, edges = grammar.nodes, grammar.edges
+def _eliminate(reduced: ReducedChain, x: int, lap: int) -> None:
+    nodes, edges = reduced.nodes, reduced.edges
     node = nodes[x]
-    _mark_edges(grammar, x)
+    _mark_edges(reduced, x)
     own = node.edge
     node.gone = True
-    _mark_edges(grammar, x)
+    _mark_edges(reduced, x)
 
     leaving, at = 0.0, node.out
     while at != NONE:
@@ -133,7 +134,7 @@ def _eliminate(grammar: Grammar, x: int, lap: int) -> None:
         nodes[edges[at].target].busy = lap
         at = edges[at].next_out
     if own != NONE and edges[own].source == x:
-        node.loop = _new_rule(grammar, NONE, (edges[own].symbol, NONE, LOOP), edges[own].weight, leaving)
+        node.loop = _new_rule(reduced, NONE, (edges[own].symbol, NONE, LOOP), edges[own].weight, leaving)
 
     into = node.into
     while into != NONE:
@@ -141,16 +142,16 @@ def _eliminate(grammar: Grammar, x: int, lap: int) -> None:
         if not source.gone:
             source.outs -= 1
             source.busy = lap
-            _bypass(grammar, into, leaving)
+            _bypass(reduced, into, leaving)
         into = edges[into].next_in
 
 
 @inline
-def _add_steps(grammar: Grammar, chain: Chain) -> None:
+def _add_steps(reduced: ReducedChain, chain: Chain) -> None:
     """Start from the chain itself: an edge for each step, and one for each stop."""
     layout, stopped = chain.layout, chain.row.size
     for x in range(stopped + 1):
-        node = grammar.nodes[x]
+        node = reduced.nodes[x]
         node.out = node.into = node.loop = node.edge = node.busy = NONE
         node.outs = node.ins = node.gone = 0
     for x in range(stopped):
@@ -164,37 +165,37 @@ def _add_steps(grammar: Grammar, chain: Chain) -> None:
                 target, symbol = stopped, chain.counts.size + x
                 weight = STOP
             if weight > 0:
-                _add_way(grammar, x, target, (symbol, NONE, NONE), weight)
-        grammar.alive[x] = x
+                _add_way(reduced, x, target, (symbol, NONE, NONE), weight)
+        reduced.alive[x] = x
 
 
 @helper
-def build(grammar: Grammar, chain: Chain, limit: int) -> bool:
-    """Make the grammar of the chain's policy. Return False if it would pass `limit` symbols.
+def build(reduced: ReducedChain, chain: Chain, limit: int) -> bool:
+    """Reduce the chain of the present policy. Return False if it would pass `limit` symbols.
 
     Each lap eliminates the nodes with the fewest ways through them, but no two neighbours, which keeps it shallow.
     """
-    state, nodes = grammar.state, grammar.nodes
-    state.symbols, state.edges = grammar.owner.size, 0
-    if 2 * grammar.owner.size > limit:
+    state, nodes = reduced.state, reduced.nodes
+    state.symbols, state.edges = reduced.owner.size, 0
+    if 2 * reduced.owner.size > limit:
         return False
-    _add_steps(grammar, chain)
+    _add_steps(reduced, chain)
     alive = chain.row.size
     for lap in range(chain.row.size):  # each eliminates at least one node
         fewest = np.inf
         for i in range(alive):
-            fewest = min(fewest, nodes[grammar.alive[i]].ins * nodes[grammar.alive[i]].outs)
+            fewest = min(fewest, nodes[reduced.alive[i]].ins * nodes[reduced.alive[i]].outs)
         kept = 0
         for i in range(alive):
-            x = grammar.alive[i]
+            x = reduced.alive[i]
             ways = nodes[x].ins * nodes[x].outs
             if nodes[x].busy == lap or ways > _NEARLY_FEWEST * fewest:
-                grammar.alive[kept] = x
+                reduced.alive[kept] = x
                 kept += 1
             elif max(state.symbols, state.edges) + ways + 1 > limit:
                 return False
             else:
-                _eliminate(grammar, x, lap)
+                _eliminate(reduced, x, lap)
         beat(chain.pulse, alive)
         alive = kept
     return True

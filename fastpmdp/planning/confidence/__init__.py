@@ -1,1 +1,0 @@
-"""Confidence sets, one file for each kind, with their inner maxima."""
