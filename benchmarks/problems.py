@@ -7,7 +7,8 @@ import numpy as np
 import fastpmdp as fp
 
 LONGEST_PERIOD = 128
-MOST_PAIRS = 512
+MOST_PAIRS = 128  # but every period may have two states and two actions
+SKEW = 1.5  # towards short periods, since a run costs about N²
 MOST_DRAWS = 1000  # of one problem, until one has a single optimal gain
 TRAITS = ("sparse", "noisy", "masked", "costs")
 
@@ -16,7 +17,7 @@ def draw_problems(seed: int, count: int) -> Iterator[tuple[str, fp.PeriodicMDP]]
     """Named models, whose periods rise from 1 to 128. Each trait is given to half of them, chosen at random."""
     rng = np.random.default_rng(seed)
     has = {trait: rng.permutation(count) % 2 == 0 for trait in TRAITS}
-    for k, period in enumerate(np.geomspace(1, LONGEST_PERIOD, count).round().astype(int)):
+    for k, period in enumerate(np.rint(LONGEST_PERIOD ** np.linspace(0, 1, count) ** SKEW).astype(int)):
         traits = [trait for trait in TRAITS if has[trait][k]]
         mdp = _solvable(rng, period, traits)
         yield " ".join([f"{mdp.n_states}/{mdp.n_actions}/{period}", *traits]), mdp
@@ -25,7 +26,7 @@ def draw_problems(seed: int, count: int) -> Iterator[tuple[str, fp.PeriodicMDP]]
 def _solvable(rng: np.random.Generator, period: int, traits: list[str]) -> fp.PeriodicMDP:
     for _ in range(MOST_DRAWS):
         states, actions = rng.integers(2, 9), rng.integers(2, 5)
-        if period * states * actions > MOST_PAIRS:
+        if period * states * actions > max(MOST_PAIRS, 4 * period):
             continue
         mdp = random_model(rng, (period, states, actions), traits)
         try:

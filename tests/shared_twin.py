@@ -123,10 +123,10 @@ class SharedPSRL:
 
     @np.errstate(over="ignore")  # the generator's words wrap round
     def reward(self, counts, t):
-        if counts.sum() < math.log(t / self.task.period + 2):
+        if counts.sum() < min(math.log(t + 2), math.sqrt(t / self.task.period)):
             return 1
         wins, losses = (gamma(self.task.stream, 1 + min(1, 6 / math.log(t + 2)) * count) for count in counts)
-        return wins / (wins + losses)
+        return max(wins / (wins + losses), counts[0] / counts.sum())
 
     @np.errstate(over="ignore")
     def row(self, counts, t):

@@ -51,17 +51,18 @@ def set_guard(posterior: Posterior, t: int, period: int) -> None:
     """For an episode that starts at step t, by when each phase has come up t/M times."""
     if posterior.guarded:
         posterior.guard.temper = min(1.0, TEMPER / math.log(t + 2))
-        posterior.guard.few = math.log(t / period + 2)
+        posterior.guard.few = min(math.log(t + 2), math.sqrt(t / period))
 
 
 @helper
 def draw_reward(posterior: Posterior, wins: float, losses: float) -> float:
-    """Beta(1 + temper·wins, 1 + temper·losses), or 1 for a pair with few plays."""
+    """Beta(1 + temper·wins, 1 + temper·losses). Under the guard it is at least r̂, and 1 for a pair with few plays."""
     if wins + losses < posterior.guard.few:
         return 1.0
     high = gamma(posterior.rng, 1 + posterior.guard.temper * wins)
     low = gamma(posterior.rng, 1 + posterior.guard.temper * losses)
-    return high / (high + low)
+    drawn = high / (high + low)
+    return max(drawn, wins / (wins + losses)) if posterior.guarded else drawn
 
 
 @inline

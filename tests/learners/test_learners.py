@@ -341,9 +341,17 @@ def test_psrl_draws_from_the_posterior(learner, prior, temper):
     draws = posterior_draws(learner, counts, 4.5, round(math.exp(18)))
     weights = prior + temper * counts
     laws = [*((weight, weights.sum() - weight) for weight in weights), (1 + temper * 4.5, 1 + temper * 16.5)]
-    for values, (a, b) in zip(draws.T, laws, strict=True):
-        assert stats.kstest(values, stats.beta(a, b).cdf).pvalue > 1e-3
-        assert stats.kstest(values, stats.beta(a + 2, b).cdf).pvalue < 1e-6
+    floors = [0, 0, 0, 4.5 / 21 if temper < 1 else 0]
+    for values, (a, b), floor in zip(draws.T, laws, floors, strict=True):
+        below = stats.beta(a, b).cdf(floor)
+        assert stats.binomtest(np.count_nonzero(values == floor), values.size, below).pvalue > 1e-3
+        assert (
+            fit_above(values, stats.beta(a, b), floor) > 1e-3 and fit_above(values, stats.beta(a + 2, b), floor) < 1e-6
+        )
+
+
+def fit_above(values, law, floor):
+    return stats.kstest(values[values > floor], lambda x: 1 - law.sf(x) / law.sf(floor)).pvalue
 
 
 def test_the_guard_hopes_for_a_pair_with_few_plays_and_leaves_an_unplayed_one_its_prior():
