@@ -11,7 +11,7 @@ from ..jit.vectors import lowest_bit
 from .booking import Sums, add_to_curves, book, draw_wins, source_of
 from .chain import BLOCK, entries_of
 from .layout import Entries, Layout, offsets, tabulate
-from .run import Run, seen_as
+from .play import RunState, seen_as
 from .statistics import find_place, table_column
 from .stepping import step
 
@@ -21,10 +21,10 @@ _DENSE = 4  # from one visit in so many entries on, a whole row is quicker to ad
 
 
 class Counting(NamedTuple):
-    def step(self, run: Run, until: int) -> None:
+    def step(self, run: RunState, until: int) -> None:
         step(run.chain, until)
 
-    def settle(self, run: Run) -> None:
+    def settle(self, run: RunState) -> None:
         chain, ledger = run.chain, run.ledger
         sums = Sums(0.0, 0.0, 0.0)
         for start in range(0, chain.row.size, BLOCK):
@@ -45,7 +45,7 @@ class Counting(NamedTuple):
 
 
 @inline
-def _list_visited(run: Run, start: int) -> int:
+def _list_visited(run: RunState, start: int) -> int:
     """List the visited nodes among a block of them in `chain.buffer`. Return how many there are."""
     chain, visited = run.chain, 0
     for node in range(start, min(start + BLOCK, chain.row.size)):
@@ -55,7 +55,7 @@ def _list_visited(run: Run, start: int) -> int:
 
 
 @inline
-def _fetch_for_booking(run: Run, visited: int) -> None:
+def _fetch_for_booking(run: RunState, visited: int) -> None:
     """On a large model the visited nodes lie far apart, and each would wait for memory a dozen times."""
     chain, stats = run.chain, run.stats
     scores, rows = run.ledger.scores, stats.rows
@@ -75,7 +75,7 @@ def _fetch_for_booking(run: Run, visited: int) -> None:
 
 
 @helper
-def _book_by_entry(run: Run, sums: Sums, node: int, pair: int) -> Sums:
+def _book_by_entry(run: RunState, sums: Sums, node: int, pair: int) -> Sums:
     """Book a node's plays where each entry pays its own reward."""
     chain = run.chain
     first, length = entries_of(chain, node)
@@ -88,7 +88,7 @@ def _book_by_entry(run: Run, sums: Sums, node: int, pair: int) -> Sums:
 
 
 @inline
-def _learn_transitions(run: Run, node: int, pair: int) -> None:
+def _learn_transitions(run: RunState, node: int, pair: int) -> None:
     """Move a node's transition counts into the statistics."""
     layout, stats = run.chain.layout, run.stats
     first, length = entries_of(run.chain, node)
@@ -123,10 +123,10 @@ class Mixture(NamedTuple):
     pair: Array  # the model's pair
     seen_as: Array  # the learner's pair
 
-    def step(self, run: Run, until: int) -> None:
+    def step(self, run: RunState, until: int) -> None:
         step(run.chain, until)
 
-    def settle(self, run: Run) -> None:
+    def settle(self, run: RunState) -> None:
         chain, stats = run.chain, run.stats
         layout, ledger = chain.layout, run.ledger
         sums = Sums(0.0, 0.0, 0.0)

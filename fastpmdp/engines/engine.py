@@ -18,9 +18,7 @@ from .counting import NO_MIXTURE, Counting, Mixture, mix
 from .layout import Layout, new_layout
 from .leap.costs import Tuning
 from .leap.leaping import PACE, leap, new_leap
-from .order import NEVER, new_order, new_terms
-from .play import play
-from .run import Run, Style
+from .play import NEVER, RunState, Style, new_order, new_terms, play
 from .statistics import Tally, load, new_slots, new_statistics
 from .step.taping import Taping
 
@@ -87,9 +85,9 @@ class Engine:
         node = self.clock["node"] = self.t * states % layout.site.size + self.state
         self.stats.now["t"] = self.t + 1
         self.stats.now["place"] = layout.budget[node]
-        self._plain: Run | None = None
-        self._mixed: Run | None = None
-        self._taped: Run | None = None
+        self._plain: RunState | None = None
+        self._mixed: RunState | None = None
+        self._taped: RunState | None = None
         self._mixture = NO_MIXTURE
 
     @property
@@ -135,7 +133,7 @@ class Engine:
         """`play`, for a kernel whose policies are not random."""
         return KernelLink(play, self.run)
 
-    def run(self) -> Run:
+    def run(self) -> RunState:
         """The pinned state for the present kind of policy."""
         if self.probabilities is not None and self._mixed is not None:
             return self._mixed
@@ -143,7 +141,7 @@ class Engine:
             self._plain = self._new_run(self.world.layout, NO_MIXTURE)
         return self._plain
 
-    def _new_run(self, layout: Layout, mixture: Mixture) -> Run:
+    def _new_run(self, layout: Layout, mixture: Mixture) -> RunState:
         settings = self.settings
         style: Style = _COUNTING if mixture is NO_MIXTURE else mixture
         if settings.always_taped:
@@ -158,5 +156,5 @@ class Engine:
         )
         link = KernelLink(leap, functools.partial(new_leap, chain, pace, settings.tuning))
         return pin(
-            Run(self.order, chain, self.ledger, self.stats, style, self.world.slots.slot, self._found, pace, link)
+            RunState(self.order, chain, self.ledger, self.stats, style, self.world.slots.slot, self._found, pace, link)
         )

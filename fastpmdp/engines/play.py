@@ -1,16 +1,94 @@
-"""Playing an order: step or leap from checkpoint to checkpoint, and book the counts."""
+"""The door between a learner and an engine. An order goes in, and counts come out.
 
-from ..jit.kernels import helper, inline, kernel
-from ..jit.links import call
+`play` steps or leaps from checkpoint to checkpoint, and books the counts.
+"""
+
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from ..arrays import Array
+from ..inputs.checks import InputError
+from ..jit.kernels import Record, fields, helper, inline, kernel, record
+from ..jit.links import Link, call
 from ..jit.pulse import beat
-from .booking import Sums, add_to_curves
-from .chain import adopt, can_play
-from .run import Run
+from .booking import Ledger, Sums, add_to_curves
+from .chain import Chain, adopt, can_play
+from .layout import pair_index
+from .statistics import Statistics
 from .stepping import CHUNK, recount_visits
+
+NEVER = 2**62
+"""A step that no run reaches: the deadline of an episode that has none, or a budget that cannot be spent."""
+
+# episode: its number, from 1. deadline: the last step that it may play. Once it has ended, that is its last step.
+# overtime: a spent budget ends it after one more play, and not before that play.
+_TERMS = fields("episode deadline overtime")
+
+
+class Order(NamedTuple):
+    """One episode. It ends just before a play that has no budget left, or at its deadline."""
+
+    policy: Array  # int64[M·S]
+    budgets: Array  # int64[M·S] the plays that are left to each (phase, state)
+    terms: Record
+
+
+def new_terms() -> Record:
+    return record(_TERMS)
+
+
+def new_order(places: int, terms: Record) -> Order:
+    return Order(np.zeros(places, np.int64), np.zeros(places, np.int64), terms)
 
 
 @inline
-def _walk(run: Run, until: int) -> None:
+def open_episode(order: Order, t: int, deadline: int) -> None:
+    """Begin the order for an episode whose first step is t. Its policy and budgets are set apart."""
+    if deadline < t:
+        raise InputError("an episode's deadline lies before its first step; return t or more from prepare")
+    order.terms.episode += 1
+    order.terms.deadline = deadline
+    order.terms.overtime = False
+
+
+# All that the engines hold of one run
+
+
+class Style(Protocol):
+    """How steps are made and booked: `Counting`, `Mixture` or `Taping`."""
+
+    def step(self, run: "RunState", until: int) -> None:
+        """Step until t = `until`, or to just before a play that has no budget left."""
+
+    def settle(self, run: "RunState") -> None:
+        """Book all plays since the last call."""
+
+
+class RunState(NamedTuple):
+    order: Order
+    chain: Chain
+    ledger: Ledger
+    stats: Statistics
+    style: Style
+    slot: Array  # see `Slots`
+    found: Array  # see `find_place`
+    pace: Record  # see `leap.leaping.PACE`
+    leap: Link  # to `leap.leaping.leap`
+
+
+@inline
+def seen_as(run: RunState, node: int) -> int:
+    """The learner's pair that is played at a node."""
+    place = run.chain.layout.budget[node]
+    return pair_index(run.chain.layout, place, run.order.policy[place])
+
+
+# Playing an order
+
+
+@inline
+def _walk(run: RunState, until: int) -> None:
     """Go on until t = `until`, or to just before a play that has no budget left."""
     clock, pace = run.chain.clock, run.pace
     while clock.t < until and can_play(run.chain):  # a leap that makes no step puts off the next one
@@ -24,7 +102,7 @@ def _walk(run: Run, until: int) -> None:
 
 
 @helper
-def _play_within_budgets(run: Run, until: int) -> None:
+def _play_within_budgets(run: RunState, until: int) -> None:
     clock, ledger = run.chain.clock, run.ledger
     while clock.t < until and can_play(run.chain):
         k = clock.checkpoint
@@ -38,7 +116,7 @@ def _play_within_budgets(run: Run, until: int) -> None:
 
 
 @kernel
-def play(run: Run, until: int) -> int:
+def play(run: RunState, until: int) -> int:
     """Play the order's episode to its end, or only as far as t = `until`. Return the steps left to the horizon."""
     chain, terms = run.chain, run.order.terms
     clock, horizon = chain.clock, run.ledger.times[-1]

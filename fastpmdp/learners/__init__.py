@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from ..engines.order import NEVER
+from ..engines.play import NEVER
 from ..inputs import specs
 from .base import Episodic, Optimistic
 from .borl import BORL

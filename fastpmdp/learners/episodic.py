@@ -9,7 +9,7 @@ import numpy as np
 
 from ..arrays import DUST, ROW_TOLERANCE, Array
 from ..engines.engine import Engine
-from ..engines.order import NEVER, Order, open_episode
+from ..engines.play import NEVER, Order, open_episode
 from ..engines.statistics import Statistics
 from ..inputs import checks
 from ..inputs.checks import InputError

@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from ..engines.order import NEVER
+from ..engines.play import NEVER
 from ..engines.statistics import Statistics
 from ..planning.kl import KLBalls, new_kl_balls
 from .base import Episodic, Optimistic

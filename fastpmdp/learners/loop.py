@@ -2,7 +2,7 @@
 
 from typing import NamedTuple, Protocol
 
-from ..engines.order import NEVER, Order, open_episode
+from ..engines.play import NEVER, Order, open_episode
 from ..engines.statistics import Statistics
 from ..jit.kernels import Record, fields, inline, kernel
 from ..jit.links import Link, call

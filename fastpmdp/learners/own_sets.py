@@ -14,7 +14,7 @@ import numpy as np
 from numba import types
 
 from ..arrays import Array
-from ..engines.order import NEVER
+from ..engines.play import NEVER
 from ..engines.statistics import Statistics
 from ..inputs import checks
 from ..inputs.checks import InputError

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..arrays import Array
-from ..engines.order import NEVER
+from ..engines.play import NEVER
 from ..engines.statistics import Statistics
 from ..inputs import checks
 from ..jit.kernels import Record, fields, helper, inline, record, reduction

@@ -9,7 +9,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from ..arrays import Array
-from ..engines.order import Order
+from ..engines.play import Order
 from ..engines.statistics import Statistics
 from ..jit.kernels import inline
 

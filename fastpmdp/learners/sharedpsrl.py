@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..arrays import Array
-from ..engines.order import NEVER
+from ..engines.play import NEVER
 from ..engines.statistics import Statistics
 from ..inputs import checks
 from ..jit.kernels import fields, helper, inline
@@ -23,7 +23,7 @@ RENEWAL = 9 / 8  # loans are renewed when the run, or the visits of their (state
 FEW_VISITS = 8  # or when one phase has doubled its visits and made so many more, for they may refute its loan
 
 
-class Outcomes(NamedTuple):
+class Lending(NamedTuple):
     """Rewards, as (wins, losses), or next states. The cycle holds those of one (state, action) at a time."""
 
     cycle: Cycle
@@ -39,7 +39,7 @@ class Outcomes(NamedTuple):
 
 
 @helper
-def _renew_loans(outcomes: Outcomes, j: int, choose_again: bool, bar: float) -> None:
+def _renew_loans(outcomes: Lending, j: int, choose_again: bool, bar: float) -> None:
     """Borrow for the j-th (state, action). The audit: a phase keeps a loan only if L(c | b) - L(c | 0) ≥ `bar`."""
     cycle, limits = outcomes.cycle, outcomes.limits[j]
     if choose_again:
@@ -53,7 +53,7 @@ def _renew_loans(outcomes: Outcomes, j: int, choose_again: bool, bar: float) -> 
 
 
 @inline
-def _pooled(outcomes: Outcomes, j: int, m: int, k: int) -> float:
+def _pooled(outcomes: Lending, j: int, m: int, k: int) -> float:
     """c_m + b_m: a phase's own count of the k-th outcome, and the borrowed one."""
     return outcomes.cycle.counts[m, k] + outcomes.loans[j, m, k]
 
@@ -130,8 +130,8 @@ class Drawn(NamedTuple):
 
 class SharedPSRLAgent(NamedTuple):
     sets: Drawn
-    rewards: Outcomes
-    moves: Outcomes
+    rewards: Lending
+    moves: Lending
     schedule: Schedule
     allowed: Array  # bool[M, S·A]
     audit: float
@@ -200,8 +200,8 @@ class SharedPSRL(Sampling):
         width = states * actions
         return SharedPSRLAgent(
             sets=Drawn(np.zeros((period, width)), np.zeros((period, width, states))),
-            rewards=Outcomes(new_cycle(period, 2), np.zeros(width, _LIMITS), np.zeros((width, period, 2))),
-            moves=Outcomes(new_cycle(period, states), np.zeros(width, _LIMITS), np.zeros((width, period, states))),
+            rewards=Lending(new_cycle(period, 2), np.zeros(width, _LIMITS), np.zeros((width, period, 2))),
+            moves=Lending(new_cycle(period, states), np.zeros(width, _LIMITS), np.zeros((width, period, states))),
             schedule=Schedule(np.zeros(width, int), np.zeros((width, period), int), np.zeros(width, int)),
             allowed=task.allowed.reshape(period, width),
             audit=self.audit,

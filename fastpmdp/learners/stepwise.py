@@ -10,7 +10,7 @@ from numba import types
 
 from ..arrays import Array
 from ..engines.engine import Engine
-from ..engines.order import NEVER, open_episode
+from ..engines.play import NEVER, open_episode
 from ..engines.step.agents import Agent, Match, interact, new_arena
 from ..engines.step.interpreter import Interpreter
 from ..inputs import checks

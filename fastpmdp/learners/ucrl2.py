@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from ..engines.order import NEVER
+from ..engines.play import NEVER
 from ..engines.statistics import Statistics
 from ..inputs import checks
 from ..planning.bellman import Bellman, Planner

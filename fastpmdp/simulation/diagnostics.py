@@ -33,7 +33,7 @@ LINEAR = 0.9  # an exponent in T above this counts as still linear
 CARRIED = "its interval may miss the true mean by far, so draw no verdict from it"
 RARE_RUNS = (
     "Without its guard, or under rule=doubling, posterior sampling fails in rare runs, which a sample may well lack. "
-    "Use its defaults."
+    "Use guard=true and rule=geometric."
 )
 
 _RADIUS_ROUNDING = 1e-12  # by which a mean reward may lie outside its set
@@ -121,8 +121,7 @@ def has_rare_runs(settings: Mapping[str, Any]) -> bool:
     options = settings["options"]
     if not is_sampling(settings["learner"], options) or settings["horizon"] <= SAFE_HORIZON:
         return False
-    rule = options.get("rule", "doubling")  # release 0.1.0 had no other
-    return rule == "doubling" or (rule != "dynamic" and not options.get("guard"))
+    return not options.get("guard") or options["rule"] == "doubling"
 
 
 def reach_notes(unreachable: int, transient: int) -> list[str]:

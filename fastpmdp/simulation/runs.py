@@ -11,15 +11,15 @@ from scipy import sparse
 from ..arrays import Array, frozen
 from ..engines.booking import new_scores
 from ..engines.engine import Engine, Settings, World
-from ..engines.order import NEVER
+from ..engines.play import NEVER
 from ..engines.statistics import Tally
 from ..jit.kernels import record
 from ..jit.pulse import new_pulse
 from ..jit.snapshots import Snapshot
 from ..learners.base import PlanningActor
 from ..learners.learner import DIAGNOSIS
-from ..learners.period.search import Search
 from ..learners.protocols import Task
+from ..learners.unknown_period import Search
 from ..learners.user import independent_actor
 from ..mdp.model import PeriodicMDP
 from ..mdp.rewards import to_unit

@@ -17,7 +17,7 @@ from ..inputs import checks
 from ..inputs.checks import InputError
 from ..learners import Fixed, Learner, Optimal
 from ..learners.learner import Needs
-from ..learners.period.search import Search, Terms, search_bytes
+from ..learners.unknown_period import Search, Terms, search_bytes
 from ..mdp.model import PeriodicMDP
 from ..mdp.policies import as_policy
 from .diagnostics import divisors

@@ -17,7 +17,7 @@ from fastpmdp.engines.engine import Engine, Settings, World
 from fastpmdp.engines.leap.costs import Tuning
 from fastpmdp.engines.leap.guessing import words_for_phase
 from fastpmdp.engines.leap.stacks import NO_PILE, SEEN
-from fastpmdp.engines.order import NEVER
+from fastpmdp.engines.play import NEVER
 from fastpmdp.jit.links import call
 from fastpmdp.jit.pulse import new_pulse
 from fastpmdp.mdp.rewards import from_outcomes

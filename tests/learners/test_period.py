@@ -12,9 +12,8 @@ import support
 import twins
 from chains import day_within_week
 from fastpmdp.engines.statistics import Tape
-from fastpmdp.learners import REGISTRY
+from fastpmdp.learners import REGISTRY, tested_steps, unknown_period
 from fastpmdp.learners.base import Episodic
-from fastpmdp.learners.period import evidence, rivals, search, tested
 from fastpmdp.mdp.rewards import from_outcomes
 from fastpmdp.simulation.runs import Run, Runner
 from fastpmdp.simulation.simulate import prepare
@@ -45,7 +44,7 @@ def slow_code(steps, period):
 
 def kept(pair, state, reward, parts, states=5, actions=2):
     """A `Tested` that holds the steps of these parts, each a (start, stop)."""
-    steps, size = tested.Tested(states, actions), 1 << len(pair).bit_length()
+    steps, size = tested_steps.Tested(states, actions), 1 << len(pair).bit_length()
     columns = (
         np.resize(np.asarray(x, kind), size) for x, kind in zip((pair, state, pair, reward), "qqqd", strict=True)
     )
@@ -68,9 +67,9 @@ def paying(chances, rewards):
 
 
 def rounds_until(horizon, in_doubt=False):
-    rounds = [search.Round(0, 0, 0)]
+    rounds = [unknown_period.Round(0, 0, 0)]
     while rounds[-1].stop < horizon:
-        rounds.append(search.next_round(rounds[-1], 4, in_doubt))
+        rounds.append(unknown_period.next_round(rounds[-1], 4, in_doubt))
     return rounds[1:-1]
 
 
@@ -93,10 +92,10 @@ def test_the_scores_and_the_tally_are_those_of_the_steps(period):
     steps, t = kept(pair, state, reward, parts), np.concatenate([np.arange(*part) for part in parts])
     assert [(start, outcome.size) for start, outcome in steps.stretches] == [(0, 333), (500, 141), (700, 200)]
 
-    for channel, value in zip(evidence.channels(steps.outcomes), (state, reward), strict=True):
+    for channel, value in zip(unknown_period.channels(steps.outcomes), (state, reward), strict=True):
         listed = list(zip(t, pair[t], value[t], strict=True))
-        assert evidence.fit(channel, steps.counts(84), period) == pytest.approx(slow_fit(listed, period))
-        assert evidence.code(channel, steps.counts(84), period) == pytest.approx(slow_code(listed, period))
+        assert unknown_period.fit(channel, steps.counts(84), period) == pytest.approx(slow_fit(listed, period))
+        assert unknown_period.code(channel, steps.counts(84), period) == pytest.approx(slow_code(listed, period))
 
     tally, cell, counts = steps.tally(period), t % period * 10 + pair[t], np.zeros((period * 10, 5))
     np.add.at(counts, (cell, state[t]), 1)
@@ -110,7 +109,7 @@ def test_surprises_and_gains_are_the_plain_sums():
     rng = np.random.default_rng(0)
     outcome, pair, value = rng.integers(7, size=300, dtype="i4"), np.array([0, 0, 0, 1, 1, 1, 3]), rng.random(7)
     found, cell = (
-        rivals.surprises(tested.Stretch(11, outcome), pair, value, 3, 5),
+        unknown_period.surprises(tested_steps.Stretch(11, outcome), pair, value, 3, 5),
         np.arange(300) % 3 * 5 + pair[outcome],
     )
     for each in np.unique(cell):
@@ -120,20 +119,20 @@ def test_surprises_and_gains_are_the_plain_sums():
 
     pieces = found.reshape(4, 75)
     products = [sum((pieces[:, :-lag] * pieces[:, lag:]).sum() for lag in range(k, 75, k)) for k in range(1, 91)]
-    np.testing.assert_allclose(rivals.gains(pieces, 90), 4 * np.array(products) / (found**2).sum(), atol=1e-5)
+    np.testing.assert_allclose(unknown_period.gains(pieces, 90), 4 * np.array(products) / (found**2).sum(), atol=1e-5)
 
 
 def test_a_long_run_of_equal_rewards_is_no_surprise():
     """Were its sums rounded, every period would stand out, and all steps would be tested."""
     steps = kept(np.zeros(10**6), np.zeros(10**6), np.full(10**6, 0.3), [(0, 10**6)])
-    channel, rng = evidence.channels(steps.outcomes)[1], np.random.default_rng(0)
-    assert not any(rivals.rivals(steps, channel, 1, 100, rng) for _ in range(5))
+    channel, rng = unknown_period.channels(steps.outcomes)[1], np.random.default_rng(0)
+    assert not any(unknown_period.rivals(steps, channel, 1, 100, rng) for _ in range(5))
 
 
 @pytest.mark.parametrize("in_doubt", [False, True])
 def test_the_limit_grows_while_few_steps_are_tested(in_doubt):
     rounds = rounds_until(10**15, in_doubt)
-    limits = [search.longest_rival(each.tested) for each in rounds]
+    limits = [unknown_period.longest_rival(each.tested) for each in rounds]
     assert (np.diff(limits) > 0).all() and limits[-1] > 50_000 and rounds[-1].tested < 2e7
     assert all(one.stop <= other.start < other.stop for one, other in itertools.pairwise(rounds))
     assert np.cumsum([stop - start for start, stop, _ in rounds]).tolist() == [each.tested for each in rounds]
@@ -148,14 +147,14 @@ def test_no_forecaster_expects_to_beat_the_truth(rival):
     chances, mean, wrong = {0.0: 0.6, 0.3: 0.3, 1.0: 0.1}, 0, 0
     for values in itertools.product(chances, repeat=5):
         steps = kept([0] * 5, [0] * 5, values, [(0, 5)])
-        forecast = math.exp(evidence.code(evidence.channels(steps.outcomes)[1], steps.counts(rival), rival))
+        forecast = math.exp(unknown_period.code(unknown_period.channels(steps.outcomes)[1], steps.counts(rival), rival))
         mean += forecast * math.prod(chances[value] for value in set(values))  # the chance over L
         wrong += forecast
     assert mean <= 1 < wrong
 
 
 def test_the_margins_spend_delta_and_no_more():
-    spent = evidence.CHANNELS * sum(math.exp(-evidence.margin(rival, 0.05)) for rival in range(1, 10**4))
+    spent = unknown_period.CHANNELS * sum(math.exp(-unknown_period.margin(rival, 0.05)) for rival in range(1, 10**4))
     assert 0.0499 < spent <= 0.05
 
 
@@ -170,9 +169,9 @@ STATIONARY = {
 def test_a_stationary_model_is_given_no_period(name, monkeypatch):
     """Every round here tests a rival, so the test alone keeps the period. Scored in hindsight, rivals do win."""
     rng = np.random.default_rng(0)
-    monkeypatch.setattr(search, "rivals", lambda *_: [int(rng.integers(2, 6))])
+    monkeypatch.setattr(unknown_period, "rivals", lambda *_: [int(rng.integers(2, 6))])
     assert (periods(STATIONARY[name], "pucrl2:period=unknown", 400, runs=40) != 1).mean() <= 0.05
-    monkeypatch.setattr(search, "code", evidence.fit)
+    monkeypatch.setattr(unknown_period, "code", unknown_period.fit)
     assert (periods(STATIONARY[name], "pucrl2:period=unknown", 400, runs=40) != 1).mean() > 0.05
 
 
@@ -237,7 +236,7 @@ def test_every_learner_with_episodes_finds_it(learner):
 @pytest.mark.parametrize("engine", ["step", "leap"])
 def test_rounds_may_begin_and_end_within_episodes(engine, monkeypatch):
     """Rounds are far apart from the start here. The learner keeps the tested steps, and all since it turned."""
-    monkeypatch.setattr(search, "_MOST_IN_A_ROW", 1000)
+    monkeypatch.setattr(unknown_period, "_MOST_IN_A_ROW", 1000)
     mdp, rounds = fp.models.cosine(24, noise="bernoulli"), rounds_until(2e7)
     run = fp.trace(mdp, "pucrl2:period=unknown", 2e7, engine=engine, stats=True)
     last = np.flatnonzero(np.diff(run.periods))[-1] + 1

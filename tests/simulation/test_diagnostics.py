@@ -82,7 +82,7 @@ def test_no_verdict_rests_on_a_sample_that_may_lack_the_rare_runs():
     rival, *bare, guarded = (fp.simulate("cosine", spec, 1e12, runs=8, checkpoints=2) for spec in specs)
     for result in bare:
         assert np.median(result.gap_regret[:, -1]) < rival.gap_regret[:, -1].min()
-        assert "Use its defaults" in result.notes()[0]
+        assert "guard=true" in result.notes()[0]
     assert not guarded.notes()
     pairs = fp.compare([rival, *bare, guarded]).differences
     assert [{pair["better"], pair["worse"]} for pair in pairs if pair["significant"]] == [{"pucrl3", "ppsrl"}]

@@ -27,7 +27,7 @@ _HALVING = 3
 _STATE = fields("until built")  # built: the reduced chain is whole, and is that of `rows`
 
 
-class Uses(NamedTuple):
+class Passage(NamedTuple):
     """A part of the walk, by symbol."""
 
     uses: Array  # int64[symbols] how often it is expanded
@@ -40,15 +40,15 @@ class Elimination(NamedTuple):
     state: Record
     reduced: ReducedChain
     rows: Array  # int64[L·S] the reduced chain is kept for as long as the policy is
-    whole: Uses  # holds the step that is looked for
-    part: Uses  # its beginning
+    whole: Passage  # holds the step that is looked for
+    part: Passage  # its beginning
     need: Array  # int64[M·S] scratch, all 0 between uses
 
 
 def new_elimination(chain: Chain, meter: Record) -> Elimination:
     nodes = chain.row.size
     capacity = min(MAX_SYMBOLS, 2 * (chain.counts.size + nodes) + nodes * (nodes + 1) ** 2)
-    whole, part = (Uses(*np.zeros((2, capacity), np.int64)) for _ in range(2))
+    whole, part = (Passage(*np.zeros((2, capacity), np.int64)) for _ in range(2))
     reduced, rows = new_reduced_chain(chain.layout, capacity), np.zeros_like(chain.row)
     return pin(Elimination(chain, meter, record(_STATE), reduced, rows, whole, part, np.zeros_like(chain.left)))
 
@@ -95,7 +95,7 @@ def _expand(elimination: Elimination, top: int, count: int, splitting: bool) -> 
 
 
 @helper
-def _share_that_fits(elimination: Elimination, stretch: Uses) -> float:
+def _share_that_fits(elimination: Elimination, stretch: Passage) -> float:
     """inf if a stretch keeps to the budgets and the deadline. Else the share of it that would, if it were even."""
     chain, need = elimination.chain, elimination.need
     layout, steps = chain.layout, 0

@@ -7,14 +7,14 @@ from ...sampling.rng import bits62, coin
 from ..booking import Sums, add_to_curves, book, source_of
 from ..counting import Mixture
 from ..layout import entry_for, next_phase, phase_of
-from ..run import Run, seen_as
+from ..play import RunState, seen_as
 from ..statistics import find_place
 
 
 class Taping(NamedTuple):
     mixture: Mixture  # empty unless the policy is random
 
-    def step(self, run: Run, until: int) -> None:
+    def step(self, run: RunState, until: int) -> None:
         chain, stats = run.chain, run.stats
         layout, clock = chain.layout, chain.clock
         scores, tape = run.ledger.scores, stats.tape
@@ -52,5 +52,5 @@ class Taping(NamedTuple):
         add_to_curves(run.ledger, clock.checkpoint, sums)
         clock.node, clock.t = node, t
 
-    def settle(self, run: Run) -> None:
+    def settle(self, run: RunState) -> None:
         """Nothing is left to book."""

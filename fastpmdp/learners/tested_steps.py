@@ -5,10 +5,10 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from ...arrays import Array
-from ...engines.statistics import Tally, Tape
-from ...jit.kernels import inline, kernel
-from ...jit.structs import pin
+from ..arrays import Array
+from ..engines.statistics import Tally, Tape
+from ..jit.kernels import inline, kernel
+from ..jit.structs import pin
 
 OUTCOME = np.dtype((np.record, [("pair", "i8"), ("state", "i8"), ("reward", "f8"), ("first", "i8")]))
 """What a step showed: s·A + a, the next state and the reward. first: the step that first showed it, counted from 0."""
@@ -21,7 +21,7 @@ class Stretch(NamedTuple):
     outcome: Array  # int32[steps]
 
 
-class Counts(NamedTuple):
+class PhaseCounts(NamedTuple):
     """How often each outcome was seen at each phase of some period. Only those that were seen are listed."""
 
     phase: Array
@@ -116,7 +116,7 @@ class Tested:
         self._pinned = pin(self._index)
         _fill_buckets(self._pinned, self._seen)
 
-    def counts(self, period: int) -> Counts:
+    def counts(self, period: int) -> PhaseCounts:
         """The counts by the phases of a period. They serve for its divisors too."""
         parts = []
         for start, outcome in self.stretches:
@@ -124,7 +124,7 @@ class Tested:
             parts.append(np.unique(phase * self._seen + outcome, return_counts=True))
         keys, count = map(np.concatenate, zip(*parts, strict=True))
         keys, place = np.unique(keys, return_inverse=True)
-        return Counts(*np.divmod(keys, self._seen), np.bincount(place, count))
+        return PhaseCounts(*np.divmod(keys, self._seen), np.bincount(place, count))
 
     def tally(self, period: int) -> Tally:
         """The steps as a learner with this period would have counted them."""
