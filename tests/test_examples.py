@@ -19,6 +19,9 @@ ROOT = support.TESTS.parent
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 # A fenced block, and the block of plain text that follows it at once, which shows what it prints.
 EXAMPLE = re.compile(r"^```(\w+)\n(.*?)^```\n(?:\n```text\n(.*?)^```\n)?", re.DOTALL | re.MULTILINE)
+NUMBER = r"-?\d[\d,]*(?<!,)(?:\.\d+)?(?:e[-+]?\d+)?"
+ESTIMATE = re.compile(rf"{NUMBER} +(?:± +{NUMBER}|\[{NUMBER}, {NUMBER}\])")
+VARIES = "<!-- The estimates of the next example depend on the processor. -->\n"
 
 
 def run_example(language, code, scope):
@@ -32,13 +35,27 @@ def run_example(language, code, scope):
             assert main(shlex.split(command, comments=True)) == 0
 
 
-def shared_words(one, other):
-    """The share of words that two outputs have in common.
+def numbers_in(text):
+    return [float(number.replace(",", "")) for number in re.findall(NUMBER, text)]
 
-    Numbers differ between processors and libraries. They may reorder a table's rows, and add or remove a flag.
-    """
-    first, second = (set(re.findall(r"[A-Za-z_]{3,}", output)) for output in (one, other))
-    return len(first & second) / len(first | second) if first | second else 1
+
+def agree(shown, printed):
+    """Whether two outputs are the same, but for estimates that lie within the interval that the page shows."""
+    if ESTIMATE.sub("±", shown).split() != ESTIMATE.sub("±", printed).split():
+        return False
+    for then, now in zip(ESTIMATE.findall(shown), ESTIMATE.findall(printed), strict=True):
+        value, *interval = numbers_in(then)
+        low, high = interval if len(interval) == 2 else (value - interval[0], value + interval[0])
+        if not low <= numbers_in(now)[0] <= high:
+            return False
+    return True
+
+
+def test_outputs_agree_only_within_their_intervals():
+    shown = "pucrl2  1,200 ± 40  0.64 [0.62, 0.67]  30 runs"
+    assert agree(shown, "pucrl2  1,239 ± 35   0.66 [0.63, 0.70]  30 runs")
+    for old, new in (("1,200", "1,241"), ("0.64 ", "0.61 "), ("30", "31"), ("pucrl2", "ucrl2")):
+        assert not agree(shown, shown.replace(old, new))
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
@@ -56,7 +73,10 @@ def test_a_pages_examples_and_links(page, tmp_path, monkeypatch, capsys):
         printed = capsys.readouterr().out
         if shown is None or language not in ("python", "console"):
             return example[0]
-        assert refresh or shared_words(shown, printed) >= 0.8
+        if text[: example.start()].endswith(VARIES):
+            assert refresh or agree(shown, printed), printed
+        else:
+            assert refresh or printed == shown
         return f"```{language}\n{code}```\n\n```text\n{printed}```\n"
 
     refreshed = EXAMPLE.sub(with_its_output, text)
