@@ -51,7 +51,7 @@ _WITHOUT_CONTENT = (type(threading.Lock()), type(threading.RLock()), tqdm, weakr
 _NEVER_IN_KERNELS = (list, dict, set, collections.deque)
 _kept: dict[int, object] = {}  # so that no other object takes an id that is part of a revision
 
-Place = tuple[int, str]
+Location = tuple[int, str]
 """Where a variable lives: the id of its owner, and its name."""
 
 
@@ -127,23 +127,25 @@ class Digest:
 
     Attributes
     ----------
-    variables : {Place: Variable}
-    listed : {Place: ...}
+    variables : {Location: Variable}
+    listed : {Location: ...}
         These, and the other variables of the modules that were met, which no code names.
+    names : set of str
+        The names in the code, and the strings in the code and in the values.
     functions, caches : list
         The user's functions, and the wrappers that `functools.cache` has put on them.
     uses_pythons_generator : bool
     """
 
     def __init__(self, *things: object) -> None:
-        self.variables: dict[Place, Variable] = {}
-        self.listed: dict[Place, _Listed] = {}
+        self.variables: dict[Location, Variable] = {}
+        self.listed: dict[Location, _Listed] = {}
         self.functions: list[FunctionType] = []
         self.caches: list[Any] = []
         self.uses_pythons_generator = False
         self.home = _home(things[0])
-        self._names: set[str] = set()
-        self._due: collections.deque[Place] = collections.deque()
+        self.names: set[str] = set()
+        self._due: collections.deque[Location] = collections.deque()
         self._modules: list[ModuleType] = []
         self._labels: dict[int, tuple[str, object]] = {}
         self._namesakes: collections.Counter[str] = collections.Counter()
@@ -152,35 +154,33 @@ class Digest:
             self._take_due()
             for module in self._modules:  # last, when the imports have been followed, which add to packages
                 self._list_module(module)
-            self._due.extend(place for place in self.listed if place not in self.variables and self._is_named(place))
+            self._due.extend(
+                location for location in self.listed if location not in self.variables and self._is_named(location)
+            )
 
     def _list(self, owner: object, name: str, value: object, label: str, if_named: bool = False) -> None:
         self.listed.setdefault((id(owner), name), _Listed(label, owner, value))
         if not if_named:
             self._due.append((id(owner), name))
 
-    def _is_named(self, place: Place) -> bool:
-        _, name = place
+    def _is_named(self, location: Location) -> bool:
+        _, name = location
         if _is_dunder(name):
-            return name == "__getattr__" or name in self._names
-        return name in self._names or not _ANY_ATTRIBUTE.isdisjoint(self._names)
+            return name == "__getattr__" or name in self.names
+        return name in self.names or not _ANY_ATTRIBUTE.isdisjoint(self.names)
 
     def _take_due(self) -> None:
         while self._due:
-            place = self._due.popleft()
-            if place not in self.variables:
-                label, _, value = self.listed[place]
-                self.variables[place] = Variable(label, self._of_value(value, is_given=label == GIVEN))
+            location = self._due.popleft()
+            if location not in self.variables:
+                label, _, value = self.listed[location]
+                self.variables[location] = Variable(label, self._of_value(value, is_given=label == GIVEN))
 
     def _of_value(self, value: object, is_given: bool) -> str | None:
         try:
             return _Pickler(self, is_given).digest(value)
         except Exception:  # whatever keeps pickle from storing it
             return None
-
-    def note_name(self, text: str) -> None:
-        if text.isidentifier():
-            self._names.add(text)
 
     def follows(self, module: str | None) -> bool:
         return origins.is_users(module) or origins.package_of(module) == self.home
@@ -248,7 +248,7 @@ class Digest:
     def _list_uses(self, function: FunctionType, label: str) -> None:
         used, scope = uses(function.__code__), function.__globals__
         self.functions.append(function)
-        self._names |= used.names
+        self.names |= used.names
         names = set(used.globals)
         if not _ANY_GLOBAL.isdisjoint(names):
             names.update(name for name in scope if not _is_dunder(name))
@@ -275,7 +275,7 @@ class _Pickler(pickle.Pickler):
     def persistent_id(self, item: Any) -> bytes | None:
         """What stands for an object that pickle would refuse, store by name, or write differently in each process."""
         if type(item) is str:
-            self.search.note_name(item)
+            self.search.names.add(item)
             return item.encode(errors="surrogatepass")
         if isinstance(item, FunctionType):
             name = self.search.name_function(item)
@@ -416,6 +416,8 @@ def revision(cls: type) -> str:
     digest = _KernelDigest(cls)
     codes = [function.__code__ for function in digest.functions]
     lines = [(Path(code.co_filename).name, code.co_firstlineno, code.co_linetable) for code in codes]
-    unseen = [digest.listed[place].value for place, variable in digest.variables.items() if variable.digest is None]
+    unseen = [
+        digest.listed[location].value for location, variable in digest.variables.items() if variable.digest is None
+    ]
     _kept.update((id(value), value) for value in unseen)
     return hashed((sorted(map(repr, digest.variables.values())), sorted(lines), [(_PROCESS, id(x)) for x in unseen]))

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from ..arrays import Array
-from .episodic import PlanActor
 from .learner import Learner
 from .protocols import Episode, Stats, Task
+from .python_plans import PlanActor
 
 
 @dataclass(frozen=True, eq=False)

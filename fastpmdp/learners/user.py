@@ -23,9 +23,9 @@ from ..jit.digest import GENERATORS, NUMPYS_GENERATOR, PYTHONS_GENERATOR, hashed
 from ..jit.kernels import Record
 from ..jit.origins import is_ours
 from .base import Episodic
-from .episodic import PlanActor
 from .learner import MAX_PERIOD, UNKNOWN, Actor, Learner, Needs, Planned, check_period
 from .protocols import Task
+from .python_plans import PlanActor
 from .stepwise import StepActor
 
 _SIMPLE = bool | int | float | str

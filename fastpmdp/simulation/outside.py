@@ -6,6 +6,7 @@ Files and the environment are seen as they are read, and shared variables by a `
 import contextlib
 import functools
 import os
+import re
 import sys
 import uuid
 from collections.abc import Iterator
@@ -16,14 +17,16 @@ from typing import Any, NamedTuple
 from urllib.parse import urlparse
 
 from ..jit import origins
-from ..jit.digest import Digest, Place, Variable, hashed
+from ..jit.digest import Digest, Location, Variable, hashed
 
 Inputs = dict[str, str | None]
 """Digests of files by their paths, and of the environment's variables by "$NAME". None stands for a missing one."""
 
 _VARIABLE = "$"
 _LARGE_FILE = 2**20  # bytes, above which a file is read again only if its size or its times have changed
+_FILE_NAME = re.compile(r"[^\n\0]{1,1000}\.(?!py$)\w{1,10}")
 _SYSTEM_FOLDERS = ("/proc/", "/sys/", "/dev/")
+_FOR_WRITING = os.O_WRONLY | os.O_TRUNC | os.O_APPEND | os.O_EXCL
 _LOADERS = ("importlib._bootstrap", "linecache", "numba.")  # they read code, which the digest covers
 _MAPPINGS = ("os", "collections.abc", "_collections_abc")  # through which code reads os.environ
 
@@ -51,6 +54,23 @@ def differing(inputs: Inputs) -> Inputs:
     return {name: now for name, then in inputs.items() if (now := content(name)) != then}
 
 
+def _from(folder: Path, name: str) -> str:
+    """One spelling for one of the `Inputs`. A path starts from `folder` if the file lies within it."""
+    if name.startswith(_VARIABLE):
+        return name
+    if Path(name).is_relative_to(folder):
+        name = str(Path(name).relative_to(folder))
+    return os.path.join(os.curdir, os.path.normpath(name))
+
+
+def _named_files(digest: Digest) -> Inputs:
+    """The files that its strings name, here or beside the code."""
+    folders = {os.curdir, *(os.path.dirname(function.__code__.co_filename) for function in digest.functions)}
+    names = [os.path.expanduser(text) for text in digest.names if _FILE_NAME.fullmatch(text)]
+    paths = [os.path.join(os.curdir, folder, name) for name in names for folder in folders]
+    return {path: content(path) for path in paths if os.path.isfile(path)}
+
+
 class _Change(NamedTuple):
     """What runs have made of a shared variable."""
 
@@ -60,17 +80,19 @@ class _Change(NamedTuple):
     inputs: Inputs  # read meanwhile, of which it may hold a copy
 
 
-_changes: dict[Place, _Change] = {}
+_changes: dict[Location, _Change] = {}
 
 
-def _standing(digest: Digest) -> dict[Place, _Change]:
+def _standing(digest: Digest) -> dict[Location, _Change]:
     """The changes that runs have made to these variables, unless the user has set them since."""
-    known = {place: _changes[place] for place in digest.variables if place in _changes}
-    return {place: change for place, change in known.items() if change.now.digest == digest.variables[place].digest}
+    known = {location: _changes[location] for location in digest.variables if location in _changes}
+    return {
+        location: change for location, change in known.items() if change.now.digest == digest.variables[location].digest
+    }
 
 
-def _originals(digest: Digest) -> dict[Place, Variable | None]:
-    return digest.variables | {place: change.original for place, change in _standing(digest).items()}
+def _originals(digest: Digest) -> dict[Location, Variable | None]:
+    return digest.variables | {location: change.original for location, change in _standing(digest).items()}
 
 
 def original_digest(digest: Digest) -> str:
@@ -87,7 +109,7 @@ def fingerprint(*things: object) -> str:
 
 def is_shared(digest: Digest) -> bool:
     """Whether runs have changed any of its variables, or could do so unseen."""
-    return any(place in _changes or variable.digest is None for place, variable in digest.variables.items())
+    return any(location in _changes or variable.digest is None for location, variable in digest.variables.items())
 
 
 def kept_inputs(digest: Digest) -> Inputs:
@@ -102,9 +124,11 @@ class Watch:
     ----------
     inputs : Inputs
         What was read and left as it was. A file within `folder` goes by its path from there.
+    named : Inputs
+        The files that the code names, and left as they were. A C library would read them unseen.
     rewritten : list of str
         The files that were both read and changed.
-    changed : {Place: str}
+    changed : {Location: str}
         The shared variables that were changed, with their labels.
     after : Digest
         Of the learner's code, at the end.
@@ -114,8 +138,9 @@ class Watch:
         self.code, self.folder = code, folder
         self.before = self.after = before or Digest(*code)
         self.inputs: Inputs = {}
+        self.named = _named_files(self.before)
         self.rewritten: list[str] = []
-        self.changed: dict[Place, str] = {}
+        self.changed: dict[Location, str] = {}
         self._read: Inputs = {}
         self._written: set[str] = set()
         self._copying: tuple[int, int] | None = None  # the instruction that is copying the whole environment
@@ -127,34 +152,35 @@ class Watch:
 
     def __exit__(self, *error: object) -> None:
         _watch.reset(self._token)
-        self.rewritten = sorted(differing(self._read).keys() | (self._read.keys() & self._written))
-        self.inputs = {self._name(name): then for name, then in self._read.items() if name not in self.rewritten}
+        self.inputs, self.named = self._left_alone(self._read), self._left_alone(self.named)
+        self.rewritten = [name for name in self._read if _from(self.folder, name) not in self.inputs]
         self._note_changes()
 
-    def _name(self, name: str) -> str:
-        is_within = Path(name).is_relative_to(self.folder)
-        return os.path.join(os.curdir, Path(name).relative_to(self.folder)) if is_within else name
+    def _left_alone(self, inputs: Inputs) -> Inputs:
+        same = {_from(self.folder, name): then for name, then in inputs.items() if content(name) == then}
+        return {name: then for name, then in same.items() if name not in self._written}
 
     def _note_changes(self) -> None:
         before, originals = self.before, _originals(self.before)
         self.after = Digest(*self.code)
         owners = {owner for owner, _ in before.listed}
-        for place, now in self.after.variables.items():
-            is_new = place not in before.listed and place[0] in owners
-            if is_new or now.digest != before.variables.get(place, now).digest:
-                self.changed[place] = now.label
-                kept = _changes[place].inputs if place in _changes else {}
-                _changes[place] = _Change(self.after.listed[place].owner, now, originals.get(place), kept | self.inputs)
+        for location, now in self.after.variables.items():
+            is_new = location not in before.listed and location[0] in owners
+            if is_new or now.digest != before.variables.get(location, now).digest:
+                self.changed[location] = now.label
+                kept = _changes[location].inputs if location in _changes else {}
+                owner = self.after.listed[location].owner
+                _changes[location] = _Change(owner, now, originals.get(location), kept | self.inputs)
 
     def forget_inputs(self) -> None:
         """Take what was changed for logs, which hold no copy of what was read."""
-        for place in self.changed:
-            _changes[place].inputs.clear()
+        for location in self.changed:
+            _changes[location].inputs.clear()
 
     def _is_own(self, frame: FrameType) -> bool:
         return self.before.follows(frame.f_globals.get("__name__"))
 
-    def opened(self, path: str, frame: FrameType, reads: bool, writes: bool) -> None:
+    def opened(self, path: str, frame: FrameType, reads: bool) -> None:
         """A file counts if the user's code asks for it, through any library, and it is no part of one."""
         if path.startswith(_SYSTEM_FOLDERS) or origins.is_librarys_file(path, self.before.home):
             return
@@ -164,11 +190,10 @@ class Watch:
                 return
             if self._is_own(caller):
                 break
-        name = path if os.path.isabs(path) else os.path.join(os.curdir, os.path.normpath(path))
-        if writes:
-            self._written.add(name)
         if reads:
-            self._note(name)
+            self._note(os.path.join(os.curdir, path))
+        else:
+            self._written.add(_from(self.folder, os.path.join(os.curdir, path)))
 
     def looked_up(self, variable: str | None, frame: FrameType) -> None:
         """A variable counts if the user's code asks for it by name. None stands for listing all of them."""
@@ -176,6 +201,10 @@ class Watch:
         instruction = id(caller), caller.f_lasti
         if variable is None:
             self._copying = instruction
+            with _unwatched():
+                named = self.before.names.intersection(os.environ) if self._is_own(caller) else ()
+            for name in named:  # which it may look up in its copy
+                self._note(_VARIABLE + name)
         elif instruction != self._copying and frame.f_code.co_name != "__iter__" and self._is_own(caller):
             self._note(_VARIABLE + variable)
 
@@ -211,12 +240,9 @@ def _audit(event: str, arguments: tuple[Any, ...]) -> None:
         return
     path = os.fsdecode(arguments[0])
     if event == "open":
-        flags = arguments[2]
-        writes = bool(flags & (os.O_WRONLY | os.O_RDWR))
-        reads = not flags & (os.O_WRONLY | os.O_TRUNC | os.O_APPEND | os.O_EXCL)
-        watch.opened(path, sys._getframe(1), reads, writes and not reads)
+        watch.opened(path, sys._getframe(1), reads=not arguments[2] & _FOR_WRITING)
     else:
-        watch.opened(urlparse(path).path if path.startswith("file:") else path, sys._getframe(1), True, False)
+        watch.opened(urlparse(path).path if path.startswith("file:") else path, sys._getframe(1), reads=True)
 
 
 class _WatchedEnvironment(type(os.environ)):  # type: ignore[misc]

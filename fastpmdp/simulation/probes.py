@@ -133,7 +133,7 @@ class ProbedRunner(Runner):
         if self.setup.probe:  # a sweep must see each file being read, and its workers start without caches anyway
             for function in digest.caches:
                 function.cache_clear()
-        self.code = self.identity = outside.original_digest(digest)
+        code = self.identity = outside.original_digest(digest)
         seeds: dict[tuple[int, ...], set[str]] = {}
         with self._watched(seeds, digest) as first:
             short = self._probe()
@@ -145,7 +145,7 @@ class ProbedRunner(Runner):
             is_disturbed = again.actions() != actions
         second.forget_inputs()
 
-        self.identity = hashed((self.code, sorted(second.inputs.items())))
+        self.identity = hashed((code, sorted(second.inputs.items())))
         if self.identity in _refusals:
             raise InputError(_refusals[self.identity])
         self.probe = Probe(actions, second.inputs, self.folder)
@@ -197,8 +197,8 @@ class ProbedRunner(Runner):
         watch: Callable[[int], object] = bool,
         enough: Callable[[], bool] = bool,
     ) -> dict[str, Array]:
-        with TURN:
-            if self._is_first("examine"):
+        if self._is_first("examine"):
+            with TURN:
                 self._examine(self.probe)
         with TURN if self.alone else contextlib.nullcontext():
             with self._watched(self.late_seeds) as seen:
@@ -221,7 +221,7 @@ class ProbedRunner(Runner):
         return bool(seen.changed or seen.rewritten) or is_unseen or has_late_generators
 
     def _further_inputs(self, seen: Watch, runs: int) -> dict[str, Array]:
-        inputs = outside.kept_inputs(seen.before) | self.read_once | seen.inputs
+        inputs = seen.named | outside.kept_inputs(seen.before) | self.read_once | seen.inputs
         further = {name: then for name, then in inputs.items() if name not in self.probe.inputs}
         return {INPUTS: np.full(runs, json.dumps(further).encode())} if further and self.setup.probe else {}
 

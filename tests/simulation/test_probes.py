@@ -217,6 +217,14 @@ def test_probes_are_short_and_are_told_the_true_horizon(written, capsys):
     assert printed.replace(".", "").split() == ["20000"] * (2 + 4) and printed.count(".") == 2 * 20_000 + 3999
 
 
+def test_a_learner_may_simulate_another(mdp):
+    class Outer(support.Random):
+        def reset(self, task, rng):
+            fp.simulate(mdp, support.Random(), 5, runs=2, n_jobs=2)
+
+    support.assert_same(*(fp.simulate(mdp, cls(), 50, runs=2, n_jobs=2) for cls in (Outer, support.Random)))
+
+
 def test_a_trace_is_refused_too(written):
     module = written(module=CACHED_TABLE, reset="self.q = table()", **Q_LEARNING)
     with pytest.raises(fp.InputError, match="not be independent"):

@@ -12,7 +12,7 @@ import fastpmdp as fp
 from fastpmdp.simulation import probes
 
 LEARNER = """
-import functools, glob, os, sqlite3
+import functools, glob, os, sqlite3, subprocess
 from pathlib import Path
 import numpy as np
 import fastpmdp as fp
@@ -48,6 +48,8 @@ READS = [
     "fp.solve('m.npz').policy[0, 0]",
     "os.environ['MY_' + NAME]",
     "os.getenv('MY_' + NAME)",
+    "dict(os.environ)['MY_action']",
+    "subprocess.check_output(['cat', 'data/action.txt'])",  # as a C library would read it
     "cached()",
     "memo()",
 ]
@@ -128,7 +130,7 @@ def test_what_no_watch_can_see_counts_by_the_probes_actions(project, sweep):
     ],
 )
 def test_a_learner_with_a_log_resumes(project, sweep, monkeypatch, reset):
-    write(project, reset, late="self.ready")
+    write(project, reset, late="self.ready and not print(1, file=open('late.txt', 'a'))")
     assert sweep() == (4, [20, 20])
     monkeypatch.setenv("UNRELATED", "1")
     assert sweep(anew=False)[0] == sweep()[0] == 0
