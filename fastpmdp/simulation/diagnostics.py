@@ -13,7 +13,7 @@ import numpy as np
 from scipy import special
 
 from ..arrays import Array
-from ..learners.stats import Stats
+from ..learners.protocols import Stats
 from ..mdp.model import PeriodicMDP
 from ..mdp.rewards import to_unit
 

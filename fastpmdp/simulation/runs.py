@@ -14,8 +14,9 @@ from ..engines.engine import Engine, Settings, World
 from ..engines.play import NEVER
 from ..engines.statistics import Tally
 from ..jit.kernels import record
+from ..jit.links import KernelLink
 from ..jit.pulse import new_pulse
-from ..jit.snapshots import Snapshot
+from ..jit.structs import Pinned
 from ..learners.base import PlanningActor
 from ..learners.learner import DIAGNOSIS
 from ..learners.protocols import Task
@@ -38,6 +39,38 @@ class Observer(Protocol):
 
     def played(self) -> None:
         """Its steps have been booked, up to a checkpoint or its end."""
+
+
+class Snapshot:
+    """A copy of all that kernels can write to through these arrays, records and pinned NamedTuples.
+
+    For a short run, putting that back is much quicker than making and pinning it again.
+    """
+
+    def __init__(self, *roots: object) -> None:
+        self._copies: dict[int, tuple[Array, Array]] = {}
+        self._links: list[KernelLink] = []
+        for root in roots:
+            self._add(root)
+
+    def _add(self, item: object) -> None:
+        if isinstance(item, np.void):
+            item = item.base
+        if isinstance(item, np.ndarray):
+            if item.flags.writeable and item.size:
+                memory = item.view(np.uint8) if item.dtype.names else item  # records are slow to copy
+                self._copies[id(item)] = memory, memory.copy()
+        elif isinstance(item, KernelLink):
+            self._links.append(item)
+        elif isinstance(item, Pinned):
+            for _, field in item.kept:
+                self._add(field)
+
+    def restore(self) -> None:
+        for memory, copy in self._copies.values():
+            memory[...] = copy
+        for link in self._links:
+            link.forget()
 
 
 class Runner:

@@ -12,7 +12,7 @@ from ..engines.layout import model_entries
 from ..exact.evaluation import policy_gains
 from ..inputs import checks, memory
 from ..inputs.checks import InputError
-from ..learners.stats import Stats
+from ..learners.protocols import Stats
 from ..mdp.model import PeriodicMDP
 from .diagnostics import covers
 from .probes import runner_for
