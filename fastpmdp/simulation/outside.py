@@ -9,12 +9,15 @@ import os
 import re
 import sys
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextvars import ContextVar
+from numbers import Number
 from pathlib import Path
-from types import FrameType
+from types import FrameType, ModuleType
 from typing import Any, NamedTuple
 from urllib.parse import urlparse
+
+import numpy as np
 
 from ..jit import origins
 from ..jit.digest import Digest, Location, Variable, hashed
@@ -115,6 +118,53 @@ def is_shared(digest: Digest) -> bool:
 def kept_inputs(digest: Digest) -> Inputs:
     """What earlier runs have read into its variables, so that later ones need not read it again."""
     return {name: then for change in _standing(digest).values() for name, then in change.inputs.items()}
+
+
+def _tables(values: list[Any]) -> list[Any]:
+    """The arrays, lists and dicts within these values."""
+    found = {id(value): value for value in values}
+    for value in (waiting := list(found.values())):  # it grows, by each container once
+        fields = value if isinstance(value, dict | list | tuple) else getattr(value, "__dict__", None)
+        if isinstance(fields, dict | list | tuple) and not callable(value) and not isinstance(value, ModuleType):
+            for part in fields.values() if isinstance(fields, dict) else fields:
+                if not isinstance(part, Number | str) and id(part) not in found:
+                    found[id(part)] = part
+                    waiting.append(part)
+    is_array = {key for key, value in found.items() if type(value) is np.ndarray and value.dtype.kind in "iuf"}
+    return [value for key, value in found.items() if key in is_array or isinstance(value, dict | list)]
+
+
+def _moved(table: Any, before: Any) -> list[Any]:
+    """The indices of the numbers in a table that differ from those in an earlier copy."""
+    if isinstance(table, np.ndarray):
+        return list(map(tuple, np.argwhere((table < before) | (table > before))))
+    keys = [key for key in before if key in table] if isinstance(table, dict) else range(min(len(table), len(before)))
+    numbers = [key for key in keys if isinstance(before[key], Number) and isinstance(table[key], Number)]
+    return [key for key in numbers if table[key] != before[key]]
+
+
+@contextlib.contextmanager
+def scrambled(watch: "Watch", play_again: Callable[[], object]) -> Iterator[None]:
+    """For a while, reverse the order of the shared numbers that add up from run to run.
+
+    Those are the ones that change when the watched run is played again at once, which leaves out memos and scratch
+    space. A log is none the worse. But a learner that reads them acts otherwise, even if they had long settled.
+    """
+    tables = _tables([watch.after.listed[location].value for location in watch.changed])
+    copies = [table.copy() for table in tables]
+    play_again()
+    moved = [(table, _moved(table, before)) for table, before in zip(tables, copies, strict=True)]
+    kept = [(table, keys, [table[key] for key in keys]) for table, keys in moved]
+    try:
+        for table, keys, values in kept:
+            for key, value in zip(keys, reversed(values), strict=True):
+                table[key] = value
+        yield
+    finally:
+        for table, keys, values in kept:
+            with contextlib.suppress(IndexError):  # a list that the run has cut short
+                for key, value in zip(keys, values, strict=True):
+                    table[key] = value
 
 
 class Watch:

@@ -4,13 +4,15 @@ A *probe* is a short run of the learner on its own model. It steps, has a fixed 
 
 - Before any run, probe 0 is played twice, the second time with probe 1 between its start and its steps.
 - After the first runs it is played once more.
-- If those runs have changed anything outside the learner, the first of them is also played again, in full.
+- If those runs have changed anything outside the learner, the first of them is also played again, in full, with
+  the shared numbers that add up scrambled.
 
 A learner whose replay differs is refused. One that changes anything shared, if only a log, plays one run at a time.
 """
 
 import contextlib
 import copy
+import functools
 import hashlib
 import json
 import os
@@ -183,12 +185,13 @@ class ProbedRunner(Runner):
                 f"{_USE_RNG}"
             )
 
-    def _repeat_probe(self, *earlier: Watch) -> None:
+    def _repeat_probe(self, *earlier: Watch) -> Watch:
         with self._watched({}) as watch:
             is_same = self._probe().actions() == self.probe.actions
         watch.forget_inputs()
         if not is_same:
             self._refuse_sharing(*earlier, watch)
+        return watch
 
     def play(
         self,
@@ -206,13 +209,22 @@ class ProbedRunner(Runner):
             if any(self.probe.inputs.get(name, then) != then for name, then in seen.inputs.items()):
                 raise self._mismatch(self.probe.inputs, self.probe.inputs | seen.inputs)
             if self._may_share(seen) and self._is_first("replay"):
-                with self._watched({}, seen.after):
-                    again = super().play(seed, indices[:1], lambda _: watch(0))
-                if any(again[name].tobytes() != arrays[name][:1].tobytes() for name in again):
-                    self._refuse_sharing(seen)
-            if self._is_first("repeat"):
+                self._replay(seen, arrays, functools.partial(super().play, seed, indices[:1], lambda _: watch(0)))
+            elif self._is_first("repeat"):
                 self._repeat_probe(seen)
         return arrays | self._further_inputs(seen, len(arrays["episodes"]))
+
+    def _replay(self, seen: Watch, arrays: dict[str, Array], play_first: Callable[[], dict[str, Array]]) -> None:
+        """Play the first of these runs again, in full."""
+        self._is_first("repeat")
+        repeated = self._repeat_probe(seen)
+        with self._watched({}, repeated.after), outside.scrambled(repeated, lambda: self._probe().actions()):
+            try:
+                again = play_first()
+            except (IndexError, TypeError):  # a log's own index was scrambled, or the log has no room left
+                return
+        if any(again[name].tobytes() != arrays[name][:1].tobytes() for name in again):
+            self._refuse_sharing(seen)
 
     def _may_share(self, seen: Watch) -> bool:
         """Whether these runs did anything that could matter later than a probe reaches."""

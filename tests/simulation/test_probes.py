@@ -140,9 +140,12 @@ def test_what_runs_would_share_is_refused_every_time(written, lines, named, jobs
 @pytest.mark.parametrize(
     "lines, named",
     [
-        ({"body": "n = [0]", "observe": "self.n[0] += 1", "draw": "self.t > 2000 and self.n[0] % 7"}, "Agent.n"),
-        ({"body": "n = [0]", "observe": "self.n[0] += self.t > 2000", "draw": "self.n[0] % 7"}, "Agent.n"),
-        ({"body": "n = [0]", "observe": "self.n[0] += self.t > 2000", "draw": "self.t > 2000 and self.n[0] % 7"}, ".n"),
+        ({"body": "n = [0]", "observe": "self.n[0] += 1", "draw": "self.t > 2000 and self.n[0] % 97"}, "Agent.n"),
+        ({"body": "n = [0]", "observe": "self.n[0] += self.t > 2000", "draw": "self.n[0] % 97"}, "Agent.n"),
+        (
+            {"body": "n = [0]", "observe": "self.n[0] += self.t > 2000", "draw": "self.t > 2000 and self.n[0] % 97"},
+            ".n",
+        ),
         ({"module": "C = [1.0]", "observe": "C[0] *= 0.99999", "draw": "rng.random() * C[0]"}, "own.C"),
         ({"module": "G = (t % 7 for t in itertools.count())", "draw": "self.t > 2000 and next(G)"}, "generator"),
         ({"observe": "self.t == 3000 and open('done', 'w').close()", "draw": "os.path.exists('done')"}, "a file"),
@@ -155,6 +158,23 @@ def test_what_shows_only_after_a_probes_end_is_refused_too(written, lines, named
     module = written(init="self.t = 0", act="self.t += 1", **lines)
     with pytest.raises(fp.InputError, match=named):
         simulate(module, 3000, n_jobs=jobs)
+
+
+@pytest.mark.parametrize(
+    "table, row",
+    [
+        ("np.zeros((6, 2))", "self.sums[state]"),
+        ("[[0, 0] for _ in range(6)]", "self.sums[state]"),
+        ("collections.defaultdict(lambda: {0: 0, 1: 0})", "self.sums[state]"),
+        ("types.SimpleNamespace(all=np.zeros((6, 2)))", "self.sums.all[state]"),
+    ],
+)
+def test_a_shared_table_is_refused_although_it_has_settled(written, table, row):
+    """It explores for longer than a probe, and then commits to a choice that more data would not change."""
+    lines = {"init": "self.t = 0", "act": "self.t += 1", "observe": f"{row}[action] += 1 + 9 * action"}
+    module = written(body=f"sums = {table}", draw=f"rng.random() if self.t < 1500 else {row}[0] > {row}[1]", **lines)
+    with pytest.raises(fp.InputError, match="Agent.sums"):
+        simulate(module, 2000, runs=1)
 
 
 def test_a_refusal_ends_with_the_fault(written):
@@ -194,6 +214,13 @@ def test_a_shared_table_that_reset_refills_gives_the_right_numbers_on_threads(wr
         {"module": "from scipy import sparse; EYE = sparse.eye_array(6).tocsr()", "draw": "rng.random() * EYE.max()"},
         {"module": "LOG = logging.getLogger('own')", "reset": "LOG.debug('reset')"},
         {"module": "CALLS = 0", "observe": "global CALLS; CALLS += 1"},
+        {"module": "SEEN = np.zeros((6, 2))", "observe": "SEEN[state, action] += 1"},
+        {"module": "RING, AT = np.zeros(7), [0, 0.5]", "observe": "RING[AT[0] % 7] = 1; AT[0] += 1; AT[1] += 0.5"},
+        {
+            "module": "M = np.zeros(6)",
+            "act": "M[state] = M[state] or state",
+            "draw": "rng.random() + (M[state] != state)",
+        },
         {"module": "AGENTS = []", "reset": "AGENTS.append(self)"},
         {"observe": "type(self).t = getattr(self, 't', 0) + 1; memo.append(len(memo))"},
         {"reset": "print('reset', file=open('log.txt', 'a'))"},
