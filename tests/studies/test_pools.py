@@ -225,7 +225,8 @@ def test_a_dask_worker_with_another_environment_stores_nothing(sweep, tmp_path, 
     learners = [f"own:Own:start={start},name={name}" for name in ("ONE", "OTHER") for start in (0, 40)]
     code, output = finish(sweep("--dask", address, learners=learners))
     assert code == 1 and "4 of the cells failed" in output and "something else in $MY_OTHER" in output, output
-    assert set(fp.load_study(tmp_path / "out").to_pandas()["learner"]) == set(learners[:2])
+    with pytest.warns(UserWarning, match="96 of its 192 runs"):
+        assert set(fp.load_study(tmp_path / "out").to_pandas()["learner"]) == set(learners[:2])
 
 
 SCRIPT = """

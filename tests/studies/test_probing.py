@@ -111,6 +111,34 @@ def test_an_edit_to_what_it_reads_is_computed_again(project, choose, sweep, read
         assert sweep(anew=False)[0] == 0
 
 
+OTHER_KINDS = """
+from pathlib import Path
+import fastpmdp as fp
+import support
+
+def action():
+    return int((Path(__file__).parent / "data" / ("action" + ".txt")).read_text())
+
+class Compiled(support.QuickGreedy):
+    def reset(self, task, rng):
+        super().reset(task, rng)
+        self.epsilon = 0.1 + 1e-9 * action()
+
+class Sets(fp.learners.PUCRL2):
+    def build(self, stats, task):
+        return fp.learners.PUCRL2(scale=1 + 1e-9 * action()).build(stats, task)
+"""
+
+
+@pytest.mark.parametrize("kind", ["Compiled", "Sets"])
+def test_compiled_learners_are_treated_alike_even_if_an_edit_changes_no_action(project, choose, sweep, kind):
+    (project / "reader.py").write_text(OTHER_KINDS)
+    (project / "s.toml").write_text(STUDY.replace("Own", kind))
+    for action, new in ((0, 4), (1, 4), (0, 0)):
+        choose(action)
+        assert sweep()[0] == new
+
+
 def test_what_no_watch_can_see_counts_by_the_probes_actions(project, sweep):
     write(project, reset="self.action = os.path.exists('flag')")
     (project / "reader.py").write_text((project / "reader.py").read_text().replace(">= 40", ">= 0"))
