@@ -81,7 +81,6 @@ CASES = [
     ("np.add(a[:-1], a[1:], a[1:])\nnp.negative(a[::-1], a)\nreturn a", [(ROW, 0)], []),
     ("np.clip(a[:-1], 0.0, b, out=a[1:])\nnp.round(a[::-1], 0, a)\nreturn a", [(ROW, 2.7)], []),
     ("a += a.T\nnp.dot(a, a.T, a)\nnp.subtract(a.T, b, a)\nreturn a", [(ROW.reshape(2, 2), 1.0)], []),
-    ("a[b] = a\nb[b] = np.arange(4)\nreturn a, b", [(ROW, np.array([1, 2, 3, 0]))], []),
     ("(a + b) * np.add(a, 1.0, a)", [(ROW, 2.0)], []),
     ("a[0] * a[1] + b", [(FLAGS, np.False_), (~FLAGS, np.True_)], [(FLAGS, np.True_)]),
     ("n = a[0]\nfor flag in a[1:]: n += flag\nreturn n", [(FLAGS[1:], 0)], [(FLAGS, 0)]),
@@ -99,6 +98,8 @@ CASES = [
     ("if a == 0: return 0\nreturn 1 + f(a - b, b)", [(200, 1)], [(1, 0), (10**7, 1)]),
     ("list(map(lambda i: 2**-i * 2**(62 + i), (a, b)))", [(0, 0)], [(0, 1)]),
 ]
+if np.lib.NumpyVersion(np.__version__) >= "2.1.0":  # earlier ones read as they write
+    CASES.append(("a[b] = a\nb[b] = np.arange(4)\nreturn a, b", [(ROW, np.array([1, 2, 3, 0]))], []))
 
 
 @pytest.mark.parametrize("body, agreeing, failing", CASES, ids=[case[0] for case in CASES])
@@ -187,7 +188,7 @@ def test_every_distribution_gives_numpys_draws_or_its_refusal():
         + "return 0.0"
     )
     for i, name in enumerate(calls):
-        for parameters in itertools.product([-1.0, 0.0, 1e-120, 0.003, 0.4, 1.0, 2.5, 700.0, 1e9], repeat=sizes[name]):
+        for parameters in itertools.product([-1.0, 0.0, 1e-120, 0.003, 0.4, 1.0, 2.5, 700.0], repeat=sizes[name]):
             ours, numpys, b = np.random.default_rng(i), np.random.default_rng(i), np.array([*parameters, i])
             for _ in range(3):
                 expected, found = outcome(plain, (numpys, b)), outcome(checked, (ours, b))

@@ -128,3 +128,12 @@ def test_ctrl_c_ends_a_command_in_an_endless_loop(written, tmp_path, monkeypatch
     assert any("looping" in line for line in process.stdout)
     process.send_signal(signal.SIGINT)
     assert support.finish(process, timeout=60)[0] in (130, -signal.SIGINT)
+
+
+@pytest.mark.parametrize("name", ["pklucrl", "ptucrl"])
+def test_a_built_in_agent_plays_the_same_run_with_checks(mdp, name):
+    class Handing(fp.learners.REGISTRY[name]):
+        def build(self, stats, task):
+            return super().build(stats, task)
+
+    support.assert_same(*(fp.simulate(mdp, learner, 1e4, runs=3, n_jobs=1) for learner in (Handing(), name)))
