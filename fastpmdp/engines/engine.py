@@ -12,15 +12,14 @@ from ..jit.links import KernelLink, Link
 from ..jit.pulse import Pulse
 from ..jit.structs import pin
 from ..mdp.model import PeriodicMDP
-from .booking import Scores, new_ledger
 from .chain import NO_PATH, new_chain, new_clock, new_path
-from .counting import NO_MIXTURE, Counting, Mixture, mix
 from .layout import Layout, new_layout
 from .leap.costs import Tuning
 from .leap.leaping import PACE, leap, new_leap
 from .play import NEVER, RunState, Style, new_order, new_terms, play
+from .rewards import Scores, new_ledger
 from .statistics import Tally, load, new_slots, new_statistics
-from .step.taping import Taping
+from .styles import NO_MIXTURE, Counting, Mixture, Taping, mix
 
 _TABLE_WASTE = 4  # a table of counts may have so many times the cells that the rows would
 _COUNTING = pin(Counting())

@@ -12,9 +12,9 @@ from ..inputs.checks import InputError
 from ..jit.kernels import Record, fields, helper, inline, kernel, record
 from ..jit.links import Link, call
 from ..jit.pulse import beat
-from .booking import Ledger, Sums, add_to_curves
 from .chain import Chain, adopt, can_play
 from .layout import pair_index
+from .rewards import Ledger, Sums, add_to_curves
 from .statistics import Statistics
 from .stepping import CHUNK, recount_visits
 

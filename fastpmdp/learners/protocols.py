@@ -10,8 +10,8 @@ from numpy.typing import ArrayLike
 from scipy import sparse
 
 from ..arrays import Array, frozen
+from ..engines.agents import Agent
 from ..engines.statistics import Statistics
-from ..engines.step.agents import Agent
 from ..inputs import memory
 from ..inputs.checks import InputError
 from ..planning.rows import count_matrix

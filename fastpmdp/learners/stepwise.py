@@ -9,10 +9,9 @@ import numpy as np
 from numba import types
 
 from ..arrays import Array
+from ..engines.agents import Agent, AgentRun, Interpreter, interact, new_env
 from ..engines.engine import Engine
 from ..engines.play import NEVER, open_episode
-from ..engines.step.agents import Agent, Match, interact, new_arena
-from ..engines.step.interpreter import Interpreter
 from ..inputs import checks
 from ..inputs.checks import InputError
 from ..jit import generators, guards, structs
@@ -62,7 +61,7 @@ class StepActor:
         if callable(reset):
             with checks.users_code():
                 reset(task, self.rng)
-        self.arena = new_arena(engine, task.allowed, self.rng)
+        self.env = new_env(engine, task.allowed, self.rng)
 
     def learn(self, play: Callable[[], int] | None) -> None:
         """It gives no orders, and so has no use for `play`."""
@@ -82,7 +81,7 @@ class StepActor:
         return Planned()
 
     def _interpreted_steps(self) -> Callable[[int], None]:
-        interpreter = Interpreter(self.arena, self._refusal)
+        interpreter = Interpreter(self.env, self._refusal)
 
         def advance(until: int) -> None:
             with checks.users_code():
@@ -91,24 +90,24 @@ class StepActor:
         return advance
 
     def _compiled_steps(self) -> Callable[[int], None]:
-        engine, match = self.engine, self._compiled_match()
+        engine, run = self.engine, self._compiled_run()
 
         def advance(until: int) -> None:
             with guards.users_lines(engine.pulse.listener):
-                interact(match, until)
+                interact(run, until)
             if engine.t < until:
-                raise self._refusal(int(self.arena.refused[0]), engine.t % self.task.period, engine.state)
+                raise self._refusal(int(self.env.refused[0]), engine.t % self.task.period, engine.state)
 
         return advance
 
-    def _compiled_match(self) -> Match:
+    def _compiled_run(self) -> AgentRun:
         token = structs.token(type(self.agent))
         for _ in range(_MAX_WIDENINGS):
             compiled = Compiled(self.agent, tuple(_SIGNATURES), token)
-            match = structs.pin(Match(self.arena, compiled.pinned))
+            run = structs.pin(AgentRun(self.env, compiled.pinned))
             try:
-                interact(match, 0)
-                return match
+                interact(run, 0)
+                return run
             except Exception:  # Numba fails in many ways on what it cannot read
                 if not compiled.has_widened():
                     _diagnose(compiled)

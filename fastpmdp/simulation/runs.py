@@ -9,9 +9,9 @@ import numpy as np
 from scipy import sparse
 
 from ..arrays import Array, frozen
-from ..engines.booking import new_scores
 from ..engines.engine import Engine, Settings, World
 from ..engines.play import NEVER
+from ..engines.rewards import new_scores
 from ..engines.statistics import Tally
 from ..jit.kernels import record
 from ..jit.links import KernelLink

@@ -12,12 +12,12 @@ from scipy import stats
 
 import fastpmdp as fp
 from fastpmdp.engines import stepping
-from fastpmdp.engines.booking import new_scores
 from fastpmdp.engines.engine import Engine, Settings, World
 from fastpmdp.engines.leap.costs import Tuning
 from fastpmdp.engines.leap.guessing import words_for_phase
 from fastpmdp.engines.leap.stacks import NO_PILE, SEEN
 from fastpmdp.engines.play import NEVER
+from fastpmdp.engines.rewards import new_scores
 from fastpmdp.jit.links import call
 from fastpmdp.jit.pulse import new_pulse
 from fastpmdp.mdp.rewards import from_outcomes

@@ -1,15 +1,19 @@
-"""Booking plays: into a run's results by the model's pairs, and into the statistics by the learner's."""
+"""Rewards: drawing their noise, what plays pay, and booking them into a run's results and a learner's statistics.
+
+With Bernoulli noise a play *wins* the top of the range or gets the bottom, and its chance to win is its mean in [0, 1].
+"""
 
 from typing import NamedTuple
 
 import numpy as np
 
 from ..arrays import Array, frozen
-from ..jit.kernels import inline
+from ..jit.kernels import inline, signed
 from ..jit.structs import pin
 from ..mdp.model import PeriodicMDP
 from ..mdp.rewards import to_unit
-from ..sampling.rng import binomial
+from ..sampling.rng import binomial, bits62, coin
+from .layout import ONE
 from .statistics import Statistics, add_rewards
 
 
@@ -81,6 +85,40 @@ def draw_wins(ledger: Ledger, source: int, count: int) -> int:
 
 
 @inline
+def draw_play(ledger: Ledger, source: int) -> tuple[float, int]:
+    """`draw_wins` for one play, from the same draw: its reward in [0, 1], and its wins."""
+    unit = ledger.scores.unit[source]
+    if not ledger.scores.bernoulli:
+        return unit, 0
+    wins = coin(ledger.rng, unit, 1 - unit)
+    return float(wins), wins
+
+
+@inline
+def winning_draws(unit: float) -> int:
+    """An agent's step wins if its 62 random bits lie below this. That is quicker than `draw_play`."""
+    return signed(unit * ONE)
+
+
+@inline
+def pay_agent(ledger: Ledger, source: int) -> float:
+    """Draw the reward in [0, 1] of an agent's step, and count it if it wins."""
+    if not ledger.scores.bernoulli:
+        return ledger.scores.unit[source]
+    wins = signed(bits62(ledger.rng) < winning_draws(ledger.scores.unit[source]))
+    ledger.wins[source] += wins
+    return float(wins)
+
+
+@inline
+def paid(scores: Scores, source: int, count: int, wins: int) -> float:
+    """What so many plays of a source pay, in the model's units."""
+    if scores.bernoulli:
+        return wins * scores.high + (count - wins) * scores.low
+    return count * scores.reward[source]
+
+
+@inline
 def book(
     ledger: Ledger, stats: Statistics, sums: Sums, pair: int, source: int, seen_as: int, count: int, wins: int
 ) -> Sums:
@@ -88,13 +126,11 @@ def book(
     scores = ledger.scores
     if scores.bernoulli:
         ledger.wins[source] += wins
-        losses = float(count - wins)
-        reward = wins * scores.high + losses * scores.low
-        add_rewards(stats, seen_as, count, float(wins), wins * losses / count)
+        add_rewards(stats, seen_as, count, float(wins), wins * float(count - wins) / count)
     else:
-        reward = count * scores.reward[source]
         add_rewards(stats, seen_as, count, count * scores.unit[source], 0.0)
     ledger.visits[pair] += count
+    reward = paid(scores, source, count, wins)
     regret, gap = count * scores.regret[pair], count * scores.gap[pair]
     return Sums(sums.reward + reward, sums.regret + regret, sums.gap_regret + gap)
 

@@ -1,17 +1,22 @@
-"""The usual styles: steps and leaps only count, and the counts are booked at checkpoints and when an episode ends."""
+"""The styles in which an order's steps are made and booked.
+
+As a rule steps and leaps only count, and the counts are booked at checkpoints and when an episode ends. For learners
+that need each reward and the order of events, every step is booked at once, and taped.
+"""
 
 from typing import NamedTuple
 
 import numpy as np
 
 from ..arrays import Array, frozen
-from ..jit.kernels import helper, inline, prefetch
+from ..jit.kernels import helper, inline, prefetch, signed
 from ..jit.structs import pin
 from ..jit.vectors import lowest_bit
-from .booking import Sums, add_to_curves, book, draw_wins, source_of
+from ..sampling.rng import bits62
 from .chain import BLOCK, entries_of
-from .layout import Entries, Layout, offsets, tabulate
+from .layout import Entries, Layout, entry_for, next_phase, offsets, phase_of, tabulate
 from .play import RunState, seen_as
+from .rewards import Sums, add_to_curves, book, draw_play, draw_wins, source_of
 from .statistics import find_place, table_column
 from .stepping import step
 
@@ -168,3 +173,48 @@ def mix(layout: Layout, probabilities: Array) -> tuple[Layout, Mixture]:
     first = starts[np.searchsorted(node, np.append(nodes, nodes.size))]
     rows = Entries(first, layout.successor[origin], layout.chance[origin] * probabilities.ravel()[mixture.seen_as])
     return tabulate(rows, layout.states, 1, nodes, layout.budget, ordered=False), pin(mixture)
+
+
+# Step by step, on tape
+
+
+class Taping(NamedTuple):
+    mixture: Mixture  # empty unless the policy is random
+
+    def step(self, run: RunState, until: int) -> None:
+        chain, stats = run.chain, run.stats
+        layout, clock = chain.layout, chain.clock
+        scores, tape = run.ledger.scores, stats.tape
+        sums = Sums(0.0, 0.0, 0.0)
+        node, t = clock.node, clock.t
+        phase = phase_of(layout, node)
+        while t < until and chain.left[layout.budget[node]] > 0:
+            chain.left[layout.budget[node]] -= 1
+            row = chain.row[node]
+            drawn = layout.first[row] + entry_for(layout, node, row, bits62(chain.rng))
+            state = signed(layout.successor[drawn])
+            if self.mixture.pair.size:
+                row, entry = self.mixture.pair[drawn], self.mixture.origin[drawn]
+                pair = self.mixture.seen_as[drawn]
+            else:
+                entry, pair = drawn, seen_as(run, node)
+
+            source = source_of(scores, row, entry)
+            reward, wins = draw_play(run.ledger, source)
+            sums = book(run.ledger, stats, sums, row, source, pair, 1, wins)
+            place = find_place(stats, run.found, pair, run.slot[entry], state)
+            stats.counts[place] += 1
+
+            at = t & (tape.pair.size - 1)
+            tape.pair[at], tape.state[at] = pair, state
+            tape.place[at], tape.reward[at] = place, reward
+            if chain.path.entry.size:
+                chain.path.entry[t], chain.path.paid[t] = drawn, reward
+            phase = next_phase(layout, phase)
+            node = phase + state
+            t += 1
+        add_to_curves(run.ledger, clock.checkpoint, sums)
+        clock.node, clock.t = node, t
+
+    def settle(self, run: RunState) -> None:
+        """Nothing is left to book."""

@@ -1,1 +1,0 @@
-"""The step engine: one transition after another."""
