@@ -15,6 +15,7 @@ import fastpmdp as fp
 
 from . import (
     backtests,
+    corners,
     coverage,
     horizon,
     leaping,
@@ -30,7 +31,7 @@ from . import (
     stepping,
     studies,
 )
-from .measure import draw
+from .measure import draw, table, write_into_manual
 
 TABLES = {
     module.__name__.rpartition(".")[2]: module
@@ -38,6 +39,7 @@ TABLES = {
         stepping,
         planning,
         leaping,
+        corners,
         periods,
         sharing,
         own,
@@ -58,6 +60,7 @@ def main() -> None:
     parser.add_argument("--only", nargs="+", choices=PARTS, default=PARTS)
     parser.add_argument("--skip", nargs="+", choices=PARTS, default=[])
     parser.add_argument("--tiny", action="store_true", help="only check that it works; the figures mean nothing")
+    parser.add_argument("--write", action="store_true", help="also write the tables into the manual")
     parser.add_argument("--out", type=Path, default=Path("results", "benchmarks"))
     options = parser.parse_args()
     parts = [part for part in options.only if part not in options.skip]
@@ -76,9 +79,13 @@ def main() -> None:
                 record["horizon"] = horizon.curves(options.tiny, "peers" not in options.skip)
                 horizon.draw(record["horizon"], options.out / "horizon")
             else:
+                rows = []
                 for row in TABLES[part].rows(options.tiny):
                     print(row, flush=True)
-                    record["rows"].append(dataclasses.asdict(row) | {"verdict": row.verdict})
+                    rows.append(row)
+                record["rows"] += [dataclasses.asdict(row) | {"verdict": row.verdict} for row in rows]
+                if options.write:
+                    write_into_manual(part, table(rows))
             (options.out / "benchmarks.json").write_text(json.dumps(record, indent=1))
     print(f"Wrote to {options.out}")
 

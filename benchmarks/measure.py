@@ -2,10 +2,11 @@
 
 import functools
 import json
+import re
 import subprocess
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -35,6 +36,14 @@ class Row:
         if self.at_least is not None:
             return "pass" if self.value >= self.at_least else "MISS"
         return ""
+
+    def to_markdown(self) -> str:
+        """A line of the manual's table, which gives no limits."""
+        work = self.work.replace("  ", "… ", 1)
+        value = f"{self.value:,.0f}" if 1000 <= self.value < 1e5 else f"{self.value:.3g}"
+        unit = f"×{self.unit[1:]}" if self.unit.partition(" ")[0] == "x" else f" {self.unit}"
+        detail = f" ({self.detail})" if self.detail else ""
+        return re.sub(r"(?<=\d)e\+?(-?)0?(?=\d)", r"e\1", f"| {work} | {value}{unit}{detail} |")
 
     def __str__(self) -> str:
         sign, limit = ("<=", self.at_most) if self.at_least is None else (">=", self.at_least)
@@ -116,3 +125,17 @@ def peak_mib() -> float:
     import resource
 
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
+
+
+def write_into_manual(part: str, text: str, docs: Path = ROOT / "docs") -> None:
+    """Replace what stands between `<!-- benchmark: PART -->` and `<!-- end -->` on any page."""
+    place = re.compile(rf"(<!-- benchmark: {part} -->\n).*?(<!-- end -->)", re.DOTALL)
+    for page in docs.rglob("*.md"):
+        old = page.read_text(encoding="utf-8")
+        new = place.sub(lambda found: f"{found[1]}\n{text}\n\n{found[2]}", old)
+        if new != old:
+            page.write_text(new, encoding="utf-8")
+
+
+def table(rows: Iterable[Row]) -> str:
+    return "\n".join(["| Work | Measured |", "|---|---|", *(row.to_markdown() for row in rows)])
