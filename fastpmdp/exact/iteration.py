@@ -32,6 +32,7 @@ _SMALL_BIAS = 10  # it hides no digit that matters
 _MAX_BIAS = 1e17  # beyond it, rounding in the bias's drift reaches the twelfth digit of the gain
 _PASSES = 10
 _MAX_IMPROVEMENTS = 1000  # and one for each (phase, state)
+_FEW_IMPROVEMENTS = 12
 _SCORE_ROUNDING = 64 * np.finfo(float).eps  # of a score, as a share of the terms in it
 
 
@@ -41,12 +42,13 @@ class Values(NamedTuple):
     action_values: Array  # [N, S, A]
 
 
-def value_iteration(phases: Sequence[Any], rewards: Array, live: Array, start: int) -> Values:
+def value_iteration(phases: Sequence[Any], rewards: Array, live: Array, start: int, patient: bool) -> Values:
     """Sweep backwards through the phases: u_n(s) = max_a r_n(s, a) + Σ p_n(s' | s, a) u_{n+1}(s').
 
     The least and the greatest change of u_0 in a sweep bracket N·ρ*, so a gain that is returned is certain.
 
     phases: the N matrices (S·A, S). rewards: [N, S, A] in [0, 1], or -inf. live: bool[S], what phase 0 can reach.
+    patient: where the sweeps are slow, go on until the policy has long been still.
     """
     period, states, actions = rewards.shape
     q = np.empty_like(rewards)
@@ -62,11 +64,16 @@ def value_iteration(phases: Sequence[Any], rewards: Array, live: Array, start: i
         change = u[0] - before
         low, high = change[live].min(), change[live].max()
         span = high - low
-        if span + _SWEEP_ROUNDING * np.abs(before[live]).max() <= TOLERANCE * period:
+        rounding = _SWEEP_ROUNDING * np.abs(before[live]).max()
+        if span + rounding <= TOLERANCE * period:
             gain = (low + high) / (2 * period)
             return Values(gain, u - gain * np.arange(period, 0, -1)[:, None], q)
-        if sweep % _REVIEW == 0 and progress.is_too_slow(sweep, span, q.argmax(axis=2)):
+        if span <= rounding:  # no sweep can help
             break
+        if sweep % _REVIEW == 0:
+            progress.review(sweep, span, q.argmax(axis=2))
+            if progress.is_too_slow and (progress.is_still or not patient):
+                break
         share = 1 if span < _GOOD_PROGRESS * previous_span else _DAMPING
         before = before + share * change
         before -= before[start]
@@ -83,15 +90,16 @@ class _Review:
         self.span = math.inf
         self.policy = np.empty(0)
         self.last_change = 0  # the sweep at which the policy was last seen to change
+        self.is_too_slow = self.is_still = False
 
-    def is_too_slow(self, sweep: int, span: float, policy: Array) -> bool:
-        """Policy iteration is quickest from a good policy, so the sweeps go on until the policy has long been still."""
+    def review(self, sweep: int, span: float, policy: Array) -> None:
         if not np.array_equal(policy, self.policy):
             self.last_change = sweep
-        rate = span / self.span if span < self.span else 1.0
+        rate = min(1.0, span / self.span)
         self.span = span
         self.policy = policy
-        return span * rate**self.reviews_ahead > self.goal and sweep > 2 * self.last_change
+        self.is_too_slow = span * rate**self.reviews_ahead > self.goal
+        self.is_still = sweep > 2 * self.last_change
 
 
 class PolicyIteration:
@@ -159,6 +167,24 @@ class PolicyIteration:
         scale = np.abs(rewards) + self._mean(np.abs(bias)[self.target])
         noise = _SCORE_ROUNDING * (1 + scale[everywhere, policy] + scale[everywhere, best])
         return np.where(score[everywhere, best] > score[everywhere, policy] + noise, best, policy)
+
+    def heading_for(self, distance: Array, action_values: Array) -> Array:
+        """The policy [X] that most shortens a distance [X] in the mean. Where none does better, it is greedy."""
+        nearing = np.where(action_values > -np.inf, self.drift(np.minimum(distance, distance.size)), np.inf)
+        is_nearest = nearing <= nearing.min(axis=1, keepdims=True)
+        return np.where(is_nearest, action_values, -np.inf).argmax(axis=1)
+
+    def improved(self, rewards: Array, policy: Array) -> Array | None:
+        """The best policy [X], if a few improvements lead there from `policy`."""
+        with np.errstate(over="ignore", invalid="ignore"):
+            for _ in range(_FEW_IMPROVEMENTS):
+                gain, bias = self.evaluate(rewards, policy)
+                if not np.ptp(bias) < _MAX_BIAS:
+                    break
+                earlier, policy = policy, self.improve(rewards, policy, gain, bias)
+                if np.array_equal(earlier, policy):
+                    return policy
+        return None
 
     def optimise(self, rewards: Array, policy: Array) -> tuple[Array, Array, Array]:
         """The optimal gain [X], a bias [X] and a policy [X] for rewards [X, A], starting from `policy`."""

@@ -130,10 +130,11 @@ class _Solver:
         if width > 0:
             rewards /= width
 
-        gain, bias, q = value_iteration(self.phases, rewards, reachable[0], mdp.start)
+        gain, bias, q = value_iteration(self.phases, rewards, reachable[0], mdp.start, patient=False)
         if gain is None:
             iteration = PolicyIteration(mdp.matrix, reachable)
-            gains, bias[reachable], q[reachable] = iteration.solve(rewards[reachable], q[reachable].argmax(axis=1))
+            first = self._good_policy(iteration, rewards, q)
+            gains, bias[reachable], q[reachable] = iteration.solve(rewards[reachable], first)
             if np.ptp(gains) > _SAME_GAIN:
                 raise self._several_gains(gains, low + width * gains)
             gain = gains[np.count_nonzero(reachable[0, : mdp.start])]
@@ -145,6 +146,20 @@ class _Solver:
         gaps[~reachable] = np.nan
         bias = np.where(reachable, width * (bias - bias[0, mdp.start]), np.nan)
         return Solution(float(low + width * gain), bias, labelled(mdp, policy), gaps, reachable, self.transient)
+
+    def _good_policy(self, iteration: PolicyIteration, rewards: Array, q: Array) -> Array:
+        """A policy [X] from which policy iteration is quick, after sweeps that ended with the values q [N, S, A].
+
+        News of the best state spreads by only a few states in a sweep or an improvement. So try heading there at once.
+        """
+        reachable = self.reachable
+        best = np.where(reachable, q.max(axis=2), -np.inf)
+        distance = graph.steps_to(self.mdp.matrix, best == best.max(axis=1, keepdims=True))
+        policy = iteration.improved(rewards[reachable], iteration.heading_for(distance[reachable], q[reachable]))
+        if policy is not None:
+            return policy
+        values = value_iteration(self.phases, rewards, reachable[0], self.mdp.start, patient=True)
+        return values.action_values[reachable].argmax(axis=1)
 
     def _several_gains(self, shares: Array, gains: Array) -> InputError:
         """The cause of `gains` [X] that differ among the reachable (phase, state). `shares` are the same in [0, 1]."""

@@ -87,6 +87,11 @@ def closed_classes(moves: sparse.csr_array, shape: tuple[int, int]) -> Array:
 
 def leading_to(moves: sparse.csr_array, targets: Array) -> Array:
     """bool[L, S]: from where the chain `moves` (L·S, S) can come to one of `targets` bool[L, S]."""
-    backwards = _moves(moves, (*targets.shape, 1)).T
+    return np.isfinite(steps_to(moves, targets))
+
+
+def steps_to(matrix: sparse.csr_array, targets: Array) -> Array:
+    """[N, S]: the fewest steps in which the transitions (N·S·A, S) can lead to one of `targets` bool[N, S], or inf."""
+    backwards = _moves(matrix, (*targets.shape, matrix.shape[0] // targets.size)).T
     distance = csgraph.dijkstra(backwards, indices=np.flatnonzero(targets), unweighted=True, min_only=True)
-    return np.isfinite(distance).reshape(targets.shape)
+    return distance.reshape(targets.shape)

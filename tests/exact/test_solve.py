@@ -8,6 +8,7 @@ from scipy import sparse
 
 import chains
 import fastpmdp as fp
+from fastpmdp.exact import iteration
 import naive
 from fastpmdp.exact import hitting
 from fastpmdp.mdp import graph
@@ -69,6 +70,16 @@ def test_deep_wells_are_solved_rightly_or_refused():
     for states, against in ((120, 0.3), (200, 0.3), (400, 0.1), (600, 0.1)):
         with pytest.raises(ValueError, match="double"):
             fp.solve(two_wells(states, against))
+
+
+def test_a_long_river_takes_few_sweeps_and_few_policies(monkeypatch):
+    evaluate, evaluated = iteration.PolicyIteration.evaluate, []
+    monkeypatch.setattr(iteration.PolicyIteration, "evaluate", lambda *given: evaluated.append(1) or evaluate(*given))
+    monkeypatch.setattr(iteration, "_MAX_SWEEPS_PER_STATE", 0)  # so the news cannot get across by sweeps
+    river = fp.models.riverswim(3000, 4, shuffle=True)
+    best = fp.solve(river)
+    assert len(evaluated) < 10 and fp.evaluate(river, best.policy).gain == pytest.approx(best.gain, abs=1e-12)
+    assert best.gain == pytest.approx(fp.solve(fp.models.riverswim(100, 4)).gain, abs=1e-12)
 
 
 def test_a_long_sparse_river():
