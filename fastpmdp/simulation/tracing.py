@@ -1,6 +1,7 @@
 """`trace`: one run, with what each episode played, promised and earned, and on request every step."""
 
 import copy
+import functools
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -65,12 +66,23 @@ class Trace:
     periods: Array
     policies: Array | list[Array]
     optimistic_gains: Array
-    policy_gains: Array
     result: Result
     log: dict[str, Array] | None
     stats: list[Stats] | None
     covered: Array | None
     records: dict[str, Any]
+    _model: PeriodicMDP
+    _states: Array  # int64[k] where each episode starts
+
+    @functools.cached_property
+    def policy_gains(self) -> Array:
+        """Found when it is first read, since that can take far longer than the run."""
+        earned, gains = np.empty(self.starts.size), np.empty(0)
+        for k, policy in enumerate(self.policies):
+            if k == 0 or not np.array_equal(self.policies[k - 1], policy):
+                gains = policy_gains(self._model, policy)
+            earned[k] = gains[(self.starts[k] - 1) % len(gains), self._states[k]]
+        return earned
 
     def __repr__(self) -> str:
         return f"Trace({self.result.learner!r}, horizon={self.result.horizon}, episodes={self.starts.size})"
@@ -199,15 +211,6 @@ def _frequencies(visits: Array, allowed: Array) -> Array:
     return weights / np.maximum(weights.sum(axis=2, keepdims=True), 1)
 
 
-def _true_gains(mdp: PeriodicMDP, episodes: list[_Episode]) -> Array:
-    earned, gains = np.empty(len(episodes)), np.empty(0)
-    for k, episode in enumerate(episodes):
-        if k == 0 or not np.array_equal(episodes[k - 1].policy, episode.policy):
-            gains = policy_gains(mdp, episode.policy)
-        earned[k] = gains[episode.t % len(gains), episode.state]
-    return earned
-
-
 def _column(values: list[Any]) -> Any:
     """One array of numbers of one shape, with NaN for None; or else the list."""
     try:
@@ -290,10 +293,11 @@ def trace(
         periods=np.array([traced.period if stepwise else len(episode.policy) for episode in episodes]),
         policies=_column([episode.policy for episode in episodes]),
         optimistic_gains=low + (high - low) * np.array([episode.promise for episode in episodes]),
-        policy_gains=_true_gains(model, episodes),
         result=result,
         log=tracer.logger.columns() if tracer.logger else None,
         stats=[episode.stats for episode in episodes if episode.stats] if stats else None,
         covered=None if episodes[0].covered is None else np.array([episode.covered for episode in episodes]),
         records={name: _column([episode.record.get(name) for episode in episodes]) for name in names},
+        _model=model,
+        _states=np.array([episode.state for episode in episodes]),
     )
