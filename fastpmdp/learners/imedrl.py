@@ -21,6 +21,7 @@ _TINY = 1e-12  # a bracket this narrow is a point, and a gap this small is a tie
 _NEWTON = 1e-10  # the square of the relative step at which Newton's method stops
 _TOWARDS_TOP = 8  # a step that leaves the bracket goes to within this share of its upper end, where the root often is
 _DAMPING = 0.8
+_NONE = -1
 
 
 @helper
@@ -89,9 +90,9 @@ class IMEDAgent(Capping):
 
         # Each phase's bias has the least value 0: h(m, s) + shift(m) = max over the skeleton of r + p·h(m + 1).
         self.h = np.zeros(shape[:2])
-        self.shift = np.zeros(self.period)
+        self.shift = np.full(self.period, 0.5)
         self.mean_h = np.zeros(self.period)
-        self.stale = True
+        self.stale = _NONE  # the phase whose equations no longer hold
 
         # Scratch
         self.fresh = np.zeros(self.states)
@@ -129,20 +130,31 @@ class IMEDAgent(Capping):
     def precision(self) -> float:
         return min(PRECISION, self.t**-0.5)
 
+    def update(self, phase: int, weight: float) -> None:
+        """Move a phase's bias towards `fresh`."""
+        for state in range(self.states):
+            self.h[phase, state] += weight * (self.fresh[state] - self.h[phase, state])
+        least = self.h[phase].min()
+        for state in range(self.states):
+            self.h[phase, state] -= least
+        self.mean_h[phase] = self.h[phase].mean()
+
     def solve(self) -> None:
-        """Value iteration on the skeleton, from the last bias. Phase 0 is damped, since the chain may be periodic."""
-        for _ in range(MAX_SWEEPS):
-            for phase in range(self.period - 1, -1, -1):
-                change = self.sweep(phase)
-                if phase == 0 and change <= self.precision() / 2:
-                    return
-                weight = _DAMPING if phase == 0 else 1.0
-                for state in range(self.states):
-                    self.h[phase, state] += weight * (self.fresh[state] - self.h[phase, state])
-                least = self.h[phase].min()
-                for state in range(self.states):
-                    self.h[phase, state] -= least
-                self.mean_h[phase] = self.h[phase].mean()
+        """Value iteration on the skeleton: carry the stale phase's change backwards until it has died away.
+
+        A change that comes round again is damped, since the chain may be periodic.
+        """
+        enough = self.precision() / 2
+        for lap in range(MAX_SWEEPS):
+            phase = self.stale
+            if self.sweep(phase) <= enough:
+                return
+            self.update(phase, _DAMPING if lap > 0 else 1.0)
+            for _ in range(self.period - 1):
+                phase = phase - 1 if phase > 0 else self.period - 1
+                if self.sweep(phase) <= enough:
+                    break
+                self.update(phase, 1.0)
         self.capped[0] += 1
 
     def evidence(self, phase: int, state: int, action: int, best: float, top: float) -> float:
@@ -179,7 +191,7 @@ class IMEDAgent(Capping):
 
     def act(self, phase: int, state: int, rng: np.random.Generator) -> int:
         """The allowed action with the least index."""
-        if self.stale:
+        if self.stale != _NONE:
             self.solve()
         best, rival = -np.inf, np.inf  # the largest mean, and the visits of its action
         for action in range(self.actions):
@@ -210,7 +222,7 @@ class IMEDAgent(Capping):
 
         # Only this node's equation has changed, so the bias stands for as long as that still holds.
         error = abs(self.backup(phase, state) - self.shift[phase] - self.h[phase, state])
-        self.stale = error > self.precision()
+        self.stale = phase if error > self.precision() else _NONE
 
 
 @dataclass(frozen=True, kw_only=True)
