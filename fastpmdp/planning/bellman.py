@@ -45,7 +45,7 @@ class Bellman(NamedTuple):
 
 
 class Planner(Protocol):
-    """A NamedTuple that finds an h with span(L h - h) <= ε. It starts from 0, so a plan depends on the sets alone."""
+    """A NamedTuple that finds an h with span(L h - h) <= ε."""
 
     @property
     def bellman(self) -> Bellman: ...

@@ -19,10 +19,14 @@ _NEGLIGIBLE = 1e-3  # if the change is also less than this share of ε
 _YOUNG = 8  # sweeps in which that is used; over many, the changes that it ignores would add up
 _STALLED = 0.9  # a span that shrinks by less than this factor may come from a periodic N-step chain
 _DAMPING = 2 / 3  # the weight of the new values then. It would slow every other case
+_QUICK = 8  # sweeps. A plan that takes no more has nothing to gain from the last one
+
+_MEMORY = fields("cold_sweeps")  # of the last plan that started from 0
 
 
 class CyclicEVI(NamedTuple):
     bellman: Bellman
+    memory: Record
     u: Array  # [N, S]; u[0] is what the last sweep started from
     fresh: Array  # [S] the values of phase 0 that it found
     shift: Array  # [N] what was taken from each phase's values
@@ -31,8 +35,10 @@ class CyclicEVI(NamedTuple):
 
     def plan(self, sets: ConfidenceSet, epsilon: float) -> None:
         outcome, start = self.bellman.outcome, self.u[0]
-        for s in range(start.size):
-            start[s] = 0.0
+        is_cold = not _may_start_warm(self, epsilon)
+        if is_cold:
+            for s in range(start.size):
+                start[s] = 0.0
         outcome.sweeps, outcome.span = 0, np.inf
         next_jump = PATIENCE
 
@@ -51,6 +57,8 @@ class CyclicEVI(NamedTuple):
                 for s in range(start.size):
                     start[s] = weight * self.fresh[s] + (1 - weight) * start[s] - anchor
 
+        if is_cold:
+            self.memory.cold_sweeps = outcome.sweeps
         for n in range(self.shift.size):
             outcome.gain += self.shift[n]
         outcome.gain /= self.shift.size
@@ -59,6 +67,16 @@ class CyclicEVI(NamedTuple):
         h = self.u.copy()
         h[1:] += np.cumsum(self.shift[:0:-1] - gain)[::-1, None]
         return h
+
+
+@inline
+def _may_start_warm(planner: CyclicEVI, epsilon: float) -> bool:
+    """Whether to start from the last plan's values: if the chain is slow, and that has not yet done harm.
+
+    A coarse plan always starts from 0, since its policy depends on where it starts.
+    """
+    last, cold_sweeps = planner.bellman.outcome, planner.memory.cold_sweeps
+    return epsilon <= FINE and last.converged != 0 and cold_sweeps > _QUICK and last.sweeps <= cold_sweeps
 
 
 @inline
@@ -93,7 +111,7 @@ def new_cyclic(bellman: Bellman) -> CyclicEVI:
     period = bellman.policy.size // states
     u, fresh = np.empty((period, states)), np.empty(states)
     link = KernelLink(jump, lambda: pin(new_extrapolation(u[0], fresh)))
-    return CyclicEVI(bellman, u, fresh, np.empty(period), np.empty(states), link)
+    return CyclicEVI(bellman, record(_MEMORY), u, fresh, np.empty(period), np.empty(states), link)
 
 
 # Jumps, which hurry it along where the model mixes slowly

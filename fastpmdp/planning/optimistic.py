@@ -219,6 +219,7 @@ def extended_value_iteration(
     planner, balls = problem.planner, problem.balls
     bellman = planner.bellman
     bellman.visits[:] = 0 if visits is None else checked_visits(visits, shape)
+    bellman.outcome["converged"] = False  # so that it does not start from an earlier call's values
     balls.radius[:] = radius.ravel()
     level = rewards.max()  # taken out, so that a large common part costs no digits of the stopping rule
     np.subtract(rewards.ravel(), level, out=balls.reward)

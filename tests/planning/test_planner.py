@@ -220,6 +220,25 @@ def test_forbidden_pairs_are_never_planned():
     assert plan.gain == pytest.approx(best.gain) and (plan.policy == best.policy)[best.reachable].all()
 
 
+def test_a_slow_plan_owes_nothing_to_the_call_before():
+    river = fp.models.riverswim(30)
+    first, again = (fp.extended_value_iteration(river.transitions, river.rewards, 0.01) for _ in range(2))
+    assert first.sweeps == again.sweeps > 100
+
+
+def test_a_learners_warm_plans_promise_what_cold_ones_do():
+    run = fp.trace("riverswim:states=12", "ucrl2", 1e10, stats=True)
+    late = np.flatnonzero(run.starts > 1e8)
+    assert late.size > 20
+    for k in late[::4]:
+        stats, t = run.stats[k], run.starts[k]
+        n = np.maximum(stats.visits, 1)
+        rewards = stats.reward_sums / n + fp.planning.reward_radius(t, n, 12, 2, 0.05)
+        radius = fp.planning.transition_radius(t, n, 12, 2, 0.05)
+        cold = fp.extended_value_iteration(stats.transition_counts / n[..., None], rewards, radius, 1e-9)
+        assert run.optimistic_gains[k] == pytest.approx(cold.gain, abs=t**-0.5)
+
+
 def test_a_plan_owes_nothing_to_the_call_before(mdp):
     other = fp.models.garnet(states=4, actions=2, period=3, seed=2)
     first = fp.extended_value_iteration(mdp.transitions, mdp.rewards, 0.3)
