@@ -71,7 +71,8 @@ class Episodic(Planning):
     rule: str = option(
         "doubling",
         "When an episode ends. 'doubling': when a pair's count would more than double. 'geometric': then, or after "
-        "⌈t/64⌉ steps. 'vanishing' (Boone and Gaujal) and 'dynamic' (Ouyang et al.) make some √T episodes or more.",
+        "⌈t/64⌉ steps. 'patient': as 'doubling', but any pair may be played 4√(t/M) times, which is quicker on long "
+        "periods. 'vanishing' (Boone and Gaujal) and 'dynamic' (Ouyang et al.) make some √T episodes or more.",
         checks.choice,
         RULES,
     )

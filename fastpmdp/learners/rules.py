@@ -14,6 +14,7 @@ from ..engines.statistics import Statistics
 from ..jit.kernels import inline
 
 GEOMETRIC_SHARE = 64
+PATIENT_FLOOR = 4  # with 8, PUCRL3 had up to twice the regret
 
 
 class Rule(Protocol):
@@ -47,6 +48,15 @@ class Geometric(NamedTuple):
         t = stats.now.t
         steps = (t + GEOMETRIC_SHARE - 1) // GEOMETRIC_SHARE
         order.terms.deadline = min(order.terms.deadline, t - 1 + steps)
+
+
+class Patient(NamedTuple):
+    """The doubling rule, with budgets of at least ⌊4√(t/M)⌋. A run then has at most about √(T/M)/2 episodes."""
+
+    def limit(self, stats: Statistics, order: Order) -> None:
+        floor = max(1, int(PATIENT_FLOOR * math.sqrt(stats.now.t / stats.shape[0])))
+        for place in range(order.policy.size):
+            order.budgets[place] = max(floor, _visits(stats, order, place))
 
 
 class Dynamic(NamedTuple):
@@ -88,7 +98,12 @@ class UntilUnseen(NamedTuple):
                 order.budgets[place] = 0
 
 
-_FIXED_RULES: dict[str, Rule] = {"doubling": Doubling(), "geometric": Geometric(), "vanishing": Vanishing()}
+_FIXED_RULES: dict[str, Rule] = {
+    "doubling": Doubling(),
+    "geometric": Geometric(),
+    "patient": Patient(),
+    "vanishing": Vanishing(),
+}
 RULES = (*_FIXED_RULES, "dynamic")
 
 

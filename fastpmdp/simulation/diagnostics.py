@@ -113,7 +113,7 @@ def is_carried(settings: Mapping[str, Any], runs: Array, units: Array) -> bool:
 
 
 def has_rare_runs(settings: Mapping[str, Any]) -> bool:
-    """Whether these are long runs of posterior sampling without the guard, or under the doubling rule.
+    """Whether these are long runs of posterior sampling without the guard, or under a rule with very few episodes.
 
     An unlucky start can then lock out the best action for most of a run. Such runs carry the true mean, but are so rare
     that half of all samples of 30 show no sign of them.
@@ -121,7 +121,7 @@ def has_rare_runs(settings: Mapping[str, Any]) -> bool:
     options = settings["options"]
     if not is_sampling(settings["learner"], options) or settings["horizon"] <= SAFE_HORIZON:
         return False
-    return not options.get("guard") or options["rule"] == "doubling"
+    return not options.get("guard") or options["rule"] in ("doubling", "patient")
 
 
 def reach_notes(unreachable: int, transient: int) -> list[str]:

@@ -70,7 +70,7 @@ def test_plans_converge_although_a_state_is_unreachable(learner):
 @pytest.mark.parametrize(
     "learner, rule",
     [("ptsde", "dynamic"), ("ppsrl", "geometric"), ("pucrl2", "doubling"), ("ppsrl:rule=doubling", "doubling")]
-    + [(f"pucrl2:rule={rule}", rule) for rule in ("dynamic", "vanishing", "geometric")],
+    + [(f"pucrl2:rule={rule}", rule) for rule in ("dynamic", "vanishing", "geometric", "patient")],
 )
 def test_episodes_end_as_their_rule_says(mdp, learner, rule):
     run = fp.trace(mdp, learner, 3000, log=True)
@@ -86,11 +86,19 @@ def test_episodes_end_as_their_rule_says(mdp, learner, rule):
             budgets = np.maximum(1, before)
             if rule == "vanishing":
                 budgets = np.floor((1 + math.sqrt(math.log(1 + t) / t)) * budgets) - before + 1
+            if rule == "patient":
+                budgets = np.maximum(budgets, math.floor(4 * math.sqrt(t / 3)))
             longest = math.ceil(t / 64) if rule == "geometric" else math.inf
             phase, state = (t - 1 + length) % 3, run.log["state"][t - 1 + length]
             refused = (phase * 4 + state) * 2 + run.policies[k][phase, state]
             assert (during <= budgets).all() and length <= longest
             assert during[refused] == budgets[refused] or length == longest
+
+
+def test_patient_episodes_do_not_multiply_with_the_period():
+    mdp = fp.models.cosine(400, noise="bernoulli")
+    patient, doubling = (fp.simulate(mdp, f"pucrl2:rule={rule}", 4e6, runs=1) for rule in ("patient", "doubling"))
+    assert patient.episodes[0] <= 1.1 * math.sqrt(4e6 / 400) / 2 < doubling.episodes[0] / 4
 
 
 def test_psrl_plays_the_best_policy_of_its_sample():
