@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ..arrays import Array
+from ..jit.interrupts import Interrupts
 from ..jit.kernels import Record, fields, helper, inline, record
-from ..jit.pulse import Pulse
 from ..jit.structs import pin
 from .layout import RANDOM_BITS, Layout, pair_index
 
@@ -44,7 +44,7 @@ class Chain(NamedTuple):
     guide: Array  # uint8[BYTE, SMALL] for a small chain, see `stepping`; else empty
     tally: Array  # uint32[BYTE, SMALL] how often each place of the guide was used
     path: Path
-    pulse: Pulse
+    interrupts: Interrupts
 
 
 NO_PATH = pin(Path(np.empty(0, np.int64), np.empty(0)))
@@ -58,7 +58,7 @@ def new_clock(start: int) -> Record:
     return record(_CLOCK, node=start)
 
 
-def new_chain(layout: Layout, left: Array, clock: Record, rng: Array, path: Path, pulse: Pulse) -> Chain:
+def new_chain(layout: Layout, left: Array, clock: Record, rng: Array, path: Path, interrupts: Interrupts) -> Chain:
     """A pinned chain that spends the budgets `left`."""
     nodes, bits = layout.site.size, layout.bits
     cell = np.uint32 if layout.state_bits + bits <= _NARROW_CELL else np.uint64
@@ -79,7 +79,7 @@ def new_chain(layout: Layout, left: Array, clock: Record, rng: Array, path: Path
         guide=np.empty(guide_shape, np.uint8),
         tally=np.empty(guide_shape, np.uint32),
         path=path,
-        pulse=pulse,
+        interrupts=interrupts,
     )
     return pin(chain)
 

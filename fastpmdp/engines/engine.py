@@ -7,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from ..arrays import Array
+from ..jit.interrupts import Interrupts
 from ..jit.kernels import record
 from ..jit.links import KernelLink, Link
-from ..jit.pulse import Pulse
 from ..jit.structs import pin
 from ..mdp.model import PeriodicMDP
 from .chain import NO_PATH, new_chain, new_clock, new_path
@@ -60,9 +60,9 @@ class Settings(NamedTuple):
 class Engine:
     """One run. A learner reads `stats`, fills in `order`, and calls `play`, or from a kernel `link()`."""
 
-    def __init__(self, settings: Settings, streams: Array, pulse: Pulse, logged: bool = False) -> None:
+    def __init__(self, settings: Settings, streams: Array, interrupts: Interrupts, logged: bool = False) -> None:
         self.settings = settings
-        self.pulse = pulse
+        self.interrupts = interrupts
         self.horizon = int(settings.times[-1])
         self.clock = new_clock(settings.start)
         self.terms = new_terms()
@@ -145,7 +145,7 @@ class Engine:
         style: Style = _COUNTING if mixture is NO_MIXTURE else mixture
         if settings.always_taped:
             style = Taping(mixture)
-        chain = new_chain(layout, self.order.budgets, self.clock, self.moves, self.path, self.pulse)
+        chain = new_chain(layout, self.order.budgets, self.clock, self.moves, self.path, self.interrupts)
         nodes = layout.site.size
         pace = record(
             PACE,

@@ -14,8 +14,8 @@ import numpy as np
 from ..arrays import Array, frozen
 from ..inputs import memory
 from ..inputs.checks import InputError
+from ..jit.interrupts import Interrupts, new_interrupts, poll
 from ..jit.kernels import inline, kernel, signed
-from ..jit.pulse import Pulse, beat, new_pulse
 from ..jit.structs import pin
 from ..mdp.model import PeriodicMDP
 
@@ -180,7 +180,7 @@ class _AliasWork(NamedTuple):
     mass: Array  # int64[widest] what each cell of one row holds
     light: Array  # int64[widest] the cells that hold less than their share
     heavy: Array  # int64[widest] and the others
-    pulse: Pulse
+    interrupts: Interrupts
 
 
 @inline
@@ -222,7 +222,7 @@ def _fill_cells(work: _AliasWork, row: int) -> None:
             heavies -= 1
             work.light[lights] = donor
             lights += 1
-    beat(work.pulse, width)
+    poll(work.interrupts, width)
 
 
 @kernel
@@ -236,7 +236,7 @@ def alias_cells(first: Array, chance: Array, table: Array, widest: int) -> Array
     """int64[cells], for rows whose cells begin at `table` and number at most `widest`."""
     cells = np.zeros(table[-1], np.int64)
     mass, light, heavy = np.empty((3, widest), np.int64)
-    _fill_tables(pin(_AliasWork(first, chance, table, cells, mass, light, heavy, new_pulse())))
+    _fill_tables(pin(_AliasWork(first, chance, table, cells, mass, light, heavy, new_interrupts())))
     return cells
 
 

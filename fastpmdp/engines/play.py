@@ -9,9 +9,9 @@ import numpy as np
 
 from ..arrays import Array
 from ..inputs.checks import InputError
+from ..jit.interrupts import poll
 from ..jit.kernels import Record, fields, helper, inline, kernel, record
 from ..jit.links import Link, call
-from ..jit.pulse import beat
 from .chain import Chain, adopt, can_play
 from .layout import pair_index
 from .rewards import Ledger, Sums, add_to_curves
@@ -98,7 +98,7 @@ def _walk(run: RunState, until: int) -> None:
         else:
             stop = min(until, start + CHUNK)
             run.style.step(run, min(stop, pace.leap_from) if start < pace.leap_from else stop)
-            beat(run.chain.pulse, clock.t - start)
+            poll(run.chain.interrupts, clock.t - start)
 
 
 @helper
@@ -109,7 +109,7 @@ def _play_within_budgets(run: RunState, until: int) -> None:
         _walk(run, min(until, ledger.times[k]))
         recount_visits(run.chain)
         run.style.settle(run)
-        beat(run.chain.pulse, run.chain.row.size)
+        poll(run.chain.interrupts, run.chain.row.size)
         if clock.t == ledger.times[k] and k + 1 < ledger.times.size:
             add_to_curves(ledger, k + 1, Sums(ledger.reward[k], ledger.regret[k], ledger.gap_regret[k]))
             clock.checkpoint += 1

@@ -104,13 +104,15 @@ class PlanningActor:
         learner = self.learner
         self.task = task
         self.diagnosis = diagnosis
-        self.own = None if is_ours(_builder(learner)) else OwnSets(learner.build, engine.stats, task, engine.pulse)
+        self.own = None if is_ours(_builder(learner)) else OwnSets(learner.build, engine.stats, task, engine.interrupts)
         self.agent = self.own.agent if self.own else learner.build(engine.stats, task)
 
         void = getattr(self.agent, "void", task.closed.flatten() if task.closed.any() else NO_VOID)
         cap = learner.max_sweeps or default_cap(task.period)
         floor = rounding_floor(task.period)
-        bellman = new_bellman(task.allowed, void, engine.stats.visits, engine.order.policy, cap, floor, engine.pulse)
+        bellman = new_bellman(
+            task.allowed, void, engine.stats.visits, engine.order.policy, cap, floor, engine.interrupts
+        )
         self.planner = learner.new_planner(bellman)
 
         rule = new_rule(getattr(learner, "rule", "doubling"), engine.t + 1)

@@ -19,8 +19,8 @@ from ..engines.statistics import Statistics
 from ..inputs import checks
 from ..inputs.checks import InputError
 from ..jit import classes, guards
+from ..jit.interrupts import Interrupts
 from ..jit.kernels import record
-from ..jit.pulse import Pulse
 from ..jit.structs import pin, unpinned
 from ..planning.bellman import ConfidenceSet
 from .loop import Learning, PlanningAgent, learn
@@ -100,9 +100,9 @@ class OwnSets:
     """What a user's `build` makes for one run: `agent` is as it was returned, and `checked` is for the loop."""
 
     def __init__(
-        self, build: Callable[[Statistics, Task], PlanningAgent], stats: Statistics, task: Task, pulse: Pulse
+        self, build: Callable[[Statistics, Task], PlanningAgent], stats: Statistics, task: Task, interrupts: Interrupts
     ) -> None:
-        self.listener = pulse.listener
+        self.listener = interrupts.listener
         stats = _read_only(stats)
         stats.now["t"] = 1
         with checks.users_code():

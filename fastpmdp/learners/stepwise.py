@@ -16,8 +16,8 @@ from ..inputs import checks
 from ..inputs.checks import InputError
 from ..jit import generators, guards, structs
 from ..jit.classes import Compiled, diagnose, start_of
+from ..jit.interrupts import BETWEEN_POLLS, poll
 from ..jit.kernels import Record, inline
-from ..jit.pulse import BEAT, beat
 from .learner import MAX_PERIOD, Learner, Needs, Planned
 from .options import option
 from .protocols import COMPILED, Task
@@ -73,7 +73,7 @@ class StepActor:
             advance(min(engine.horizon, engine.t + steps))
             quick = time.perf_counter() - started < _QUICK
             steps = min(4 * steps, _MOST_STEPS) if quick else max(1, steps // 2)
-            beat(engine.pulse, BEAT)
+            poll(engine.interrupts, BETWEEN_POLLS)
         if isinstance(self.agent, Capping):
             self.diagnosis["capped"] = self.agent.capped[0]
 
@@ -93,7 +93,7 @@ class StepActor:
         engine, run = self.engine, self._compiled_run()
 
         def advance(until: int) -> None:
-            with guards.users_lines(engine.pulse.listener):
+            with guards.users_lines(engine.interrupts.listener):
                 interact(run, until)
             if engine.t < until:
                 raise self._refusal(int(self.env.refused[0]), engine.t % self.task.period, engine.state)

@@ -7,8 +7,8 @@ import numpy as np
 
 from ..arrays import Array
 from ..inputs.checks import InputError
+from ..jit.interrupts import Interrupts, poll
 from ..jit.kernels import Record, fields, helper, inline, record, reduction
-from ..jit.pulse import Pulse, beat
 
 TIE = 1e-12  # action values closer than this share of their size are equal to rounding
 WIDEST_TIE = 1e-6  # unless that is more than this, which a slow chain's huge values would make it
@@ -41,7 +41,7 @@ class Bellman(NamedTuple):
     floor: float  # the share of the values' size below which no ε counts
     centred: Array  # [S] the next phase's values, less their maximum
     q: Array  # [S·A]
-    pulse: Pulse
+    interrupts: Interrupts
 
 
 class Planner(Protocol):
@@ -68,13 +68,13 @@ def rounding_floor(period: int) -> float:
 
 
 def new_bellman(
-    allowed: Array, void: Array, visits: Array, policy: Array, cap: int, floor: float, pulse: Pulse
+    allowed: Array, void: Array, visits: Array, policy: Array, cap: int, floor: float, interrupts: Interrupts
 ) -> Bellman:
     """L for the pairs `allowed` [N, S, A]. It reads `void` and `visits`, and writes `policy`."""
     _, states, actions = allowed.shape
     mask = _NO_MASK if allowed.all() else allowed.flatten()
     centred, q = np.empty(states), np.empty(states * actions)
-    return Bellman(record(_OUTCOME), policy, visits, mask, void, actions, cap, floor, centred, q, pulse)
+    return Bellman(record(_OUTCOME), policy, visits, mask, void, actions, cap, floor, centred, q, interrupts)
 
 
 @reduction
@@ -150,7 +150,7 @@ def apply(bellman: Bellman, sets: ConfidenceSet, phase: int, u: Array, value: Ar
     if bellman.void.size:
         _leave_out(bellman.void[phase * states :], value)
     bellman.outcome.size = max(bellman.outcome.size, top - bottom)
-    beat(bellman.pulse, q.size * states)
+    poll(bellman.interrupts, q.size * states)
     return top, top - bottom
 
 

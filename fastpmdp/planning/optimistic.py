@@ -12,8 +12,8 @@ from scipy import sparse
 from ..arrays import ROW_TOLERANCE, Array, frozen
 from ..inputs import checks
 from ..inputs.checks import InputError
+from ..jit.interrupts import new_interrupts
 from ..jit.kernels import kernel
-from ..jit.pulse import new_pulse
 from ..jit.structs import pin
 from ..mdp import arrays
 from ..mdp.validation import clean_rewards, clean_transitions, shaped
@@ -27,7 +27,7 @@ _BAND = 64  # rows that are transposed together, so that they stay in the cache
 _SMALL, _KEPT_PROBLEMS = 2**17, 8  # the room for up to so many transitions is kept, for so many shapes
 _NO_TABLE = np.empty((0, 0, 0))
 _NO_ENTRIES = (frozen([], np.int64), np.empty(0, np.int64), np.empty(0, np.int32), np.empty(0))
-_PULSE = new_pulse()  # all plans may share one, since it only says when to look for Ctrl-C
+_INTERRUPTS = new_interrupts()  # all plans may share one, since it only says when to look for Ctrl-C
 
 
 @dataclass(frozen=True)
@@ -119,7 +119,7 @@ def _new_problem(centres: _Centres, allowed: Array, method: str, tau: float, cap
     """Pinned, with the balls' radii and rewards still to be filled in."""
     visits = np.empty(allowed.size, np.int64)
     policy = np.empty(allowed.size // allowed.shape[2], np.int64)
-    bellman = new_bellman(allowed, _void(allowed), visits, policy, cap, 0.0, _PULSE)
+    bellman = new_bellman(allowed, _void(allowed), visits, policy, cap, 0.0, _INTERRUPTS)
     planner = new_modified(bellman, tau) if method == "modified" else new_cyclic(bellman)
     return pin(_Problem(planner, new_l1_balls(centres)))
 

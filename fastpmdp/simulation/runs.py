@@ -13,9 +13,9 @@ from ..engines.engine import Engine, Settings, World
 from ..engines.play import NEVER
 from ..engines.rewards import new_scores
 from ..engines.statistics import Tally
+from ..jit.interrupts import new_interrupts
 from ..jit.kernels import record
 from ..jit.links import KernelLink
-from ..jit.pulse import new_pulse
 from ..jit.structs import Pinned
 from ..learners.base import PlanningActor
 from ..learners.learner import DIAGNOSIS
@@ -162,7 +162,7 @@ class Run:
         self.runner = runner
         self.streams, self.stream = streams, streams[2]
         self.progress = _Progress(watch)
-        self.engine = Engine(runner.settings, streams, new_pulse(self.progress), logged)
+        self.engine = Engine(runner.settings, streams, new_interrupts(self.progress), logged)
         self.progress.clock = self.engine.clock
         self.actor = independent_actor(setup.acting, self.stream)
         self.diagnosis = record(DIAGNOSIS, informed=math.nan)

@@ -25,8 +25,8 @@ from ..engines.play import play
 from ..inputs import checks, memory
 from ..inputs.checks import PathLike
 from ..jit import kernels
+from ..jit.interrupts import new_interrupts
 from ..jit.kernels import record
-from ..jit.pulse import new_pulse
 from ..learners import Optimal
 from ..learners.base import Planning
 from ..mdp.model import PeriodicMDP, model_notes
@@ -233,7 +233,9 @@ def beside(code: str) -> Iterator[None]:
 def compile_leap() -> None:
     """Compile the leap engine for the types that runs hand it."""
     layout = new_layout(models.cosine(), 1)
-    chain = new_chain(layout, np.zeros(layout.states, np.int64), new_clock(0), streams(0, 0)[0], NO_PATH, new_pulse())
+    chain = new_chain(
+        layout, np.zeros(layout.states, np.int64), new_clock(0), streams(0, 0)[0], NO_PATH, new_interrupts()
+    )
     leap.compile((numba.typeof(new_leap(chain, record(PACE), Tuning())), numba.int64))  # type: ignore[attr-defined]
 
 

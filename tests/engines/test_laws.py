@@ -18,13 +18,13 @@ from fastpmdp.engines.leap.guessing import words_for_phase
 from fastpmdp.engines.leap.stacks import NO_PILE, SEEN
 from fastpmdp.engines.play import NEVER
 from fastpmdp.engines.rewards import new_scores
+from fastpmdp.jit.interrupts import new_interrupts
 from fastpmdp.jit.links import call
-from fastpmdp.jit.pulse import new_pulse
 from fastpmdp.mdp.rewards import from_outcomes
 from fastpmdp.sampling import rng
 
 SAMPLES = 30_000
-PULSE = new_pulse()
+INTERRUPTS = new_interrupts()
 QUARTERS = 4  # rewards are whole quarters, so that their sums are exact
 
 
@@ -128,7 +128,7 @@ def new_engine(name, tuning):
     times = np.array([horizon])
     times.flags.writeable = False
     settings = Settings(scores, times, 0, leaps=tuning is not None, table=True, tuning=tuning or Tuning())
-    engine = Engine(settings, rng.streams(1, 0), PULSE)
+    engine = Engine(settings, rng.streams(1, 0), INTERRUPTS)
     engine.enter(World(mdp, len(budgets)))
     engine.set_policy(np.zeros(np.shape(budgets), int) if policy is None else np.array(policy))
     return engine

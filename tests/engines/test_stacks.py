@@ -12,8 +12,8 @@ import leap_twin
 from fastpmdp.engines import chain, layout
 from fastpmdp.engines.leap import forecast, leaping, stacks, walking
 from fastpmdp.engines.leap.costs import Tuning
+from fastpmdp.jit.interrupts import new_interrupts
 from fastpmdp.jit.kernels import record
-from fastpmdp.jit.pulse import new_pulse
 from fastpmdp.sampling import rng
 
 pytestmark = pytest.mark.filterwarnings("ignore:overflow encountered")  # the generator wraps round on purpose
@@ -48,7 +48,9 @@ class Case:
     def engine(self, tuning):
         """The leap engine, which has seen these draws already."""
         stream = rng.streams(0, 0)[0]
-        walk = chain.new_chain(self.layout, self.budgets.copy(), chain.new_clock(0), stream, chain.NO_PATH, new_pulse())
+        walk = chain.new_chain(
+            self.layout, self.budgets.copy(), chain.new_clock(0), stream, chain.NO_PATH, new_interrupts()
+        )
         chain.adopt(walk, np.zeros(self.budgets.size, int), 1)
         leap = leaping.new_leap(walk, record(leaping.PACE), tuning)
         piles = leap.walker.stacks

@@ -9,7 +9,7 @@ from scipy import sparse, stats
 import chains
 import fastpmdp as fp
 from fastpmdp.engines import chain, layout, stepping
-from fastpmdp.jit.pulse import new_pulse
+from fastpmdp.jit.interrupts import new_interrupts
 from fastpmdp.sampling import rng
 
 
@@ -47,7 +47,7 @@ def test_packed_tables_take_the_steps_of_the_full_ones(seed, states):
     tables, found = layout.new_layout(fp.PeriodicMDP(p.tocsr(), np.zeros((2, states, 1))), 2), []
     for by_packed in (False, True):
         left, stream = np.full(2 * states, 4000), rng.streams(seed, 0)[0]
-        walk = chain.new_chain(tables, left, chain.new_clock(0), stream, chain.NO_PATH, new_pulse())
+        walk = chain.new_chain(tables, left, chain.new_clock(0), stream, chain.NO_PATH, new_interrupts())
         take_steps(walk, by_packed)
         found.append((walk.counts, walk.visits, walk.clock["t"], walk.clock["node"]))
     np.testing.assert_equal(*found)

@@ -8,9 +8,8 @@ from scipy import sparse
 
 import chains
 import fastpmdp as fp
-from fastpmdp.exact import iteration
 import naive
-from fastpmdp.exact import hitting
+from fastpmdp.exact import hitting, iteration
 from fastpmdp.mdp import graph
 from tabled import CASES
 

@@ -1,4 +1,4 @@
-"""Calls from a kernel to another kernel and to Python, and the pulse that is built on them."""
+"""Calls from a kernel to another kernel and to Python, and the polling that is built on them."""
 
 import signal
 from typing import NamedTuple
@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import pytest
 
-from fastpmdp.jit import links, pulse
+from fastpmdp.jit import interrupts, links
 from fastpmdp.jit.kernels import kernel
 from fastpmdp.jit.structs import pin
 
@@ -39,7 +39,7 @@ def count_to(link, last):
 @kernel
 def work(heart, rounds, operations):
     for _ in range(rounds):
-        pulse.beat(heart, operations)
+        interrupts.poll(heart, operations)
 
 
 def new_total():
@@ -74,12 +74,12 @@ def test_python_is_called_with_64_bits_and_its_error_passes_through():
         count_to(links.PythonLink(lambda number: 1 // (number - 2)), 3)
 
 
-def test_a_pulse_is_heard_once_for_each_beat_of_work():
+def test_the_listener_is_called_once_for_each_stretch_of_work():
     heard = []
-    heart = pulse.new_pulse(lambda: heard.append(True))
-    work(heart, 11, pulse.BEAT // 4)
+    heart = interrupts.new_interrupts(lambda: heard.append(True))
+    work(heart, 11, interrupts.BETWEEN_POLLS // 4)
     assert len(heard) == 2
-    work(heart, 1, pulse.BEAT // 4)
+    work(heart, 1, interrupts.BETWEEN_POLLS // 4)
     assert len(heard) == 3
 
 
@@ -93,7 +93,7 @@ def test_ctrl_c_stops_a_kernel_at_its_next_beat():
     previous = signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
     try:
         with pytest.raises(KeyboardInterrupt):
-            work(pulse.new_pulse(press), 5, pulse.BEAT)
+            work(interrupts.new_interrupts(press), 5, interrupts.BETWEEN_POLLS)
     finally:
         signal.signal(signal.SIGINT, previous)
     assert len(heard) == 1

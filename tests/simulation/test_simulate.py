@@ -15,7 +15,7 @@ import fastpmdp as fp
 import support
 from fastpmdp.engines.leap.leaping import leap
 from fastpmdp.inputs import memory
-from fastpmdp.jit import links, pulse, structs
+from fastpmdp.jit import interrupts, links, structs
 from fastpmdp.simulation import runs
 from fastpmdp.simulation import simulate as simulation
 from fastpmdp.simulation.setup import checkpoint_times
@@ -111,11 +111,13 @@ def test_memory_limits_jobs_and_refuses_psrl(monkeypatch):
 def test_kernels_return_to_python_after_bounded_work(learner, engine, monkeypatch):
     mdp = fp.models.cosine(100) if "modified" in learner else fp.models.garnet(40, 2, 9)
     runner = runs.Runner(simulation.prepare(mdp, learner, 3e4 if "modified" in learner else 1e8, 1, 1, engine))
-    work = []  # the last piece of it before each call, which follows less than one BEAT of other work
+    work = []  # the last piece of it before each call, which follows less than one BETWEEN_POLLS of other work
     listener = links.PythonLink(lambda operations: work.append(operations) or 0)
-    monkeypatch.setattr(runs, "new_pulse", lambda _: structs.pin(pulse.Pulse(np.zeros(1, np.int64), listener)))
+    monkeypatch.setattr(
+        runs, "new_interrupts", lambda _: structs.pin(interrupts.Interrupts(np.zeros(1, np.int64), listener))
+    )
     runner.play(0, [0])
-    assert len(work) > 5 and max(work) < 9 * pulse.BEAT
+    assert len(work) > 5 and max(work) < 9 * interrupts.BETWEEN_POLLS
 
 
 @pytest.mark.parametrize("jobs", [1, 2])

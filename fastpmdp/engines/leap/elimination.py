@@ -11,8 +11,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ...arrays import Array
+from ...jit.interrupts import poll
 from ...jit.kernels import Record, fields, helper, inline, kernel, record
-from ...jit.pulse import beat
 from ...jit.structs import pin
 from ...sampling.counts import hypergeometric, poisson
 from ...sampling.dirichlet import gamma
@@ -91,7 +91,7 @@ def _expand(elimination: Elimination, top: int, count: int, splitting: bool) -> 
             if rule.last not in (NONE, LOOP):
                 uses[rule.last] += yes
     elimination.meter.work += costs.SYMBOL_PASS * (top + leaves)
-    beat(elimination.chain.pulse, top + leaves)
+    poll(elimination.chain.interrupts, top + leaves)
 
 
 @helper

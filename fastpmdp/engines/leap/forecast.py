@@ -9,8 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ...arrays import Array
+from ...jit.interrupts import poll
 from ...jit.kernels import Record, fields, helper, inline, record
-from ...jit.pulse import beat
 from ...jit.structs import pin
 from ..chain import Chain, entries_of
 from ..layout import is_full, next_phase, phase_of
@@ -91,7 +91,7 @@ def _carry(forecast: Forecast, phase: int) -> int:
 @inline
 def _charge(forecast: Forecast, entries: int, nodes: int) -> None:
     forecast.meter.work += costs.FORECAST_ENTRY * entries + costs.FORECAST_NODE * (nodes + 2)
-    beat(forecast.chain.pulse, entries + nodes)
+    poll(forecast.chain.interrupts, entries + nodes)
 
 
 @inline

@@ -10,9 +10,9 @@ from typing import NamedTuple
 import numpy as np
 
 from ...arrays import Array
+from ...jit.interrupts import poll
 from ...jit.kernels import helper, inline, kernel, prefetch, signed
 from ...jit.links import KernelLink, Link, call
-from ...jit.pulse import beat
 from ...jit.structs import pin
 from ...sampling.counts import Poissons, new_poissons, poissons
 from ...sampling.rng import binomial, bits62, fill
@@ -171,11 +171,11 @@ def _sweep(guess: Guess, gate: int) -> tuple[bool, bool]:
             return False, False
         waiting = _sweep_phase(guess, phase, phase == gate, entries >= guess.tuning.rough_entries)
         if waiting > 0:
-            beat(chain.pulse, call(guess.rough, waiting))
+            poll(chain.interrupts, call(guess.rough, waiting))
             exact = False
         phase = next_phase(layout, phase)
     stacks.meter.work += costs.sweep_cost(chain)
-    beat(chain.pulse, chain.counts.size)
+    poll(chain.interrupts, chain.counts.size)
     return True, exact
 
 

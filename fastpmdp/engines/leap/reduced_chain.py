@@ -15,8 +15,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ...arrays import Array
+from ...jit.interrupts import poll
 from ...jit.kernels import Record, fields, helper, inline, record
-from ...jit.pulse import beat
 from ..chain import Chain, entries_of
 from ..layout import Layout, next_phase, phase_of
 
@@ -196,6 +196,6 @@ def build(reduced: ReducedChain, chain: Chain, limit: int) -> bool:
                 return False
             else:
                 _eliminate(reduced, x, lap)
-        beat(chain.pulse, alive)
+        poll(chain.interrupts, alive)
         alive = kept
     return True

@@ -12,8 +12,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ...arrays import Array
+from ...jit.interrupts import poll
 from ...jit.kernels import Record, fields, helper, inline, record, signed
-from ...jit.pulse import beat
 from ...jit.structs import pin
 from ...sampling.counts import hypergeometric
 from ...sampling.rng import below
@@ -180,7 +180,7 @@ def split(stacks: Stacks, node: int, side: int, count: int) -> None:
             count -= part[j]
             whole[j] -= part[j]
         stacks.meter.work += costs.HYPERGEOMETRIC * length
-    beat(stacks.chain.pulse, length)
+    poll(stacks.chain.interrupts, length)
 
 
 @inline
@@ -239,7 +239,7 @@ def tidy(stacks: Stacks) -> bool:
                 _copy_batch(stacks, node)
             else:
                 _join_strings(stacks, node)
-    beat(stacks.chain.pulse, state.free - start)
+    poll(stacks.chain.interrupts, state.free - start)
     stacks.meter.work += costs.COPY * (state.free - start)
     return state.free > start
 

@@ -10,8 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ...arrays import Array
+from ...jit.interrupts import poll
 from ...jit.kernels import Record, fields, helper, inline, record
-from ...jit.pulse import beat
 from ...jit.structs import pin
 from ...sampling.rng import bits62
 from ..chain import can_play, spend
@@ -40,7 +40,7 @@ _SHRINK, _GROW = 3.0, 1.5  # the cycles to try, after a guess that failed and af
 _EXTRA_NODES = 30  # added to a chain's own in reckoning the patience, for the sake of tiny chains
 _TAIL = 3.0  # times the shortest worthwhile leap: the steps within which the stop should follow a guess
 _ALLOWANCE = 2.0  # times its forecast visits: what a leap may spend of a budget, beside `Tuning.spare`
-_STRETCH = 2**12  # steps between two beats
+_STRETCH = 2**12  # steps between two polls
 
 
 class Walker(NamedTuple):
@@ -85,7 +85,7 @@ def step_on_stacks(stacks: Stacks, until: int) -> None:
         steps = t - clock.t
         clock.node, clock.t = node, t
         stacks.meter.work += costs.SINGLE * steps
-        beat(chain.pulse, steps)
+        poll(chain.interrupts, steps)
 
 
 @inline
@@ -171,7 +171,7 @@ def new_repair(stacks: Stacks) -> Repair:
 @helper
 def _take_back(repair: Repair, node: int) -> int:
     repair.state.allowed -= 1
-    beat(repair.stacks.chain.pulse, 1)
+    poll(repair.stacks.chain.interrupts, 1)
     return take_back(repair.stacks, node)
 
 
@@ -253,5 +253,5 @@ def retreat(stacks: Stacks) -> None:
     for node in range(stacks.used.size):
         if stacks.used[node] > 0:
             move(stacks, node, -stacks.used[node])
-            beat(stacks.chain.pulse, stacks.tally.size)
+            poll(stacks.chain.interrupts, stacks.tally.size)
     stacks.meter.work += costs.long_leap_cost(stacks.chain, 0.0) / 2
