@@ -9,6 +9,7 @@ that reaches its cap counts with the part that it has done.
 
 import _thread
 import argparse
+import signal
 import threading
 import time
 import warnings
@@ -65,6 +66,7 @@ def models(periods: Sequence[int], seed: int) -> Iterator[tuple[str, fp.Periodic
 
 def capped(job: Callable[[], object], cap: float) -> tuple[float, bool]:
     """The processor seconds of a job, and whether it was stopped, as by Ctrl-C."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
     timer = threading.Timer(cap, _thread.interrupt_main)
     start = time.process_time()
     try:

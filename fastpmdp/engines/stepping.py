@@ -255,40 +255,47 @@ def _count_tally(chain: Chain) -> int:
 
 
 @helper
-def step_by_bytes(chain: Chain, until: int) -> None:
-    """Step towards t = `until` in whole groups of eight steps, or to just before a play that has no budget left."""
-    layout, path = chain.layout, chain.path.entry
-    _write_guide(chain)
-    rng = load_state(chain.rng)
-    node, t = chain.clock.node, chain.clock.t
-    spent = False
-    for _ in range((until - t) // _STEPS_PER_WORD):
-        word, rng = sfc64(rng)
+def _step_in_full(chain: Chain, node: int, byte: int) -> int:
+    """The next node, where a step's entry is needed: because the byte does not decide it, or for the path."""
+    layout, row = chain.layout, chain.row[node]
+    is_undecided = chain.guide[byte, node] == _UNDECIDED
+    rest = bits62(chain.rng) >> RANDOM_BITS - _LOW_BITS if is_undecided else 0
+    entry = entry_for(layout, node, row, byte << _LOW_BITS | rest)
+    chain.counts[layout.region[node] + entry] += is_undecided
+    if chain.path.entry.size:
+        chain.path.entry[chain.clock.t] = layout.first[row] + entry
+        chain.clock.t += 1
+    return _following(layout, node, row, entry)
+
+
+@helper
+def _walk_by_bytes(chain: Chain, words: int) -> None:
+    """The loop alone, with its arrays as locals, so that all of it stays in registers."""
+    budgets, left = chain.layout.budget, chain.left
+    guide, tally = chain.guide, chain.tally
+    first_in_full = 0 if chain.path.entry.size else _UNDECIDED
+    node = chain.clock.node
+    for _ in range(words):
+        word, rng = sfc64(load_state(chain.rng))
+        store_state(chain.rng, rng)
         for _ in range(_STEPS_PER_WORD):
-            budget = layout.budget[node]
-            spent = chain.left[budget] == 0
-            if spent:
-                break
-            chain.left[budget] -= 1
+            budget = budgets[node]
+            if left[budget] == 0:
+                chain.clock.node = node
+                return
+            left[budget] -= 1
             byte = signed(word & np.uint64(BYTE - 1))
             word >>= np.uint64(8)
-            chain.tally[byte, node] += 1
-            following = signed(chain.guide[byte, node])
-            if following == _UNDECIDED or path.size:
-                row, random = chain.row[node], byte << _LOW_BITS
-                if following == _UNDECIDED:
-                    rest, rng = sfc64(rng)
-                    random |= signed(rest >> np.uint64(64 - _LOW_BITS))
-                entry = entry_for(layout, node, row, random)
-                if following == _UNDECIDED:
-                    chain.counts[layout.region[node] + entry] += 1
-                    following = _following(layout, node, row, entry)
-                if path.size:
-                    path[t] = layout.first[row] + entry
-                    t += 1
-            node = following
-        if spent:
-            break
-    store_state(chain.rng, rng)
+            tally[byte, node] += 1
+            following = signed(guide[byte, node])
+            node = following if following < first_in_full else _step_in_full(chain, node, byte)
     chain.clock.node = node
-    chain.clock.t += _count_tally(chain)
+
+
+@inline
+def step_by_bytes(chain: Chain, until: int) -> None:
+    """Step towards t = `until` in whole groups of eight steps, or to just before a play that has no budget left."""
+    start = chain.clock.t
+    _write_guide(chain)
+    _walk_by_bytes(chain, (until - start) // _STEPS_PER_WORD)
+    chain.clock.t = start + _count_tally(chain)
