@@ -28,6 +28,7 @@ _LONG_CYCLE = 32  # phases from which on the gate is too small a part of the cha
 _WORDS_PER_ENTRY = costs.SINGLES_PER_ENTRY // 2 + 8  # fresh draws, and a split
 _WORDS_PER_NODE = 2 * (HEADER + 1)
 _STRANDED = 3.0  # sweeps that a repair may cost
+_ROUGH_STATES = 8  # beyond so many, Poisson counts need more entries in proportion: short rows gain too little
 _NO_HOLES_YET = 2**62
 
 
@@ -164,12 +165,13 @@ def _sweep(guess: Guess, gate: int) -> tuple[bool, bool]:
     """Go once round. Return whether the piles had room for that, and whether every cursor has moved exactly."""
     stacks, chain = guess.stacks, guess.stacks.chain
     layout, states = chain.layout, chain.layout.states
+    rough_entries = guess.tuning.rough_entries * max(1.0, states / _ROUGH_STATES)
     phase, exact = gate, True
     for _ in range(0, chain.row.size, states):
         entries = layout.region[phase + states] - layout.region[phase]
         if free_words(stacks) < words_for_phase(entries, states):
             return False, False
-        waiting = _sweep_phase(guess, phase, phase == gate, entries >= guess.tuning.rough_entries)
+        waiting = _sweep_phase(guess, phase, phase == gate, entries >= rough_entries)
         if waiting > 0:
             poll(chain.interrupts, call(guess.rough, waiting))
             exact = False

@@ -29,12 +29,13 @@ _SAVED_LEAPS = 100  # the credit is at most the cost of so many, and a share of 
 _SAVED_SHARE, _MOST_SAVED = 0.2, 1e8
 _PAST_EXPECTED = 1.5  # times the expected end of a short episode: how long to step before looking again
 _ELIMINATION_PENALTY = 2.0  # at most: a stretch that a budget cut short says little of the next
-_SURPRISE = 8.0  # a leap that costs so many eliminations shows a slow chain, whatever the forecast said
+_MEMORY = 8  # leaps on the stacks, over which their cost is averaged
 _LONGEST_PAUSE = 2.0**60
 
 # slow: this episode's chain mixes so slowly that elimination is the cheapest way. credit: the work saved.
 # price: the work for one elimination, as last counted. instead: the work that the other ways would take.
-_STATE = fields("episode slow", "credit price instead")
+# usual: the work for one leap on the stacks, as lately counted. On a slow chain it is far above any forecast.
+_STATE = fields("episode slow", "credit price instead usual")
 
 
 class Leap(NamedTuple):
@@ -67,6 +68,12 @@ def _most_steps(chain: Chain, until: int) -> float:
 
 
 @inline
+def _stacks_cost_more(leap: Leap) -> bool:
+    """Whether they have lately cost more than elimination, which no forecast need then confirm."""
+    return leap.state.usual > leap.state.price and leap.tuning.elimination < np.inf
+
+
+@inline
 def _is_slow(leap: Leap, steps: float, cycles: float) -> bool:
     """Whether elimination would get through these steps for less than the other ways."""
     forecast = leap.forecast.state
@@ -94,6 +101,8 @@ def _leap_by_elimination(leap: Leap, until: int, steps: float) -> float:
         state.slow = False
     else:
         state.price = (state.price + leap.meter.work - work) / 2
+    # The stacks are tried again once eliminations have cost `penalty` times what those had wasted.
+    state.usual = max(0.0, state.usual - (leap.meter.work - work) / (_MEMORY * max(1.0, leap.tuning.penalty)))
     loss = leap.meter.work - work - step * (clock.t - start)
     return min(_ELIMINATION_PENALTY, leap.tuning.penalty) * loss / step
 
@@ -109,8 +118,7 @@ def _leap_by_forecast(leap: Leap, until: int, length: int) -> float:
         return length + _PAST_EXPECTED * expected + worthwhile / 4
     work = leap.meter.work
     leap_on_stacks(leap.walker, until)
-    leap.state.instead = leap.meter.work - work
-    leap.state.slow = leap.state.instead > _SURPRISE * leap.tuning.elimination * leap.state.price
+    leap.state.usual += (leap.meter.work - work - leap.state.usual) / _MEMORY
     return 0.0
 
 
@@ -139,6 +147,8 @@ def leap(leap: Leap, until: int) -> int:
     steps = _most_steps(chain, until)
     cycles = max(1.0, steps / length)
 
+    if not state.slow and _stacks_cost_more(leap):
+        state.slow, state.instead = True, state.usual
     if not state.slow:
         if forecast.state.reach < cycles or forecast.rate[clock.node] * cycles < 1:
             allowed = min(_SHORTEST_FORECAST + steps, leap.tuning.elimination * state.price)
@@ -148,7 +158,7 @@ def leap(leap: Leap, until: int) -> int:
         pause = _leap_by_elimination(leap, until, steps)
     else:
         pause = _leap_by_forecast(leap, until, length)
-        if not state.slow:
+        if not _stacks_cost_more(leap):
             pause = max(pause, _pay(leap, clock.t - start, leap.meter.work - work))
 
     if clock.t == start:

@@ -175,23 +175,33 @@ def _take_back(repair: Repair, node: int) -> int:
     return take_back(repair.stacks, node)
 
 
+@helper
+def _follow_hole(repair: Repair, node: int) -> None:
+    """Take back a node's last draw, and then that of each node which this leaves with a hole."""
+    hole = _take_back(repair, node)
+    while repair.stacks.held[hole] < 0 and repair.state.allowed > 0:
+        hole = _take_back(repair, hole)
+
+
 @inline
 def _keep_to_budgets(repair: Repair) -> None:
+    """Each hole is followed at once: where budgets are shared, that may itself give back enough."""
     stacks, chain = repair.stacks, repair.stacks.chain
     for node in range(stacks.used.size):
         while chain.left[chain.layout.budget[node]] < 0 and stacks.used[node] > 0 and repair.state.allowed > 0:
-            _take_back(repair, node)
+            _follow_hole(repair, node)
 
 
 @inline
-def _fill_holes(repair: Repair) -> int:
-    """Follow each hole along the last draws, taking them back, until it meets a token. Return the last token's node."""
+def _fill_holes(repair: Repair) -> None:
     held = repair.stacks.held
     for node in range(held.size):
         while held[node] < 0 and repair.state.allowed > 0:
-            hole = _take_back(repair, node)
-            while held[hole] < 0 and repair.state.allowed > 0:
-                hole = _take_back(repair, hole)
+            _follow_hole(repair, node)
+
+
+@inline
+def _last_token(held: Array) -> int:
     root = 0
     for node in range(held.size):
         if held[node] > 0:
@@ -232,8 +242,9 @@ def make_true(repair: Repair, until: int, patience: float) -> bool:
     stacks, clock = repair.stacks, repair.stacks.chain.clock
     allowed = int(min(patience, free_words(stacks) // _WORDS_PER_DRAW - stacks.used.size))
     repair.state.allowed = allowed
+    _fill_holes(repair)
     _keep_to_budgets(repair)
-    root = _fill_holes(repair)
+    root = _last_token(stacks.held)
     _pop_cycles(repair, root)
     stacks.meter.work += costs.SINGLE * (stacks.used.size + allowed - repair.state.allowed)
 
