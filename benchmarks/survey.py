@@ -9,6 +9,8 @@ that reaches its cap counts with the part that it has done.
 
 import _thread
 import argparse
+import functools
+import math
 import signal
 import threading
 import time
@@ -48,6 +50,7 @@ def built_in(name: str, period: int, seed: int) -> fp.PeriodicMDP:
         "garnet": {"states": 10, "actions": 3, "period": period, "seed": seed},
         "storage": {"prices": 40 + 20 * wave + 3 * noise},
         "inventory": {"demand": 2 + 1.5 * wave},
+        "deep_sea": {"size": next(size for size in (9, 10, 11) if math.gcd(size, period) == 1), "period": period},
         "grid": {"rows": _MAZE, "period": period, "seed": seed},
     }
     return fp.models.REGISTRY[name](**options.get(name, {"period": period, "seed": seed}))
@@ -62,6 +65,11 @@ def models(periods: Sequence[int], seed: int) -> Iterator[tuple[str, fp.Periodic
             traits = [trait for trait in TRAITS if rng.random() < 0.5]
             shape = (period, int(rng.integers(3, 30)), int(rng.integers(2, 5)))
             yield " ".join(["{1}/{2}".format(*shape), *traits]), random_model(rng, shape, traits)
+
+
+@functools.cache
+def _kept_models(periods: tuple[int, ...], seed: int) -> list[tuple[str, fp.PeriodicMDP]]:
+    return list(models(periods, seed))
 
 
 def capped(job: Callable[[], object], cap: float) -> tuple[float, bool]:
@@ -122,7 +130,7 @@ def cells(work: str, periods: Sequence[int], seed: int, cap: float, tiny: bool) 
         for horizon in horizons(work, *((100, 10**4) if tiny else (SHORT, LONG))):
             if not tiny:
                 _compile(work, min(horizon, 10**4 if horizon <= SHORT else 10**9))
-            for name, mdp in models(periods, seed):
+            for name, mdp in _kept_models(tuple(periods), seed):
                 try:
                     cell = trial(work, mdp, horizon, seed, cap)
                 except fp.InputError:  # a mask made a trap, or leaves a blind learner no action

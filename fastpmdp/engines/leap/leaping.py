@@ -29,6 +29,7 @@ _SAVED_LEAPS = 100  # the credit is at most the cost of so many, and a share of 
 _SAVED_SHARE, _MOST_SAVED = 0.2, 1e8
 _PAST_EXPECTED = 1.5  # times the expected end of a short episode: how long to step before looking again
 _ELIMINATION_PENALTY = 2.0  # at most: a stretch that a budget cut short says little of the next
+_SAFE_DISPERSION = 3.0
 _MEMORY = 8  # leaps on the stacks, over which their cost is averaged
 _LONGEST_PAUSE = 2.0**60
 
@@ -74,6 +75,13 @@ def _stacks_cost_more(leap: Leap) -> bool:
 
 
 @inline
+def _forecast_cost(leap: Leap) -> float:
+    """One leap on the stacks. The slower the chain, the likelier it is that a repair fails, at a cost without bound."""
+    dispersion = leap.forecast.state.dispersion
+    return costs.long_leap_cost(leap.chain, dispersion) * max(1.0, dispersion / _SAFE_DISPERSION)
+
+
+@inline
 def _is_slow(leap: Leap, steps: float, cycles: float) -> bool:
     """Whether elimination would get through these steps for less than the other ways."""
     forecast = leap.forecast.state
@@ -82,8 +90,15 @@ def _is_slow(leap: Leap, steps: float, cycles: float) -> bool:
     if not forecast.settled:  # the stacks are then only a last resort
         return price < np.inf
     leaps = 1 + (_LEAPS_PER_SWITCH * cycles / forecast.reach if forecast.reach < cycles else 0.0)
-    leap.state.instead = min(leap.state.instead, leaps * costs.long_leap_cost(leap.chain, forecast.dispersion))
+    leap.state.instead = min(leap.state.instead, leaps * _forecast_cost(leap))
     return price < leap.state.instead
+
+
+@inline
+def _forgive_stacks(leap: Leap, work: float) -> None:
+    """After an elimination. The stacks are tried again once they might have saved `penalty` times what they wasted."""
+    saving = max(0.0, leap.tuning.elimination * work - _forecast_cost(leap))
+    leap.state.usual = max(0.0, leap.state.usual - saving / (_MEMORY * max(1.0, leap.tuning.penalty)))
 
 
 @inline
@@ -101,8 +116,7 @@ def _leap_by_elimination(leap: Leap, until: int, steps: float) -> float:
         state.slow = False
     else:
         state.price = (state.price + leap.meter.work - work) / 2
-    # The stacks are tried again once eliminations have cost `penalty` times what those had wasted.
-    state.usual = max(0.0, state.usual - (leap.meter.work - work) / (_MEMORY * max(1.0, leap.tuning.penalty)))
+    _forgive_stacks(leap, leap.meter.work - work)
     loss = leap.meter.work - work - step * (clock.t - start)
     return min(_ELIMINATION_PENALTY, leap.tuning.penalty) * loss / step
 
