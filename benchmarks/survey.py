@@ -9,6 +9,7 @@ that reaches its cap counts with the part that it has done.
 
 import _thread
 import argparse
+import contextlib
 import functools
 import math
 import signal
@@ -25,6 +26,7 @@ import pandas as pd
 from threadpoolctl import threadpool_limits
 
 import fastpmdp as fp
+from fastpmdp.jit import kernels
 from fastpmdp.simulation.runs import Run, Runner
 from fastpmdp.simulation.simulate import prepare
 
@@ -39,6 +41,7 @@ TOO_SLOW = 10  # times the median
 CHECKPOINTS = 200
 RANDOM_MODELS = 4
 OTHER_WORKS = ("solve", "trace", "pucrl2:period=unknown", "python")
+_MOST_TRIES = 10
 _MAZE = ["S..#.", ".#...", "...#G"]
 
 
@@ -86,6 +89,20 @@ def capped(job: Callable[[], object], cap: float) -> tuple[float, bool]:
     return time.process_time() - start, False
 
 
+def played(runner: Runner, seed: int, cap: float) -> tuple[Run, float, bool]:
+    """A run, its processor seconds, and whether it was stopped. It is stopped between steps, never while it compiles."""
+
+    def watch(steps: int) -> None:
+        if time.process_time() > start + cap:
+            raise TimeoutError
+
+    run = Run(runner, seed, 0, watch)
+    start = time.process_time()
+    with contextlib.suppress(TimeoutError):
+        run.play()
+    return run, time.process_time() - start, run.engine.t < run.engine.horizon
+
+
 def trial(work: str, mdp: fp.PeriodicMDP, horizon: int, seed: int, cap: float) -> dict[str, Any]:
     """One cell: its seconds, the size of its job, and how far it got."""
     entries = mdp.matrix.nnz
@@ -94,8 +111,7 @@ def trial(work: str, mdp: fp.PeriodicMDP, horizon: int, seed: int, cap: float) -
         return {"seconds": seconds, "size": entries, "stopped": stopped}
     learner = {"trace": "pucrl2", "python": Doubling()}.get(work, work)
     setup = prepare(mdp, learner, horizon, 1, CHECKPOINTS, "auto")
-    run = Run(Runner(setup), seed, 0)
-    seconds, stopped = capped(run.play, cap)
+    run, seconds, stopped = played(Runner(setup), seed, cap)
     if work == "trace" and not stopped:  # the run has given its size
         seconds, stopped = capped(lambda: fp.trace(mdp, learner, horizon, seed=seed), cap)
     steps, episodes = run.engine.t, int(run.engine.terms["episode"])
@@ -117,10 +133,18 @@ def horizons(work: str, short: int, long: int) -> list[int]:
     return [short, long] if leaps else [short]
 
 
-def _compile(work: str, horizon: int) -> None:
-    """Meet each form of the kernels, so that no trial waits for the compiler."""
-    for spec in ("cosine", "two_state:delta=1e-7,epsilon=1e-8", "garnet:states=40,actions=1,period=2"):
-        trial(work, fp.models.make(spec), horizon, 0, cap=600)
+def warm_trial(*arguments: Any) -> dict[str, Any]:
+    """A trial, made again for as long as it meets a kernel that this process has not yet loaded."""
+    for _ in range(_MOST_TRIES):
+        loaded = _kernels_loaded()
+        cell = trial(*arguments)
+        if _kernels_loaded() == loaded:
+            return cell
+    raise RuntimeError(f"{arguments[0]} keeps compiling")
+
+
+def _kernels_loaded() -> int:
+    return sum(len(kernel.overloads) for kernel in kernels.KERNELS)
 
 
 def cells(work: str, periods: Sequence[int], seed: int, cap: float, tiny: bool) -> list[dict[str, Any]]:
@@ -128,11 +152,9 @@ def cells(work: str, periods: Sequence[int], seed: int, cap: float, tiny: bool) 
     with threadpool_limits(1), warnings.catch_warnings():
         warnings.simplefilter("ignore")
         for horizon in horizons(work, *((100, 10**4) if tiny else (SHORT, LONG))):
-            if not tiny:
-                _compile(work, min(horizon, 10**4 if horizon <= SHORT else 10**9))
             for name, mdp in _kept_models(tuple(periods), seed):
                 try:
-                    cell = trial(work, mdp, horizon, seed, cap)
+                    cell = warm_trial(work, mdp, horizon, seed, cap)
                 except fp.InputError:  # a mask made a trap, or leaves a blind learner no action
                     continue
                 found.append({"work": work, "horizon": horizon, "model": name, "N": mdp.period, **cell})

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.special import gammaln
 
 import fastpmdp as fp
-from fastpmdp.sampling.dirichlet import dirichlet, gamma
+from fastpmdp.sampling.dirichlet import any_gamma, dirichlet
 
 LIMITS = [0, *4.0 ** np.arange(13), np.inf]
 
@@ -123,9 +123,9 @@ class SharedPSRL:
 
     @np.errstate(over="ignore")  # the generator's words wrap round
     def reward(self, counts, t):
-        if counts.sum() < min(math.log(t + 2), math.sqrt(t / self.task.period)):
+        if counts.sum() < min(math.log(t + 2), math.sqrt(t / self.task.period)) or counts[1] == 0:
             return 1
-        wins, losses = (gamma(self.task.stream, 1 + min(1, 6 / math.log(t + 2)) * count) for count in counts)
+        wins, losses = (any_gamma(self.task.stream, shape) for shape in [1, 0] + min(1, 6 / math.log(t + 2)) * counts)
         return max(wins / (wins + losses), counts[0] / counts.sum())
 
     @np.errstate(over="ignore")

@@ -53,7 +53,7 @@ _CHECKSUM = hashlib.sha256().digest_size
 # Seconds of waiting for another process's turn: between two looks, until the user is told, and at most.
 _LOOK, _QUIET, _PATIENCE = 0.05, 2.0, 60.0
 _log = logging.getLogger("fastpmdp.compile")
-_kernels: set[object] = set()
+KERNELS: set[Any] = set()
 helpers: set[object] = set()
 """The functions that have been given to `helper`, `inline` or `reduction`."""
 
@@ -70,7 +70,7 @@ class _Compilations(event.Listener):
     last, collecting = -np.inf, False
 
     def on_start(self, event: Any) -> None:
-        if (dispatcher := event.data["dispatcher"]) in _kernels:
+        if (dispatcher := event.data["dispatcher"]) in KERNELS:
             _log.info("compiling %s", dispatcher.__name__)
             if time.monotonic() > self.last + _ONE_WAIT:
                 announce("Compiling kernels, which takes some seconds each. They are cached for next time.")
@@ -78,7 +78,7 @@ class _Compilations(event.Listener):
             gc.disable()
 
     def on_end(self, event: Any) -> None:
-        if event.data["dispatcher"] in _kernels:
+        if event.data["dispatcher"] in KERNELS:
             self.last = time.monotonic()
             if self.collecting:
                 gc.enable()
@@ -105,7 +105,7 @@ def kernel(function: F, allocates: bool = False) -> F:
     further = {"_nrt": True} if allocates else {"pipeline_class": pipeline.ForKernels}
     dispatcher = numba.njit(nogil=True, **_OPTIONS | further)(function)
     _cache_on_disk(dispatcher)
-    _kernels.add(dispatcher)
+    KERNELS.add(dispatcher)
     return dispatcher
 
 

@@ -16,7 +16,7 @@ from ..engines.statistics import Statistics
 from ..inputs import checks
 from ..jit.kernels import Record, fields, helper, inline, record, reduction
 from ..planning.rows import Rows
-from ..sampling.dirichlet import dirichlet, gamma
+from ..sampling.dirichlet import any_gamma, dirichlet, gamma
 from .base import Episodic
 from .learner import Needs
 from .loop import Prepared
@@ -56,13 +56,18 @@ def set_guard(posterior: Posterior, t: int, period: int) -> None:
 
 @helper
 def draw_reward(posterior: Posterior, wins: float, losses: float) -> float:
-    """Beta(1 + temper·wins, 1 + temper·losses). Under the guard it is at least r̂, and 1 for a pair with few plays."""
-    if wins + losses < posterior.guard.few:
+    """Beta(1 + wins, 1 + losses). Under the guard max(r̂, Beta(1 + temper·wins, temper·losses)), or 1 after few plays.
+
+    A loss in the prior would weigh on tempered counts, and make a reward near 1 look low for a very long time.
+    """
+    rng, guard = posterior.rng, posterior.guard
+    if not posterior.guarded:
+        high, low = gamma(rng, 1 + wins), gamma(rng, 1 + losses)
+        return high / (high + low)
+    if wins + losses < guard.few or losses == 0:
         return 1.0
-    high = gamma(posterior.rng, 1 + posterior.guard.temper * wins)
-    low = gamma(posterior.rng, 1 + posterior.guard.temper * losses)
-    drawn = high / (high + low)
-    return max(drawn, wins / (wins + losses)) if posterior.guarded else drawn
+    high, low = gamma(rng, 1 + guard.temper * wins), any_gamma(rng, guard.temper * losses)
+    return max(high / (high + low), wins / (wins + losses))
 
 
 @inline

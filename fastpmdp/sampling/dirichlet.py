@@ -120,7 +120,7 @@ def gamma(rng: Array, shape: float) -> float:
 
 
 @inline
-def _any_gamma(rng: Array, shape: float) -> float:
+def any_gamma(rng: Array, shape: float) -> float:
     """Gamma(shape, 1) for shape > 0. Below 1 it is Gamma(shape + 1)·U^(1/shape)."""
     if shape == 1:
         return exponential(rng)
@@ -146,7 +146,7 @@ def dirichlet(rng: Array, p: Array, prior: float) -> None:
         _gammas_by_sticks(rng, p, prior)
     else:
         for s in range(p.size):
-            p[s] = _any_gamma(rng, prior + p[s])
+            p[s] = any_gamma(rng, prior + p[s])
     scale = 1 / _sum(p)
     for s in range(p.size):
         p[s] *= scale
@@ -172,10 +172,10 @@ def _gammas_by_sticks(rng: Array, p: Array, prior: float) -> None:
     gets the share Beta(1, θ) of what is left (Sethuraman 1994), until that is lost to rounding.
     """
     weight = prior * p.size
-    left = total = _any_gamma(rng, weight)
+    left = total = any_gamma(rng, weight)
     for s in range(p.size):
         if p[s] > 0:
-            p[s] = _any_gamma(rng, p[s])
+            p[s] = any_gamma(rng, p[s])
             total += p[s]
     for _ in range(_MOST_STICKS):
         if left <= _NEGLIGIBLE * total:

@@ -6,6 +6,8 @@ import numpy as np
 import pytest
 
 import fastpmdp as fp
+from fastpmdp.learners import psrl
+from fastpmdp.sampling.rng import streams
 from support import TESTS
 
 GUARDED = ["ppsrl", "sharedpsrl"]
@@ -58,3 +60,13 @@ def test_the_verdict_between_ppsrl_and_pucrl3_is_right():
     assert results[0].gap_regret[:, -1].mean() == pytest.approx(19_600, rel=0.15)
     winners = {pair["better"] for pair in fp.compare(results).differences if pair["significant"]}
     assert winners <= {"pucrl3"}
+
+
+def test_a_reward_near_the_top_is_not_held_down_by_the_prior():
+    """After 2 losses in 24 plays at t = 1e7, the draw must often pass a rival's 0.99. With Beta(1, 1) one in 90 does."""
+    task = fp.Task(1, 1, 1, 1, 0, (0, 1), np.ones((1, 1, 1), bool), np.zeros((1, 1), bool), streams(0, 0)[0])
+    posterior = psrl.new_posterior(task, 1.0, guarded=True)
+    psrl.set_guard(posterior, 10**7, 1)
+    with np.errstate(over="ignore"):  # the generator's words wrap round
+        draws = np.array([psrl.draw_reward(posterior, 22.0, 2.0) for _ in range(500)])
+    assert (draws > 0.99).mean() > 0.1 and draws.min() == 22 / 24

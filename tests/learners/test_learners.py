@@ -340,7 +340,10 @@ def test_psrl_draws_from_the_posterior(learner, prior, temper):
     counts = np.array([15, 0, 6])
     draws = posterior_draws(learner, counts, 4.5, round(math.exp(18)))
     weights = prior + temper * counts
-    laws = [*((weight, weights.sum() - weight) for weight in weights), (1 + temper * 4.5, 1 + temper * 16.5)]
+    laws = [
+        *((weight, weights.sum() - weight) for weight in weights),
+        (1 + temper * 4.5, (temper == 1) + temper * 16.5),
+    ]
     floors = [0, 0, 0, 4.5 / 21 if temper < 1 else 0]
     for values, (a, b), floor in zip(draws.T, laws, floors, strict=True):
         below = stats.beta(a, b).cdf(floor)
