@@ -90,7 +90,7 @@ def capped(job: Callable[[], object], cap: float) -> tuple[float, bool]:
 
 
 def played(runner: Runner, seed: int, cap: float) -> tuple[Run, float, bool]:
-    """A run, its processor seconds, and whether it was stopped. It is stopped between steps, never while it compiles."""
+    """A run, its processor seconds, and whether it was stopped. It is never stopped while it compiles."""
 
     def watch(steps: int) -> None:
         if time.process_time() > start + cap:

@@ -7,7 +7,7 @@ import numpy as np
 
 from ..arrays import Array
 from ..jit.kernels import helper, inline, reduction
-from .rng import MAX_REJECTIONS, below, bits62, uniform
+from .rng import MAX_REJECTIONS, bits62, load_state, next_uniform, store_state, uniform
 
 _LAYERS = 256
 # Where the tail begins, for which all layers of a ziggurat have the same area (Marsaglia and Tsang 2000).
@@ -177,10 +177,15 @@ def _gammas_by_sticks(rng: Array, p: Array, prior: float) -> None:
         if p[s] > 0:
             p[s] = any_gamma(rng, p[s])
             total += p[s]
+    is_uniform = abs(weight - 1) <= 2 * _NEGLIGIBLE  # as by default, which spares a power
+    state = load_state(rng)
     for _ in range(_MOST_STICKS):
         if left <= _NEGLIGIBLE * total:
+            store_state(rng, state)
             return
-        kept = left * (uniform(rng) if abs(weight - 1) <= 2 * _NEGLIGIBLE else math.exp(-exponential(rng) / weight))
-        p[below(rng, p.size)] += left - kept
+        share, state = next_uniform(state)
+        place, state = next_uniform(state)
+        kept = left * (share if is_uniform else share ** (1 / weight))
+        p[min(int(place * p.size), p.size - 1)] += left - kept
         left = kept
     raise RuntimeError("the Dirichlet sampler reached its cap on sticks")

@@ -60,9 +60,17 @@ def fill(rng: Array, words: Array, count: int) -> None:
 
 
 @inline
+def next_uniform(state: State) -> tuple[float, State]:
+    """A uniform double strictly between 0 and 1, and the new state."""
+    word, state = sfc64(state)
+    return (np.int64(word >> np.uint64(12)) + 0.5) * 2.0**-52, state
+
+
+@inline
 def uniform(rng: Array) -> float:
-    """A uniform double strictly between 0 and 1."""
-    return ((bits62(rng) >> 10) + 0.5) * 2.0**-52
+    value, state = next_uniform(load_state(rng))
+    store_state(rng, state)
+    return value
 
 
 @helper

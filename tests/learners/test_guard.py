@@ -63,7 +63,7 @@ def test_the_verdict_between_ppsrl_and_pucrl3_is_right():
 
 
 def test_a_reward_near_the_top_is_not_held_down_by_the_prior():
-    """After 2 losses in 24 plays at t = 1e7, the draw must often pass a rival's 0.99. With Beta(1, 1) one in 90 does."""
+    """After 2 losses in 24 plays at t = 1e7, the draw must often pass a rival's 0.99. Beta(1, 1) seldom does."""
     task = fp.Task(1, 1, 1, 1, 0, (0, 1), np.ones((1, 1, 1), bool), np.zeros((1, 1), bool), streams(0, 0)[0])
     posterior = psrl.new_posterior(task, 1.0, guarded=True)
     psrl.set_guard(posterior, 10**7, 1)

@@ -29,14 +29,14 @@ _SAVED_LEAPS = 100  # the credit is at most the cost of so many, and a share of 
 _SAVED_SHARE, _MOST_SAVED = 0.2, 1e8
 _PAST_EXPECTED = 1.5  # times the expected end of a short episode: how long to step before looking again
 _ELIMINATION_PENALTY = 2.0  # at most: a stretch that a budget cut short says little of the next
-_SAFE_DISPERSION = 3.0
+_SAFE_DISPERSION = 4.0
+_DEAREST_PREMIUM = 2e5  # work. On a larger chain it is cheaper to learn from a failure
 _MEMORY = 8  # leaps on the stacks, over which their cost is averaged
 _LONGEST_PAUSE = 2.0**60
 
-# slow: this episode's chain mixes so slowly that elimination is the cheapest way. credit: the work saved.
-# price: the work for one elimination, as last counted. instead: the work that the other ways would take.
-# usual: the work for one leap on the stacks, as lately counted. On a slow chain it is far above any forecast.
-_STATE = fields("episode slow", "credit price instead usual")
+# credit: the work saved. price: the work for one elimination, as last counted.
+# usual: that for one leap on the stacks, as lately counted. On a slow chain it can be far above any forecast.
+_STATE = fields("episode", "credit price usual")
 
 
 class Leap(NamedTuple):
@@ -76,22 +76,27 @@ def _stacks_cost_more(leap: Leap) -> bool:
 
 @inline
 def _forecast_cost(leap: Leap) -> float:
-    """One leap on the stacks. The slower the chain, the likelier it is that a repair fails, at a cost without bound."""
+    """One leap on the stacks, with a premium on a slow chain, where a repair may fail at a cost without bound."""
     dispersion = leap.forecast.state.dispersion
-    return costs.long_leap_cost(leap.chain, dispersion) * max(1.0, dispersion / _SAFE_DISPERSION)
+    cost = costs.long_leap_cost(leap.chain, dispersion)
+    return cost + min(cost * max(0.0, dispersion / _SAFE_DISPERSION - 1), _DEAREST_PREMIUM)
 
 
 @inline
-def _is_slow(leap: Leap, steps: float, cycles: float) -> bool:
-    """Whether elimination would get through these steps for less than the other ways."""
-    forecast = leap.forecast.state
-    price = leap.tuning.elimination * leap.state.price
-    leap.state.instead = costs.step_cost(leap.chain) * steps
-    if not forecast.settled:  # the stacks are then only a last resort
-        return price < np.inf
-    leaps = 1 + (_LEAPS_PER_SWITCH * cycles / forecast.reach if forecast.reach < cycles else 0.0)
-    leap.state.instead = min(leap.state.instead, leaps * _forecast_cost(leap))
-    return price < leap.state.instead
+def _work_without_elimination(leap: Leap, steps: float, cycles: float) -> float:
+    """What the other ways would take to get through these steps. It brings the forecast up to date if that matters."""
+    state, forecast = leap.state, leap.forecast
+    stepping = costs.step_cost(leap.chain) * steps
+    if _stacks_cost_more(leap):
+        return min(stepping, state.usual)
+    if forecast.state.reach < cycles or forecast.rate[leap.chain.clock.node] * cycles < 1:
+        allowed = min(_SHORTEST_FORECAST + steps, leap.tuning.elimination * state.price)
+        find_rates(forecast, cycles, min(allowed, _LONGEST_FORECAST))
+    if not forecast.state.settled:  # the stacks are then only a last resort
+        return stepping
+    reach = forecast.state.reach
+    leaps = 1 + (_LEAPS_PER_SWITCH * cycles / reach if reach < cycles else 0.0)
+    return min(stepping, leaps * _forecast_cost(leap))
 
 
 @inline
@@ -102,18 +107,15 @@ def _forgive_stacks(leap: Leap, work: float) -> None:
 
 
 @inline
-def _leap_by_elimination(leap: Leap, until: int, steps: float) -> float:
-    """Return the steps to make before the next leap."""
+def _leap_by_elimination(leap: Leap, until: int, instead: float) -> float:
+    """Return the steps to make before the next leap. `instead` is the work that the other ways would take."""
     state, clock = leap.state, leap.chain.clock
     step = costs.step_cost(leap.chain)
-    if step * steps <= leap.tuning.elimination * state.price:
-        return steps
-    affordable = 2 * state.instead / leap.tuning.elimination
+    affordable = 2 * instead / leap.tuning.elimination
     leap.meter.symbols = int(min(MAX_SYMBOLS, affordable / costs.SYMBOL))
     start, work = clock.t, leap.meter.work
     if call(leap.eliminate, until) == 0:  # the reduced chain would have more symbols
         state.price = np.inf if leap.meter.symbols == MAX_SYMBOLS else affordable
-        state.slow = False
     else:
         state.price = (state.price + leap.meter.work - work) / 2
     _forgive_stacks(leap, leap.meter.work - work)
@@ -154,22 +156,18 @@ def leap(leap: Leap, until: int) -> int:
     clock, forecast = chain.clock, leap.forecast
     if state.episode != chain.state.episode:
         state.episode = chain.state.episode
-        state.slow = False
         forecast.state.reach = 0.0
     start, work = clock.t, leap.meter.work
     length = chain.row.size // chain.layout.states
     steps = _most_steps(chain, until)
     cycles = max(1.0, steps / length)
 
-    if not state.slow and _stacks_cost_more(leap):
-        state.slow, state.instead = True, state.usual
-    if not state.slow:
-        if forecast.state.reach < cycles or forecast.rate[clock.node] * cycles < 1:
-            allowed = min(_SHORTEST_FORECAST + steps, leap.tuning.elimination * state.price)
-            find_rates(forecast, cycles, min(allowed, _LONGEST_FORECAST))
-        state.slow = _is_slow(leap, steps, cycles)
-    if state.slow:
-        pause = _leap_by_elimination(leap, until, steps)
+    instead = _work_without_elimination(leap, steps, cycles)
+    price = leap.tuning.elimination * state.price
+    if price < instead:
+        pause = _leap_by_elimination(leap, until, instead)
+    elif price < np.inf and (_stacks_cost_more(leap) or not forecast.state.settled):
+        pause = steps  # too few for an elimination, and the stacks are not to be trusted
     else:
         pause = _leap_by_forecast(leap, until, length)
         if not _stacks_cost_more(leap):
