@@ -34,15 +34,20 @@ def cycle_of_last_draws(stacks, used, root):
     return None
 
 
-def repair(stacks, budget_of, budgets, start, guess, pop_cycles=True):
-    """Move any cursors back until they are those of a first part of the walk. Return them, and its last node."""
-    used = guess.copy()
-    for node in range(used.size):
-        excess = used[budget_of == budget_of[node]].sum() - budgets[budget_of[node]]
-        used[node] -= np.clip(excess, 0, used[node])
-
+def without_holes(stacks, start, used):
+    used = used.copy()
     while (holes := np.minimum(tokens(stacks, start, used), 0)).any():
         used += holes
+    return used
+
+
+def repair(stacks, budget_of, budgets, start, guess, pop_cycles=True):
+    """Move any cursors back until they are those of a first part of the walk. Return them, and its last node."""
+    used = without_holes(stacks, start, guess)
+    for node in range(used.size):
+        while used[node] > 0 and used[budget_of == budget_of[node]].sum() > budgets[budget_of[node]]:
+            used[node] -= 1
+            used = without_holes(stacks, start, used)
     root = tokens(stacks, start, used).argmax()
 
     while pop_cycles and (cycle := cycle_of_last_draws(stacks, used, root)):

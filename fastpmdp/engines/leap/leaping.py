@@ -101,9 +101,9 @@ def _work_without_elimination(leap: Leap, steps: float, cycles: float) -> float:
 
 @inline
 def _forgive_stacks(leap: Leap, work: float) -> None:
-    """After an elimination. The stacks are tried again once they might have saved `penalty` times what they wasted."""
-    saving = max(0.0, leap.tuning.elimination * work - _forecast_cost(leap))
-    leap.state.usual = max(0.0, leap.state.usual - saving / (_MEMORY * max(1.0, leap.tuning.penalty)))
+    """After an elimination. The stacks are tried again once they might have saved as much as they had wasted."""
+    saving = max(0.0, work - _forecast_cost(leap) / leap.tuning.elimination)
+    leap.state.usual = max(0.0, leap.state.usual - saving / _MEMORY)
 
 
 @inline
