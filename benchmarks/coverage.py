@@ -19,6 +19,7 @@ from fastpmdp.simulation.diagnostics import LINEAR, carried_by_one, has_rare_run
 from .measure import Row
 from .problems import draw_problems
 
+SEED = 2  # the guard was tuned on 0 and 1
 PROBLEMS = 12
 HORIZONS = (10**6, 10**9, 10**12)
 RUNS = 300
@@ -64,19 +65,23 @@ def measure(name: str, mdp: fp.PeriodicMDP, learner: str, tiny: bool, jobs: int)
     return Row(f"Coverage of {learner} on {name}", 100 * (1 - missed), "%", at_least=target, detail=detail)
 
 
-def rows(tiny: bool, learners: Sequence[str] = (), seed: int = 0, jobs: int = -1) -> Iterator[Row]:
-    learners = learners or episodic_learners()[: 1 if tiny else None]
-    problems = list(draw_problems(seed, 2 if tiny else PROBLEMS))
-    for learner in learners:
-        for name, mdp in problems:
-            yield measure(name, mdp, learner, tiny, jobs)
+def by_problem(learner: str, tiny: bool, seed: int, jobs: int) -> Iterator[Row]:
+    for name, mdp in draw_problems(seed, 2 if tiny else PROBLEMS):
+        yield measure(name, mdp, learner, tiny, jobs)
+
+
+def rows(tiny: bool) -> Iterator[Row]:
+    """Each learner's worst problem."""
+    for learner in episodic_learners()[: 1 if tiny else None]:
+        yield min(by_problem(learner, tiny, SEED, -1), key=lambda row: row.value)
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(prog="python -m benchmarks.coverage", description=__doc__)
     parser.add_argument("learners", nargs="*", metavar="LEARNER")
-    parser.add_argument("--seed", type=int, default=0, help="of the problems")
+    parser.add_argument("--seed", type=int, default=SEED, help="of the problems")
     parser.add_argument("--jobs", type=int, default=-1)
     options = parser.parse_args()
-    for row in rows(False, options.learners, options.seed, options.jobs):
-        print(row, flush=True)
+    for learner in options.learners or episodic_learners():
+        for row in by_problem(learner, False, options.seed, options.jobs):
+            print(row, flush=True)

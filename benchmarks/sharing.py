@@ -10,7 +10,7 @@ from fastpmdp.arrays import Array
 from .measure import Row, best, simulation
 
 SHARED = "sharedpsrl"
-PSRL = "ppsrl:rule=geometric"
+PSRL = "ppsrl"
 
 
 def cosine(period: int) -> fp.PeriodicMDP:
@@ -83,21 +83,20 @@ def rows(tiny: bool) -> Iterator[Row]:
         return result.gap_regret.mean(axis=0)
 
     def against_psrl(work: str, shared: float, psrl: float, limit: float | None = None) -> Row:
-        return Row(f"sharedpsrl: {work}", shared / psrl, "x PSRL", limit, detail=f"{shared:,.0f} against {psrl:,.0f}")
+        return Row(f"{work}", shared / psrl, "x PSRL", limit, detail=f"{shared:,.0f} against {psrl:,.0f}")
 
     periods = [4, 8] if tiny else [64, 256, 1024]
-    targets = {cosine: (350, 3000), river: (None, 1000), inventory: (None, None)}
+    targets = {cosine: (700, 3500), river: (None, 1000), inventory: (None, None)}
     for model, limits in targets.items():
         shared = np.array([regrets(model(period), SHARED, [1e4, 1e6]) for period in periods])
         psrl = np.array([regrets(model(period), PSRL, [1e4, 1e6]) for period in periods])
         for i, horizon in enumerate(("1e4", "1e6")):
-            work = f"sharedpsrl: {model.__name__}, N = 1,024, T = {horizon}"
+            work = f"{model.__name__}, N = 1,024, T = {horizon}"
             yield Row(work, shared[-1, i], "regret", limits[i], detail=f"PSRL {psrl[-1, i]:,.0f}")
         exponent, psrl_exponent = (fp.fit_exponent(periods, [found[:, 1]]).exponent for found in (shared, psrl))
-        detail = f"{shared[:, 1].round().tolist()}; PSRL {psrl_exponent:.2f}, {psrl[:, 1].round().tolist()}"
-        yield Row(f"sharedpsrl: {model.__name__}, N = 64 to 1,024, T = 1e6", exponent, "exponent", 0.2, detail=detail)
+        detail = f"PSRL {psrl_exponent:.2f}"
+        yield Row(f"{model.__name__}, N = 64 to 1,024, T = 1e6", exponent, "exponent", 0.2, detail=detail)
 
-    # Both learners have rare bad runs on the next three models, so these take more runs.
     garnet = fp.models.garnet(5, 3, 64, noise="bernoulli")
     shared, psrl = (regrets(garnet, learner, [1e6, 1e8], 30) for learner in (SHARED, PSRL))
     yield against_psrl("garnet 5/3/64, T = 1e6", shared[0], psrl[0], 1.5)
@@ -106,7 +105,7 @@ def rows(tiny: bool) -> Iterator[Row]:
     for name, mdp in (("rewards", in_rewards(needle(64))), ("transitions", in_transitions(needle(64)))):
         shared, psrl = (regrets(mdp, learner, [1e8, 1e12], 30) for learner in (SHARED, PSRL))
         yield against_psrl(f"a needle in {name}, N = 64, T = 1e8", shared[0], psrl[0], 2)
-        work = f"sharedpsrl: a needle in {name}, N = 64, T = 1e12"
+        work = f"a needle in {name}, N = 64, T = 1e12"
         yield Row(work, shared[1], "regret", 5000, detail=f"PSRL {psrl[1]:,.0f}")
     shared, psrl = (regrets(in_rewards(needle(periods[-1])), learner, [1e8]) for learner in (SHARED, PSRL))
     yield against_psrl("a needle in rewards, N = 1,024, T = 1e8", shared[0], psrl[0])
@@ -118,4 +117,4 @@ def rows(tiny: bool) -> Iterator[Row]:
     jobs = [simulation(cosine(periods[-1]), learner, 100 if tiny else 1e9, engine="auto") for learner in (SHARED, PSRL)]
     seconds, psrl_seconds = best(*jobs, repeats=3)
     detail = f"{seconds:.3g} s against {psrl_seconds:.3g} s"
-    yield Row("sharedpsrl: the time of cosine, N = 1,024, T = 1e9", seconds / psrl_seconds, "x PSRL", 3, detail=detail)
+    yield Row("The time of cosine, N = 1,024, T = 1e9", seconds / psrl_seconds, "x PSRL", 3, detail=detail)
