@@ -46,7 +46,7 @@ def jobs(tiny: bool) -> Iterator[tuple[str, Callable[[], Callable[[], object]], 
     yield "`trace` of `pucrl2`, `two_room:period=4`, T = 1e6", tracing, 1
     if tiny:
         return
-    yield solving(30_000)
+    yield solving(4000)
     yield runs("pimedrl", "riverswim:period=1024", 2e4)
     yield runs("ucrl2", "riverswim:states=100", 1e12)
     yield runs("ucrl2", "riverswim:period=8760", 1e12, LONG_SEEDS)

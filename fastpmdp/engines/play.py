@@ -115,6 +115,16 @@ def _play_within_budgets(run: RunState, until: int) -> None:
             clock.checkpoint += 1
 
 
+@inline
+def _may_end_in_opening(run: RunState) -> bool:
+    """Whether a budget could be spent within an episode's opening steps. Each comes up once in M steps at most."""
+    budgets = run.order.budgets
+    least = NEVER
+    for place in range(budgets.size):
+        least = min(least, budgets[place])
+    return least <= run.pace.opening // run.stats.shape[0]
+
+
 @kernel
 def play(run: RunState, until: int) -> int:
     """Play the order's episode to its end, or only as far as t = `until`. Return the steps left to the horizon."""
@@ -122,7 +132,8 @@ def play(run: RunState, until: int) -> int:
     clock, horizon = chain.clock, run.ledger.times[-1]
     if chain.state.episode != terms.episode:
         adopt(chain, run.order.policy, terms.episode)
-        run.pace.leap_from = max(run.pace.leap_from, clock.t + run.pace.opening)
+        if run.pace.leap_from < clock.t + run.pace.opening and _may_end_in_opening(run):
+            run.pace.leap_from = clock.t + run.pace.opening
 
     until = min(until, horizon)
     _play_within_budgets(run, min(until, terms.deadline))

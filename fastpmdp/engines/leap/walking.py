@@ -5,6 +5,7 @@ be dropped, since that would favour the draws which suited the guess. So a guess
 back whole, and a shorter one is made on the same stacks.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -65,6 +66,14 @@ def worthwhile_steps(walker: Walker) -> float:
     return walker.tuning.thrift * cost / (costs.step_cost(chain) - costs.DRAW)
 
 
+@inline
+def _patience(walker: Walker) -> float:
+    """The draws that a repair may take back. A budget that k nodes share is overshot by √k times as much."""
+    chain = walker.stacks.chain
+    per_node = walker.tuning.patience * walker.forecast.state.dispersion * math.sqrt(chain.row.size / chain.left.size)
+    return per_node * (chain.row.size + _EXTRA_NODES)
+
+
 @helper
 def step_on_stacks(stacks: Stacks, until: int) -> None:
     """Step until t = `until` or a spent budget, on the seen draws first."""
@@ -103,8 +112,7 @@ def walk_on_stacks(walker: Walker, until: int) -> None:
         expected = cycles_to_first_budget(forecast, cycles)
         if cycles >= 1 and expected * length >= worthwhile:
             guessed = guess_cursors(walker.guess, cycles)
-            patience = tuning.patience * forecast.state.dispersion * (chain.row.size + _EXTRA_NODES)
-            if not make_true(walker.repair, until, patience):
+            if not make_true(walker.repair, until, _patience(walker)):
                 retreat(stacks)
                 trust = max(1.0, min(guessed, cycles)) / _SHRINK
             elif (clock.t - start) * _SHRINK < expected * length:  # the same guess might well fall short again
