@@ -7,7 +7,7 @@ does not count as a miss. One run serves all horizons, and a row gives the worst
 """
 
 import argparse
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 import numpy as np
 

@@ -13,6 +13,7 @@ import nbformat
 import pytest
 
 import support
+from benchmarks import measure
 from fastpmdp.cli import main
 
 ROOT = support.TESTS.parent
@@ -99,3 +100,18 @@ def test_the_benchmark_at_a_tiny_size(tmp_path):
     subprocess.run(command, cwd=ROOT, check=True)
     rows = json.loads((tmp_path / "benchmarks.json").read_text())["rows"]
     assert sum(row["verdict"] in ("pass", "MISS") for row in rows) > 20 and (tmp_path / "scaling.png").exists()
+
+
+def test_the_survey_at_a_tiny_size(tmp_path):
+    command = [sys.executable, "-m", "benchmarks.survey", "pucrl2", "solve"]
+    command += ["--tiny", "--periods", "2", "--out", tmp_path]
+    printed = subprocess.run(command, cwd=ROOT, check=True, capture_output=True, text=True).stdout
+    assert "times the median" in printed and (tmp_path / "survey.csv").read_text().count("riverswim") == 9
+
+
+def test_the_benchmark_writes_its_table_into_a_page(tmp_path):
+    page = tmp_path / "page.md"
+    page.write_text("Before\n<!-- benchmark: own -->\nstale\n<!-- end -->\nAfter\n")
+    measure.write_into_manual("own", measure.table([measure.Row("A run", 2.5e6, "draws", at_most=1)]), tmp_path)
+    table = "| Work | Measured |\n|---|---|\n| A run | 2.5e6 draws |"
+    assert page.read_text() == f"Before\n<!-- benchmark: own -->\n\n{table}\n\n<!-- end -->\nAfter\n"
