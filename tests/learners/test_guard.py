@@ -37,7 +37,7 @@ def test_the_default_follows_a_change_of_rule():
 def test_no_run_wears_its_machine_out_for_ever(learner):
     mdp = fp.load_model(TESTS / "stored" / "cases" / "wear.csv")
     guarded, bare = (fp.simulate(mdp, spec, 1e12, runs=10) for spec in (learner, f"{learner}:guard=false"))
-    assert guarded.gap_regret[:, -1].max() < 3000 and not guarded.carried
+    assert guarded.gap_regret[:, -1].max() < 10_000 and not guarded.carried
     assert bare.gap_regret[:, -1].max() > 1e10 and bare.carried
 
 

@@ -96,9 +96,11 @@ def test_episodes_end_as_their_rule_says(mdp, learner, rule):
 
 
 def test_patient_episodes_do_not_multiply_with_the_period():
-    mdp = fp.models.cosine(400, noise="bernoulli")
-    patient, doubling = (fp.simulate(mdp, f"pucrl2:rule={rule}", 4e6, runs=1) for rule in ("patient", "doubling"))
-    assert patient.episodes[0] <= 1.1 * math.sqrt(4e6 / 400) / 2 < doubling.episodes[0] / 4
+    def episodes(rule, period):
+        return fp.simulate(fp.models.riverswim(period=period), f"pucrl2:rule={rule}", 1e6, runs=1).episodes[0]
+
+    assert episodes("doubling", 200) > episodes("doubling", 20)
+    assert episodes("patient", 200) < episodes("patient", 20) <= 1.1 * math.sqrt(1e6 / 20) / 2
 
 
 def test_psrl_plays_the_best_policy_of_its_sample():

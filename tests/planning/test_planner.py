@@ -228,9 +228,9 @@ def test_a_slow_plan_owes_nothing_to_the_call_before():
 
 def test_a_learners_warm_plans_promise_what_cold_ones_do():
     run = fp.trace("riverswim:states=12", "ucrl2", 1e10, stats=True)
-    late = np.flatnonzero(run.starts > 1e8)
-    assert late.size > 20
-    for k in late[::4]:
+    late = np.flatnonzero(run.starts > 2e7)  # where ε is fine enough for a warm start
+    assert late.size > 10
+    for k in late:
         stats, t = run.stats[k], run.starts[k]
         n = np.maximum(stats.visits, 1)
         rewards = stats.reward_sums / n + fp.planning.reward_radius(t, n, 12, 2, 0.05)
