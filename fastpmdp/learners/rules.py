@@ -28,23 +28,23 @@ def _visits(stats: Statistics, order: Order, place: int) -> int:
 
 
 @inline
-def _double(stats: Statistics, order: Order) -> None:
+def _double(stats: Statistics, order: Order, floor: int) -> None:
     for place in range(order.policy.size):
-        order.budgets[place] = max(1, _visits(stats, order, place))
+        order.budgets[place] = max(floor, _visits(stats, order, place))
 
 
 class Doubling(NamedTuple):
     """The paper's rule, from Jaksch, Ortner and Auer (2010): play while v_k(s, a) < max(1, n)."""
 
     def limit(self, stats: Statistics, order: Order) -> None:
-        _double(stats, order)
+        _double(stats, order, 1)
 
 
 class Geometric(NamedTuple):
     """The doubling rule, and at most ⌈t/64⌉ steps, so that no one plan decides a large share of a run."""
 
     def limit(self, stats: Statistics, order: Order) -> None:
-        _double(stats, order)
+        _double(stats, order, 1)
         t = stats.now.t
         steps = (t + GEOMETRIC_SHARE - 1) // GEOMETRIC_SHARE
         order.terms.deadline = min(order.terms.deadline, t - 1 + steps)
@@ -55,8 +55,7 @@ class Patient(NamedTuple):
 
     def limit(self, stats: Statistics, order: Order) -> None:
         floor = max(1, int(PATIENT_FLOOR * math.sqrt(stats.now.t / stats.shape[0])))
-        for place in range(order.policy.size):
-            order.budgets[place] = max(floor, _visits(stats, order, place))
+        _double(stats, order, floor)
 
 
 class Dynamic(NamedTuple):
