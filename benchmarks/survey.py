@@ -83,9 +83,10 @@ def capped(job: Callable[[], object], cap: float) -> tuple[float, bool]:
     try:
         timer.start()
         job()
-        timer.cancel()
     except KeyboardInterrupt:
         return time.process_time() - start, True
+    finally:
+        timer.cancel()
     return time.process_time() - start, False
 
 
