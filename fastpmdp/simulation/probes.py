@@ -31,6 +31,7 @@ from ..jit.digest import GIVEN, NUMPYS_GENERATOR, PYTHONS_GENERATOR, Digest, has
 from ..learners.user import LATE_SEEDS
 from . import outside
 from .outside import Inputs, Watch
+from .result import PER_RUN
 from .runs import Run, Runner
 from .setup import Setup
 
@@ -223,7 +224,7 @@ class ProbedRunner(Runner):
                 again = play_first()
             except (IndexError, TypeError):  # a log's own index was scrambled, or the log has no room left
                 return
-        if any(again[name].tobytes() != arrays[name][:1].tobytes() for name in again):
+        if any(again[name].tobytes() != arrays[name][:1].tobytes() for name in PER_RUN):
             self._refuse_sharing(seen)
 
     def _may_share(self, seen: Watch) -> bool:

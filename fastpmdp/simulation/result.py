@@ -30,8 +30,11 @@ from .old_formats import former_label, told_period
 FORMAT = 3
 _LAST_RELEASE = {1: "0.2.0", 2: "0.3.0"}  # of the earlier formats, whose labels go by other defaults
 CURVES = ("reward", "regret", "gap_regret")
-PER_RUN = (*CURVES, "episodes", "visits", "informed", "capped", "periods", "misfit")
-_LATER = ("periods", "misfit")  # which release 0.1.0 did not store
+PER_RUN = (*CURVES, "episodes", "visits", "informed", "capped", "periods", "misfit", "restarts")
+"""What a run is: the same seed gives the same values."""
+RECORDED = (*PER_RUN, "seconds")
+"""All that is kept of a run."""
+_LATER = ("periods", "misfit", "restarts", "seconds")  # which some earlier releases did not store
 _FIRST_STEP = 10  # an exponent from an earlier step mostly shows which phases have come up
 _ROUNDING = 1e-11  # gap regret a step below this share of the bias span is rounding
 
@@ -62,6 +65,11 @@ class Result:
         The period that the learner modelled at the horizon.
     misfit : bool array [run]
         The learner sought the period, and the evidence refuted every one that it could try.
+    restarts : int array [run]
+        How often the learner forgot everything.
+    seconds : array [run]
+        The processor time of the thread that played the run, without compiling. It is the only array that the seed
+        does not decide, and is NaN for stored runs that have none.
     settings : dict
         The arguments, facts about the model, its hash and the package's version.
     """
@@ -77,6 +85,8 @@ class Result:
     settings: dict[str, Any]
     periods: Array
     misfit: Array
+    restarts: Array
+    seconds: Array
 
     @property
     def learner(self) -> str:
@@ -102,6 +112,11 @@ class Result:
     def horizon(self) -> int:
         """The steps of each run."""
         return int(self.times[-1])
+
+    @property
+    def changes(self) -> tuple[int, ...]:
+        """The numbers of steps after which the model changes."""
+        return tuple(self.settings.get("changes", ()))
 
     @property
     def runs(self) -> int:
@@ -145,16 +160,17 @@ class Result:
 
     def save(self, path: PathLike) -> None:
         """Write the result to `path`, as an .npz of plain arrays that `fp.load` reads."""
-        arrays = {name: getattr(self, name) for name in ("times", *PER_RUN)}
+        arrays = {name: getattr(self, name) for name in ("times", *RECORDED)}
         write_npz(Path(path), FORMAT, arrays | {"settings": json.dumps(self.settings)})
 
 
-def _per_run(block: Any, settings: dict[str, Any]) -> dict[str, Array]:
-    """The per-run arrays of a block, which is a dict or a record array, with those that release 0.1.0 lacked."""
+def per_run(block: Any, settings: dict[str, Any]) -> dict[str, Array]:
+    """The per-run arrays of a block, which is a dict or a record array, with those that earlier releases lacked."""
     names = block.keys() if isinstance(block, dict) else block.dtype.names
-    arrays = {name: block[name] for name in PER_RUN if name in names}
+    runs = len(block["episodes"])
+    arrays = {"restarts": np.zeros(runs, np.int64), "seconds": np.full(runs, np.nan)}
+    arrays |= {name: block[name] for name in RECORDED if name in names}
     if "periods" not in names:
-        runs = len(block["episodes"])
         arrays["periods"] = np.full(runs, told_period(settings))
         arrays["misfit"] = np.zeros(runs, bool)
     return arrays
@@ -162,8 +178,8 @@ def _per_run(block: Any, settings: dict[str, Any]) -> dict[str, Array]:
 
 def join(times: Array, blocks: Iterable[Any], settings: dict[str, Any]) -> Result:
     """One result from blocks of runs, each of which gives its per-run arrays by name."""
-    blocks = [_per_run(block, settings) for block in blocks]
-    arrays = {name: np.concatenate([block[name] for block in blocks]) for name in PER_RUN}
+    blocks = [per_run(block, settings) for block in blocks]
+    arrays = {name: np.concatenate([block[name] for block in blocks]) for name in RECORDED}
     return Result(times=np.array(times), settings=settings | {"runs": len(arrays["episodes"])}, **arrays)
 
 
@@ -196,13 +212,13 @@ def load(path: PathLike) -> Result:
         raise InputError(f"no such result file: {path}")
     try:
         arrays = read_npz(Path(path), FORMAT)
-        for name in ("times", *PER_RUN, "settings"):
+        for name in ("times", *RECORDED, "settings"):
             if name not in arrays and name not in _LATER:
                 raise InputError(f"not a result: it has no array {name!r} (for a model, use load_model)")
         settings = json.loads(str(arrays["settings"]))
         if release := _LAST_RELEASE.get(_format_of(path)):
             settings["learner"] = former_label(settings["learner"], settings["options"], release)
-        result = Result(times=arrays["times"], settings=settings, **_per_run(arrays, settings))
+        result = Result(times=arrays["times"], settings=settings, **per_run(arrays, settings))
         if any(arrays[name].shape != (result.runs, result.times.size) for name in CURVES):
             raise InputError("its curves do not match its runs and times")
     except InputError as error:

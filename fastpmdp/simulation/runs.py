@@ -16,6 +16,7 @@ from ..engines.statistics import Tally
 from ..jit.interrupts import new_interrupts
 from ..jit.kernels import record
 from ..jit.links import KernelLink
+from ..jit.stopwatch import working_seconds
 from ..jit.structs import Pinned
 from ..learners.base import PlanningActor
 from ..learners.learner import DIAGNOSIS
@@ -158,6 +159,7 @@ class Run:
     def __init__(
         self, runner: Runner, seed: int, index: int, watch: Callable[[int], object] = bool, logged: bool = False
     ) -> None:
+        self.began = working_seconds()
         setup, streams = runner.setup, rng.streams(seed, index)
         self.runner = runner
         self.streams, self.stream = streams, streams[2]
@@ -177,6 +179,7 @@ class Run:
 
     def restart(self, start: Snapshot, seed: int, index: int) -> None:
         """Become another run."""
+        self.began = working_seconds()
         start.restore()
         self.streams[:] = rng.streams(seed, index)
         self.progress.reported = 0
@@ -210,6 +213,8 @@ class Run:
             "capped": self.diagnosis["capped"],
             "periods": self.period,
             "misfit": bool(self.search and self.search.misfit),
+            "restarts": 0,
+            "seconds": working_seconds() - self.began,
         }
 
     def _play_episode(self, observer: Observer | None) -> int:

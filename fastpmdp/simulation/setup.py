@@ -21,7 +21,7 @@ from ..learners.unknown_period import Search, Terms, search_bytes
 from ..mdp.model import PeriodicMDP
 from ..mdp.policies import as_policy
 from .diagnostics import divisors
-from .result import CURVES, PER_RUN
+from .result import CURVES, RECORDED
 
 ENGINES = ("auto", "step", "leap")
 MAX_CHECKPOINTS = 10**6
@@ -135,6 +135,7 @@ class Setup:
         self.times, self.horizon = times, int(times[-1])
         self.engine = checks.choice("engine", engine, ENGINES)
         self.past = past
+        self.changes: tuple[int, ...] = ()  # the numbers of steps after which the model changes
         self.probe: Any = None  # in a sweep, the `Probe` that a user's learner must repeat
 
         period = learner.modelled_period(mdp.period)
@@ -194,4 +195,4 @@ class Setup:
 
     def result_bytes(self) -> int:
         """The size of one run's results."""
-        return 8 * (len(CURVES) * self.times.size + self.mdp.rewards.size + len(PER_RUN))
+        return 8 * (len(CURVES) * self.times.size + self.mdp.rewards.size + len(RECORDED))

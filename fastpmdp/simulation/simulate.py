@@ -57,6 +57,7 @@ def describe(setup: Setup, label: str, seed: int) -> dict[str, Any]:
     mdp, solution = setup.mdp, setup.solution
     further = {
         "notes": model_notes(mdp),
+        "changes": [int(steps) for steps in setup.changes],
         "history": 0 if setup.past is None else int((setup.past.next_state >= 0).sum()),
         "true_periods": true_periods(mdp, solution.reachable) if setup.seeks else None,
     }

@@ -5,7 +5,7 @@
     cells/KEY/FIRST-STOP.npz       the runs FIRST … STOP - 1 of one series, in blocks
     models/HASH.npz                the models whose diameter a report can afford
 
-Files of runs appear whole and never change, and equal names hold equal numbers, so writers need no locks.
+Files of runs appear whole and never change, and equal names hold the same runs, so writers need no locks.
 """
 
 import contextlib

@@ -12,8 +12,19 @@ from ..analysis.finals import RUN_COLUMNS, final_rows
 from ..arrays import Array
 from ..inputs import checks, memory, specs
 from ..inputs.checks import InputError, PathLike
-from ..simulation.result import CURVES, Result, join
-from .folder import MANIFEST, Block, Cell, Store, manifest_text, manifest_texts, own_folder, parse_manifest, root_of
+from ..simulation.result import CURVES, RECORDED, Result, join, per_run
+from .folder import (
+    MANIFEST,
+    Block,
+    Cell,
+    Store,
+    as_records,
+    manifest_text,
+    manifest_texts,
+    own_folder,
+    parse_manifest,
+    root_of,
+)
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -39,7 +50,10 @@ def _pooled(cell: Cell, counts: dict[int, int]) -> dict[str, Any]:
     means = {name: float(np.average([settings[name] for settings in each], weights=runs)) for name in _AVERAGED}
     worst = {name: max(settings[name] for settings in each) for name in ("unreachable", "transient")}
     models = hashlib.sha256(" ".join(settings["model_hash"] for settings in each).encode()).hexdigest()
-    return each[0] | means | worst | {"model_hash": models, "instances": runs}
+    pooled = each[0] | means | worst | {"model_hash": models, "instances": runs}
+    if changes := {steps for settings in each for steps in settings.get("changes", ())}:
+        pooled["changes"] = sorted(changes)
+    return pooled
 
 
 def _run_columns(runs: range, records: Array, settings: dict[str, Any]) -> dict[str, Any]:
@@ -119,7 +133,10 @@ class StudyResults:
     def blocks(self, cell: Cell, instance: int) -> Iterator[tuple[Array, range, Array]]:
         """The stored runs of a `cell` on one `instance`, in blocks: (times, run numbers, one record per run)."""
         for block in self._blocks(cell, instance):
-            yield np.array(block.header["times"], np.int64), block.runs, block.records
+            records = block.records
+            if not set(RECORDED) <= set(records.dtype.names or ()):  # an earlier release stored them
+                records = as_records(per_run(records, cell.settings[instance]))
+            yield np.array(block.header["times"], np.int64), block.runs, records
 
     def _blocks(self, cell: Cell, instance: int) -> Iterator[Block]:
         return self.store.blocks(cell.keys[instance], range(self.runs), self.damaged)
