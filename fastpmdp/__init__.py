@@ -17,6 +17,7 @@ from .planning.optimistic import Plan, extended_value_iteration
 from .simulation.contract import check_learner
 from .simulation.result import Result, load
 from .simulation.simulate import simulate
+from .simulation.tailoring import tailored
 from .simulation.tracing import Trace, trace
 from .version import __version__
 
@@ -67,6 +68,7 @@ __all__ = [
     "simulate",
     "solve",
     "sweep",
+    "tailored",
     "variation_budgets",
 ]
 

@@ -47,6 +47,11 @@ def built_in_name(label: str) -> str:
     return name.strip().lower()
 
 
+def played(settings: Mapping[str, Any]) -> str:
+    """The label of the learner that played. For a tailored one, it is that of the learner that was made."""
+    return settings.get("tailored", settings["learner"])
+
+
 def is_sampling(label: str, options: Mapping[str, Any]) -> bool:
     """Whether it is posterior sampling. A user's subclass is known by its options."""
     return built_in_name(label) in SAMPLING or ("rule" in options and ("prior" in options or "audit" in options))
@@ -119,7 +124,7 @@ def has_rare_runs(settings: Mapping[str, Any]) -> bool:
     that half of all samples of 30 show no sign of them.
     """
     options = settings["options"]
-    if not is_sampling(settings["learner"], options) or settings["horizon"] <= SAFE_HORIZON:
+    if not is_sampling(played(settings), options) or settings["horizon"] <= SAFE_HORIZON:
         return False
     return not options.get("guard") or options["rule"] in ("doubling", "patient")
 

@@ -23,6 +23,7 @@ from .diagnostics import (
     has_rare_runs,
     is_carried,
     missed_period,
+    played,
     reach_notes,
 )
 from .old_formats import former_label, told_period
@@ -92,6 +93,11 @@ class Result:
     def learner(self) -> str:
         """The spec as given."""
         return self.settings["learner"]
+
+    @property
+    def tailored(self) -> str | None:
+        """For a learner from `fp.tailored`, the spec of what was made. Of pooled instances, the first one's."""
+        return self.settings.get("tailored")
 
     @property
     def gain(self) -> float:
@@ -264,7 +270,7 @@ def _is_limited(result: Result) -> bool:
 def _stranded(result: Result) -> list[str]:
     """The note on places that cannot be reached, if this learner may chase them."""
     settings = result.settings
-    name = built_in_name(result.learner)
+    name = built_in_name(played(settings))
     if name in SAMPLING or name in NOT_LEARNING:
         return []
     if name in TUCRL and not settings["transient"]:
@@ -307,7 +313,7 @@ def _place(result: Result, own: list[Result]) -> str:
 
 def _is_still_linear(result: Result) -> bool:
     """Linear regret is no news for a policy that does not learn, or where another note gives its cause."""
-    if built_in_name(result.learner) in NOT_LEARNING:
+    if built_in_name(played(result.settings)) in NOT_LEARNING:
         return False
     if result.vacuous.all() or result.missed_period.all() or result.carried:
         return False

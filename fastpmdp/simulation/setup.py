@@ -22,6 +22,7 @@ from ..mdp.model import PeriodicMDP
 from ..mdp.policies import as_policy
 from .diagnostics import divisors
 from .result import CURVES, RECORDED
+from .tailoring import Tailored
 
 ENGINES = ("auto", "step", "leap")
 MAX_CHECKPOINTS = 10**6
@@ -131,6 +132,10 @@ class Setup:
     def __init__(
         self, mdp: PeriodicMDP, learner: Learner, times: Array, engine: str, past: History | None = None
     ) -> None:
+        self.label = learner.spec
+        self.tailoring: dict[str, Any] = {}  # what results say of a learner that was made for this problem
+        if isinstance(learner, Tailored):
+            learner, self.tailoring = learner.fit(mdp, int(times[-1]))
         self.mdp, self.learner = mdp, learner
         self.times, self.horizon = times, int(times[-1])
         self.engine = checks.choice("engine", engine, ENGINES)

@@ -60,6 +60,7 @@ def describe(setup: Setup, label: str, seed: int) -> dict[str, Any]:
         "changes": [int(steps) for steps in setup.changes],
         "history": 0 if setup.past is None else int((setup.past.next_state >= 0).sum()),
         "true_periods": true_periods(mdp, solution.reachable) if setup.seeks else None,
+        **setup.tailoring,
     }
     return {name: value for name, value in further.items() if value} | {
         "learner": label,
@@ -155,7 +156,7 @@ def simulate(
     ((3, 10), [15, 15, 15])
     """
     setup = prepare(mdp, learner, horizon, runs, checkpoints, engine, history)
-    label = learner if isinstance(learner, str) else setup.learner.spec
+    label = learner if isinstance(learner, str) else setup.label
     return simulate_prepared(setup, label, int(runs), seed, n_jobs, progress)
 
 

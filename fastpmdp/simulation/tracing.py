@@ -281,7 +281,7 @@ def trace(
     if stepwise:
         episodes = [episodes[0]._replace(policy=_frequencies(outcome["visits"][0], model.allowed))]
 
-    label = learner if isinstance(learner, str) else setup.learner.spec
+    label = learner if isinstance(learner, str) else setup.label
     result = join(setup.times, [outcome], describe(setup, label, seed))
     warn_of_caps(result)
     low, high = model.reward_range

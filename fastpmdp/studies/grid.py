@@ -17,7 +17,7 @@ from ..simulation.setup import Setup, checkpoint_times
 from ..simulation.simulate import describe
 from .folder import Cell, Manifest, place
 from .resuming import Past, learner_on_model, probe_all, probed_key, series_key
-from .spec import Options, Study, blamed, digest
+from .spec import Options, Study, blamed, digest, learner_digest
 
 _KEPT_BYTES = 2**27  # models beyond this much memory are built again when their turn comes
 _KEPT_HORIZONS = 8  # whose checkpoints are remembered
@@ -132,12 +132,13 @@ class Grid:
     def _add_series(self, cell: Cell, variant: Variant, model: Instance, horizon: int) -> None:
         setup = self._setup(model, variant.learner, horizon)
         seed = self.study.seed + model.number * _STREAMS
-        learner = learner_on_model(variant.identity, variant.learner, setup.mdp)
+        identity = learner_digest(setup.learner, {}) if setup.tailoring else variant.identity
+        learner = learner_on_model(identity, setup.learner, setup.mdp)
         key = series_key(learner, setup, seed)
         settings = describe(setup, cell.learner, seed)
         run_bytes = setup.run_bytes() + _MODEL_COPIES * _model_bytes(setup.mdp)
         sizes = (run_bytes, setup.result_bytes(), _guess_seconds(setup))
-        self._drafts.append((Series(key, cell, settings, variant.learner, model, *sizes), learner))
+        self._drafts.append((Series(key, cell, settings, setup.learner, model, *sizes), learner))
 
     def _file(self, series: Series, learner: str, probe: Probe | None) -> None:
         """Enter a series in its cell, under its final key."""

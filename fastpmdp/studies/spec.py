@@ -27,6 +27,7 @@ from ..learners import Fixed, Learner
 from ..mdp.model import PeriodicMDP
 from ..simulation.outside import fingerprint
 from ..simulation.setup import ENGINES, MAX_RUNS, checkpoint_times
+from ..simulation.tailoring import Tailored
 
 Options = dict[str, Any]
 # The options of built-in learners and models that may name a file.
@@ -208,7 +209,7 @@ class LearnerEntry:
         if isinstance(self.given, str):
             moved = _beside(self.folder, name, self.fixed | overrides)
             return learners.make(self.given, moved if name else overrides)
-        if isinstance(self.given, type):
+        if isinstance(self.given, type | Tailored):
             return learners.make(specs.call(self.given, overrides))
         if isinstance(self.given, Learner) and overrides:
             return dataclasses.replace(self.given, **overrides)
@@ -224,6 +225,8 @@ def _learner(given: object, folder: Path) -> LearnerEntry:
         return LearnerEntry(given, given, *specs.resolve("learner", given, learners.REGISTRY), folder)
     if isinstance(given, type):
         return LearnerEntry(_built_in(given) or given.__name__, given, given, {}, folder)
+    if isinstance(given, Tailored):
+        return LearnerEntry(given.spec, given, given, given.arguments, folder)
     if isinstance(given, int | float | list | dict | None):
         raise InputError(f"a learner is a spec such as 'pucrl2', not {shown(given)}")
     learner = learners.make(given)
