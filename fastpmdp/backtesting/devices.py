@@ -14,6 +14,8 @@ from ..mdp.arrays import MAX_REWARD
 
 MAX_NAMES = 100_000  # of states, and of actions
 _SPOT_CHECKS = 5  # entries of a table that are asked for again, one at a time
+_CACHED_ENTRIES = 2**15  # of a table that are asked for at once, so that they stay in the processor's cache
+MISFIT = 0.25  # a shop is cautioned if it cannot stock, or rounds to nothing, more than this share of the demands
 
 StepFunction = Callable[[Any, Any, Any, Any], tuple[ArrayLike, ArrayLike]]
 
@@ -52,6 +54,7 @@ class Device:
     """
 
     wants: str | None = None  # "price" or "demand": the column that a built-in device takes, if there are several
+    misfit: Callable[[Array], str | None] = staticmethod(lambda values: None)  # why its sizes do not suit these values
 
     def __init__(
         self,
@@ -103,10 +106,13 @@ class Device:
         return Response(next_state.astype(np.int64), reward)
 
     def table(self, phase: Array, value: Array) -> Response:
-        """The outcomes [..., S, A] of every state and action, for phases and values that broadcast to [...]."""
+        """The outcomes [T, ..., S, A] of every state and action, for phases and values [T, ...] that broadcast."""
         states = np.arange(len(self.states))[:, None]
         actions = np.arange(len(self.actions))
-        return self(phase[..., None, None], states, actions, value[..., None, None])
+        length = max(1, _CACHED_ENTRIES // (value[0].size * states.size * actions.size))
+        pieces = [slice(first, first + length) for first in range(0, len(value), length)]
+        parts = [self(phase[at, ..., None, None], states, actions, value[at, ..., None, None]) for at in pieces]
+        return Response(*map(np.concatenate, zip(*parts, strict=True)))
 
     def require_entrywise(self, phase: Array, value: Array) -> None:
         """Refuse a step whose answer for one of these rows [T] depends on the others, or on chance.
@@ -234,14 +240,29 @@ def inventory(
         checks.real(name, amount, 0)
     unit = checks.real("unit", unit, 0, ends="(]")
 
+    def units(demand: Array) -> Array:
+        return np.floor(demand / unit + 0.5)
+
     def restock(phase: Array, stock: Array, action: Array, demand: Array) -> tuple[Array, Array]:
         ordered = np.minimum(action, capacity - stock)
-        sold = np.clip(np.floor(demand / unit + 0.5), 0, stock + ordered)
+        sold = np.clip(units(demand), 0, stock + ordered)
         left = stock + ordered - sold
         return left, price * sold - cost * ordered - delivery * (ordered > 0) - holding * left
 
+    def misfit(demand: Array) -> str | None:
+        wanted = units(demand[demand > 0])
+        faults = {
+            f"exceeds the capacity of {capacity} units": (wanted > capacity, "Raise `unit` or `capacity`"),
+            "is rounded to 0 units": (wanted == 0, "Lower `unit`"),
+        }
+        for fault, (rows, advice) in faults.items():
+            if rows.sum() > MISFIT * rows.size:
+                return f"With unit={unit:g}, the demand {fault} in {rows.sum():,} test rows. {advice}."
+        return None
+
     device = Device(restock, capacity + 1, [f"order {size}" for size in range(max_order + 1)], sees_value=False)
     device.wants = "demand"
+    device.misfit = misfit
     return device
 
 

@@ -5,12 +5,12 @@ from matplotlib.axes import Axes
 
 from ..inputs.checks import InputError
 from ..plot.canvas import frame, legend, new_axes
-from ..plot.lines import BLUE, GREY, GUIDE
+from ..plot.lines import BLUE, GREY, GUIDE, VERMILION
 from .result import Backtest
 
 
 def backtest(test: Backtest, ax: Axes | None = None) -> Axes:
-    """What the policy and perfect foresight have earned beyond the fixed schedule, as the test rows go by.
+    """What perfect foresight, the policy and the refitted schedule have earned beyond the fixed schedule, over time.
 
     The legend gives each one's own mean reward a step.
 
@@ -36,14 +36,14 @@ def backtest(test: Backtest, ax: Axes | None = None) -> Axes:
     log = test.log
     ax = frame(ax or new_axes(), "time" if test.every else "step", "total reward beyond the fixed schedule")
     time = log["time"].to_numpy()
-    foresight = (log["foresight"] - log["fixed"]).cumsum()
-    policy = (log["reward"] - log["fixed"]).cumsum()
-    ax.plot(time, foresight, color=GREY, linestyle="--", label=f"perfect foresight: {test.foresight:.4g} a step")
-    ax.plot(time, policy, color=BLUE, label=f"policy: {test.reward:.4g}")
+    ahead = log[["foresight", "reward", "refitted"]].sub(log["fixed"], axis=0).cumsum()
+    ax.plot(time, ahead["foresight"], "--", color=GREY, label=f"perfect foresight: {test.foresight:.4g} a step")
+    ax.plot(time, ahead["reward"], "-", color=BLUE, label=f"policy: {test.reward:.4g}")
+    ax.plot(time, ahead["refitted"], "-.", color=VERMILION, label=f"refitted schedule: {test.refitted:.4g}")
     ax.axhline(0, **GUIDE, label=f"fixed schedule: {test.fixed:.4g}")
     if test.every:
         ticks = dates.AutoDateLocator(minticks=3, maxticks=7)
         ax.xaxis.set_major_locator(ticks)
         ax.xaxis.set_major_formatter(dates.ConciseDateFormatter(ticks))
-    legend(ax, "upper left" if foresight.iloc[-1] > -policy.min() else "below")
+    legend(ax)
     return ax

@@ -1,10 +1,11 @@
 """A series as a periodic curve with a Markov chain of bands round it, and the MDP that this makes with a device.
 
 That MDP's state is (band, the device's state). The band is that of this step's value if the device sees it, and else
-that of the last step's. Arrays have the axes phase N, band K, device state S and action A.
-See docs/reference/backtests.md.
+that of the last step's. A schedule has one band. Arrays have the axes phase N, band K, level J of the value, device
+state S and action A. See docs/reference/backtests.md.
 """
 
+import math
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -42,18 +43,33 @@ class Seasons(NamedTuple):
     slots: int
 
 
+class Candidate(NamedTuple):
+    """How to fit a series: by so many `levels` (J), and with weights that halve every `memory` periods (m).
+
+    A policy that `reacts` has a band for each level. A schedule allows for them all, and cannot tell them apart.
+    """
+
+    levels: int
+    memory: float
+    reacts: bool
+
+    @property
+    def bands(self) -> int:
+        return self.levels if self.reacts else 1
+
+
 @dataclass(frozen=True)
 class Bands:
-    """What a series is expected to do, in N phases and K bands.
+    """What a series is expected to do in N phases: it takes J levels, which are K = J bands or lie in one.
 
     Attributes
     ----------
     limits : float[N, K - 1]
         Band k holds the values above `limits[n, k - 1]`, up to `limits[n, k]`.
-    values : float[N, K]
-        The value that a band stands for.
-    moves : float[N, K, K]
-        The chance that band k in phase n is followed by band k'.
+    values : float[N, J]
+        The value that a level stands for.
+    moves : float[N, K, J]
+        The chance that band k in phase n is followed by level j.
     """
 
     limits: Array
@@ -65,15 +81,12 @@ class Bands:
         return (values[:, None] > self.limits[clock % len(self.limits)]).sum(axis=1)
 
 
-def fit_bands(clock: Array, values: Array, cycle: Seasons, count: int, memory: float) -> Bands:
-    """At most `count` bands for the values [T] at the rising steps `clock` [T], which must cover every phase.
-
-    A row's weight halves every `memory` periods, which may be infinite.
-    """
+def fit_bands(clock: Array, values: Array, cycle: Seasons, candidate: Candidate) -> Bands:
+    """The candidate's fit to the values [T] at the rising steps `clock` [T], which must cover every phase."""
     phase = clock % cycle.period
     slot = clock % cycle.slots
     slot_of_phase = np.arange(cycle.period) % cycle.slots
-    age = (clock[-1] - clock) / (cycle.period * memory)
+    age = (clock[-1] - clock) / (cycle.period * candidate.memory)
     weight = _halved(age)
 
     slow = _means(phase, values, _halved(age / SLOW))
@@ -84,14 +97,19 @@ def fit_bands(clock: Array, values: Array, cycle: Seasons, count: int, memory: f
     scale = np.maximum(_means(slot, np.abs(deviation), weight), least)[slot_of_phase]
     score = deviation / scale[phase]
 
-    cuts = _cuts(score, weight, count)
-    band = np.searchsorted(cuts, score)
-    typical = curve[:, None] + scale[:, None] * _means(band, score, weight)
-    return Bands(
-        limits=curve[:, None] + scale[:, None] * cuts,
-        values=np.clip(typical, values.min(), values.max()),
-        moves=_moves(clock, band, weight, cycle.slots)[slot_of_phase],
-    )
+    cuts = _cuts(score, weight, candidate.levels)
+    level = np.searchsorted(cuts, score)
+    if candidate.reacts:
+        scores = _means(level, score, weight)
+        moves = _moves(clock, level, weight, cycle.slots)[slot_of_phase]
+    else:  # each slot has its own levels, so that their mean is the curve
+        shape = (cycle.slots, cuts.size + 1)
+        mass, total = (_sums((slot, level), each, shape)[slot_of_phase] for each in (weight, weight * score))
+        scores = total / np.where(mass > 0, mass, 1)
+        moves = np.roll(mass / mass.sum(axis=1, keepdims=True), -1, axis=0)[:, None]
+        cuts = cuts[:0]
+    typical = np.clip(curve[:, None] + scale[:, None] * scores, values.min(), values.max())
+    return Bands(curve[:, None] + scale[:, None] * cuts, typical, moves)
 
 
 def _halved(age: Array) -> Array:
@@ -102,27 +120,24 @@ def _means(group: Array, values: Array, weight: Array) -> Array:
     return np.bincount(group, weight * values) / np.bincount(group, weight)
 
 
+def _sums(index: tuple[Array, ...], weight: Array, shape: tuple[int, ...]) -> Array:
+    """An array of this shape, to which each weight [T] is added at its index."""
+    return np.bincount(np.ravel_multi_index(index, shape), weight, math.prod(shape)).reshape(shape)
+
+
 def _cuts(score: Array, weight: Array, count: int) -> Array:
-    """The weighted quantiles that cut the scores into `count` bands, or into fewer where ties would leave one empty."""
-    if count == 1:
-        return np.empty(0)
-    cuts = np.unique(_quantiles(score, weight, np.arange(1, count) / count))
-    return cuts[cuts < score.max()]
-
-
-def _quantiles(score: Array, weight: Array, shares: Array) -> Array:
-    """For each share, the least score at or below which lies that share of the weight."""
+    """The weighted quantiles that cut the scores into `count` levels, or fewer where ties would leave one empty."""
     order = np.argsort(score)
     below = np.cumsum(weight[order])
-    return score[order[np.searchsorted(below, shares * below[-1])]]
+    cuts = np.unique(score[order[np.searchsorted(below, np.arange(1, count) / count * below[-1])]])
+    return cuts[cuts < score.max()]
 
 
 def _moves(clock: Array, band: Array, weight: Array, slots: int) -> Array:
     """float[D, K, K]: the shares of the moves between bands from each slot, over consecutive steps."""
     count = int(band.max()) + 1
     first = np.flatnonzero(np.diff(clock) == 1)
-    move = np.ravel_multi_index((clock[first] % slots, band[first], band[first + 1]), (slots, count, count))
-    counts = np.bincount(move, weight[first + 1], slots * count * count).reshape(slots, count, count)
+    counts = _sums((clock[first] % slots, band[first], band[first + 1]), weight[first + 1], (slots, count, count))
 
     pooled = counts.sum(axis=0, dtype=float)
     never_left = pooled.sum(axis=1) == 0
@@ -134,28 +149,33 @@ def _moves(clock: Array, band: Array, weight: Array, slots: int) -> Array:
 class Control:
     """The MDP of a device on the fitted `bands`, kept in factors: the band moves by chance, and the device does not.
 
-    `next_state` and `reward` [N, K, S, A] are what the device does when this step's value lies in band k.
+    `next_state` and `reward` [N, J, S, A] are what the device does when this step's value is at level j.
+    Of tied actions, it takes the highest in `ranks` [N, S, A].
     """
 
-    def __init__(self, device: Device, bands: Bands) -> None:
+    def __init__(self, device: Device, bands: Bands, ranks: Array) -> None:
         self.device = device
         self.bands = bands
-        period, count = bands.values.shape
+        self.ranks = ranks
+        period, count, levels = bands.moves.shape
+        self.shape = (period, count, len(device.states), len(device.actions))
+        self.sees_level = device.sees_value and count == levels
         self.next_state, reward = device.table(np.arange(period)[:, None], bands.values)
         self.allowed = _allowed(device, reward)
         self.reward = np.where(self.allowed[:, None], reward, 0)
         self._barred = np.where(self.allowed, 0, -np.inf)
-        self._successor = np.arange(count)[:, None, None] * len(device.states) + self.next_state  # in a flat [K, S]
+        band = np.arange(levels) % count
+        self._successor = band[:, None, None] * len(device.states) + self.next_state  # in a flat [K, S]
 
     def action_values(self, phase: int, reward: Array, later: Array) -> Array:
-        """[K, S, A]: this phase's `reward` [K, S, A], plus the expected value `later` [K, S] of what follows."""
+        """[K, S, A]: this phase's `reward` [J, S, A], plus the expected value `later` [K, S] of what follows."""
         successor = self._successor[phase]
-        if self.device.sees_value:
+        if self.sees_level:
             expected = self.bands.moves[phase] @ later
             return reward + expected.take(successor) + self._barred[phase]
-        by_band = reward + later.take(successor)
-        expected = self.bands.moves[phase - 1] @ by_band.reshape(len(later), -1)
-        return expected.reshape(reward.shape) + self._barred[phase]
+        by_level = reward + later.take(successor)
+        expected = self.bands.moves[phase - 1] @ by_level.reshape(len(reward), -1)
+        return expected.reshape(self.shape[1:]) + self._barred[phase]
 
     def solve(self) -> Array:
         """int[N, K, S]: a best action in every state, by value iteration over whole periods.
@@ -163,8 +183,8 @@ class Control:
         `fp.solve` would not do: it treats only what the model can reach, and real values lead to other states too.
         """
         period = len(self.reward)
-        q = np.empty(self.reward.shape)
-        start = np.zeros(self.reward.shape[1:3])
+        q = np.moveaxis(np.empty((self.shape[3], *self.shape[:3])), 0, 3)  # so laid out, its maxima are quick
+        start = np.zeros(self.shape[1:3])
         last_change = np.full(start.shape, np.inf)
         last_spread = np.inf
         for _ in range(max(MIN_SWEEPS, MAX_BACKUPS // period)):
@@ -190,7 +210,7 @@ class Control:
                 "A fitted model mixes so slowly that its policy was not proven best. It was played all the same.",
                 stacklevel=2,
             )
-        return (q >= q.max(axis=3, keepdims=True) - TIED * typical).argmax(axis=3)  # the first of tied actions
+        return best_actions(q, self.ranks[:, None], TIED * typical)
 
     def _are_gains(self, change: Array, tolerance: float) -> bool:
         """Whether a settled change [K, S] that differs by state is the gain, as it is where a device can be stuck.
@@ -205,7 +225,7 @@ class Control:
 
     def names(self, phases: Sequence[str] | None) -> arrays.Names:
         """The names along the model's axes. Its K·S states go band by band."""
-        period, count = self.reward.shape[:2]
+        period, count = self.shape[:2]
         states = [f"band {band}: {state}" for band in range(count) for state in self.device.states]
         return {
             "phase": phases or arrays.numbers(period),
@@ -215,19 +235,19 @@ class Control:
 
     def model(self, phases: Sequence[str] | None) -> PeriodicMDP:
         """The same MDP written out, with state k·S + s. It starts in the middle band."""
-        period, count, states, actions = self.reward.shape
+        period, count, states, actions = self.shape
         shape = (period, count * states, actions)
         arrays.require_room(self.reward.size, 3 * self.reward.size * count)
-        allowed = np.broadcast_to(self.allowed[:, None], self.reward.shape)
+        allowed = np.broadcast_to(self.allowed[:, None], self.shape)
 
-        sees = self.device.sees_value
+        sees = self.sees_level
         moves = self.bands.moves if sees else np.roll(self.bands.moves, 1, axis=0)
         possible = allowed[..., None] & (moves > 0)[:, :, None, None, :]
-        phase, band, state, action, next_band = np.nonzero(possible)
-        pair = np.ravel_multi_index((phase, band, state, action), self.reward.shape)
-        played = (phase, band if sees else next_band, state, action)
-        successor = next_band * states + self.next_state[played]
-        chance = moves[phase, band, next_band]
+        phase, band, state, action, level = np.nonzero(possible)
+        pair = np.ravel_multi_index((phase, band, state, action), self.shape)
+        played = (phase, band if sees else level, state, action)
+        successor = level % count * states + self.next_state[played]
+        chance = moves[phase, band, level]
 
         return PeriodicMDP(
             arrays.from_entries(pair, successor, chance, shape),
@@ -238,8 +258,13 @@ class Control:
         )
 
 
+def best_actions(q: Array, ranks: Array, tolerance: float = 0) -> Array:
+    """int[...]: of the actions whose values `q` [..., A] are within the tolerance of the best, the highest ranked."""
+    return np.where(q >= q.max(axis=-1, keepdims=True) - tolerance, ranks, -1).argmax(axis=-1)
+
+
 def _allowed(device: Device, reward: Array) -> Array:
-    """bool[N, S, A], from rewards [N, K, S, A] that are -inf where an action is forbidden."""
+    """bool[N, S, A], from rewards [N, J, S, A] that are -inf where an action is forbidden."""
     by_band = reward > -np.inf
     allowed = np.asarray(by_band.all(axis=1))
     varies = allowed != by_band.any(axis=1)

@@ -18,10 +18,11 @@ from ..mdp.arrays import numbers
 from ..mdp.model import PeriodicMDP
 from ..mdp.policies import Policy
 from ..tables import sheets
-from .fitting import Control
-from .replay import Candidate, Replay, Scenario
+from .fitting import Candidate, Control
+from .replay import Replay, Scenario
 
 MOST_BLOCKS = 12  # over which the margin is taken
+ALIKE = 0.95  # if foresight earns what the fixed schedule does in this share of the rows, the values did not matter
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -30,11 +31,11 @@ class Backtest:
 
     Attributes
     ----------
-    reward, fixed, foresight : float
-        The mean reward a step over the test rows: of the policy, of a schedule that was fixed before them, and of
-        the best actions for one who knew every value.
-    margin : float
-        The half-width of the 95% interval of `reward - fixed`.
+    reward, fixed, refitted, foresight : float
+        The mean reward a step over the test rows: of the policy, of a schedule that was fixed before them, of the
+        best schedule that is fitted again as often as the policy, and of the best actions for one who knew every value.
+    margin, refitted_margin : float
+        The half-widths of the 95% intervals of `reward - fixed` and `reward - refitted`.
     bands, memory : int and float
         The candidate that was chosen: its number of bands, and the periods in which a row's weight halves.
     model : PeriodicMDP
@@ -44,8 +45,8 @@ class Backtest:
     limits : float[N, K - 1]
         The values that part the bands of the model's states. A value on a limit is in the lower band.
     log : DataFrame
-        The test rows: `time`, `value`, `band`, `state`, `action`, and what each earned as `reward`, `fixed` and
-        `foresight`.
+        The test rows: `time`, `value`, `band`, `state`, `action`, and what each earned as `reward`, `fixed`,
+        `refitted` and `foresight`.
     trials : DataFrame
         Each candidate's `bands`, `memory` and `reward` on the second half of the training rows, and which was `chosen`.
     period : int
@@ -60,29 +61,43 @@ class Backtest:
     _refit: float
     _scores: dict[Candidate, float]
     _chosen: Candidate
+    _schedule: Candidate
     _replay: Replay
-    _fixed: Array
-    _foresight: Array
+    _earned: dict[str, Array]  # the rewards [T] behind each figure
     _last: Control
 
     @property
     def reward(self) -> float:
-        return float(self._replay.reward.mean())
+        return float(self._earned["reward"].mean())
 
     @property
     def fixed(self) -> float:
-        return float(self._fixed.mean())
+        return float(self._earned["fixed"].mean())
+
+    @property
+    def refitted(self) -> float:
+        return float(self._earned["refitted"].mean())
 
     @property
     def foresight(self) -> float:
-        return float(self._foresight.mean())
+        return float(self._earned["foresight"].mean())
 
     @property
     def margin(self) -> float:
+        return self._lead("fixed")[1]
+
+    @property
+    def refitted_margin(self) -> float:
+        return self._lead("refitted")[1]
+
+    def _lead(self, schedule: str) -> tuple[float, float]:
+        """The policy's mean lead over a schedule, and its margin."""
+        lead = self._earned["reward"] - self._earned[schedule]
         count = int(np.clip(len(self._rows) // self.period, 2, MOST_BLOCKS))
-        leads = np.array([block.mean() for block in np.array_split(self._replay.reward - self._fixed, count)])
+        leads = np.array([block.mean() for block in np.array_split(lead, count)])
         unit = np.abs(leads).max() or 1.0  # squares of huge rewards would overflow
-        return float(special.stdtrit(count - 1, 0.975) * unit * (leads / unit).std(ddof=1) / math.sqrt(count))
+        margin = special.stdtrit(count - 1, 0.975) * unit * (leads / unit).std(ddof=1) / math.sqrt(count)
+        return float(lead.mean()), float(margin)
 
     @property
     def bands(self) -> int:
@@ -125,15 +140,13 @@ class Backtest:
                 "band": self._replay.band,
                 "state": _spelled(device.states)[self._replay.state],
                 "action": _spelled(device.actions)[self._replay.action],
-                "reward": self._replay.reward,
-                "fixed": self._fixed,
-                "foresight": self._foresight,
+                **self._earned,
             }
         )
 
     @cached_property
     def trials(self) -> pd.DataFrame:
-        rows = [(*candidate, score, candidate == self._chosen) for candidate, score in self._scores.items()]
+        rows = [(each.bands, each.memory, score, each == self._chosen) for each, score in self._scores.items()]
         return pd.DataFrame(rows, columns=["bands", "memory", "reward", "chosen"])
 
     def act(self, time: Any, state: int | str, value: float) -> int | str:
@@ -185,34 +198,53 @@ class Backtest:
     def notes(self) -> list[str]:
         """What to know before trusting the figures or the policy."""
         notes = []
-        lead = self.reward - self.fixed
-        if lead < 0:
-            notes.append(f"The policy earned {-lead:.3g} a step less than the fixed schedule.")
-        elif lead <= self.margin:
-            notes.append("The policy is not clearly better than the fixed schedule.")
+        for schedule, moral in (("fixed", ""), ("refitted", " Reacting to the value is not shown to pay.")):
+            lead, margin = self._lead(schedule)
+            if lead < 0:
+                notes.append(f"The policy earned {-lead:.3g} a step less than the {schedule} schedule.{moral}")
+            elif lead <= margin:
+                notes.append(f"The policy is not clearly better than the {schedule} schedule.{moral}")
         if math.isfinite(self.memory) and self._refit * self.period < len(self._rows):
             notes.append(
                 f"The policy follows recent values, and so expires. It earned this by being fitted again every "
                 f"{self._refit * self.period:,.0f} steps: do the same with new rows."
             )
-        return [*notes, *self._time.notes]
+        return [*notes, *self._scale_notes(), *self._time.notes]
+
+    def _scale_notes(self) -> list[str]:
+        """Whether the device is too small or too coarse for the values, so that any strategy earns the same."""
+        values = self._problem.values[self._rows.start :]
+        if misfit := self._problem.device.misfit(values):
+            return [misfit]
+        if np.mean(self._earned["foresight"] == self._earned["fixed"]) < ALIKE:
+            return []
+        return [
+            "Even perfect foresight nearly always earned what the fixed schedule did. Check that the device's sizes "
+            f"suit the values, which run from {values.min():.4g} to {values.max():.4g}."
+        ]
 
     def __str__(self) -> str:
-        memory = f"a memory of {self.memory:g} period{'s' * (self.memory != 1)}"
-        how = f"{self.bands} band{'s' * (self.bands > 1)}, {memory if math.isfinite(self.memory) else 'no forgetting'}"
+        bands = f"{self.bands} band{'s' * (self.bands > 1)}"
         return "\n".join(
             [
                 f"Reward a step on {len(self._rows):,} test rows, with period {self.period}",
                 f"  fixed schedule     {self.fixed:>10.4g}",
-                f"  policy             {self.reward:>10.4g}  ({how})",
+                f"  refitted schedule  {self.refitted:>10.4g}  ({_memory_of(self._schedule)})",
+                f"  policy             {self.reward:>10.4g}  ({bands}, {_memory_of(self._chosen)})",
                 f"  perfect foresight  {self.foresight:>10.4g}",
-                f"  policy - fixed     {self.reward - self.fixed:>10.4g} ± {self.margin:.2g}",
+                "  policy - fixed     {:>10.4g} ± {:.2g}".format(*self._lead("fixed")),
+                "  policy - refitted  {:>10.4g} ± {:.2g}".format(*self._lead("refitted")),
             ]
         )
 
     def __repr__(self) -> str:
-        figures = (f"{name}={getattr(self, name):.4g}" for name in ("reward", "fixed", "foresight", "margin"))
+        figures = (f"{name}={getattr(self, name):.4g}" for name in (*self._earned, "margin"))
         return f"Backtest({', '.join(figures)})"
+
+
+def _memory_of(candidate: Candidate) -> str:
+    periods = candidate.memory
+    return f"a memory of {periods:g} period{'s' * (periods != 1)}" if math.isfinite(periods) else "no forgetting"
 
 
 def _spelled(names: Sequence[str]) -> Array:

@@ -21,14 +21,15 @@ from ..tables.table import Table, naming, report
 from ..tables.times import is_dated, refuse_unread_counter
 from . import devices
 from .devices import Device
-from .fitting import Seasons
-from .replay import Candidate, Scenario
+from .fitting import Candidate, Seasons
+from .replay import Scenario
 from .result import Backtest
 
-BANDS = (1, 11)
+LEVELS = 11
 MEMORIES = (math.inf, 4.0, 1.0)
-CANDIDATES = [Candidate(bands, periods) for bands in BANDS for periods in MEMORIES]  # the simplest wins a tie
-FIXED = Candidate(1, math.inf)
+SCHEDULES = [Candidate(LEVELS, periods, reacts=False) for periods in MEMORIES]
+CANDIDATES = SCHEDULES + [Candidate(LEVELS, periods, reacts=True) for periods in MEMORIES]  # the simplest wins a tie
+FIXED = Candidate(1, math.inf, reacts=False)
 
 TRAINING_PERIODS = 4  # the fewest: two for the first fit, and two on which to choose a candidate
 TEST_SHARE = 1 / 3  # of the rows, if no time is given
@@ -81,13 +82,13 @@ def backtest(
     Returns
     -------
     Backtest
-        With `reward`, `fixed`, `foresight`, `margin`, `model`, `policy`, `act`, `log`, `trials` and `notes()`.
+        With `reward`, `fixed`, `refitted`, `foresight`, their margins, `policy`, `act`, `log` and `notes()`.
 
     Examples
     --------
     >>> test = fp.backtest([10, 50] * 30, "storage:capacity=1,efficiency=0.8", period=2)
     >>> test
-    Backtest(reward=15, fixed=15, foresight=15, margin=0)
+    Backtest(reward=15, fixed=15, refitted=15, foresight=15, margin=0)
     >>> test.act(60, state=0, value=10)
     'buy 1'
     """
@@ -102,17 +103,20 @@ def backtest(
     test = _test_rows(problem, read.time, test_from)
     trial = range(test.start // 2, test.start)
     _require_every_phase(problem, read.time, trial.start)
-    fits = len(CANDIDATES) * len(problem.stretches(trial, refit)) + len(problem.stretches(test, refit)) + 1
+    fits = len(CANDIDATES) * len(problem.stretches(trial, refit)) + 2 * len(problem.stretches(test, refit)) + 1
     _require_time_and_room(problem, fits, refit)
     device.require_entrywise(problem.clock % problem.cycle.period, problem.values)
 
+    ranks = problem.ranks(test.start)
     with tqdm(total=fits, unit=" fits", delay=2, leave=False, disable=None if progress else True) as bar:
-        scores = {each: float(problem.replay(trial, each, refit, bar.update).reward.mean()) for each in CANDIDATES}
-        chosen = max(scores, key=scores.__getitem__)
-        replay = problem.replay(test, chosen, refit, bar.update)
-        fixed = problem.replay(test, FIXED, math.inf, bar.update).reward
-    last = problem.fit(test.stop, chosen)
-    return Backtest(problem, read.time, test, refit, scores, chosen, replay, fixed, problem.foresight(test), last)
+        scores = {each: problem.replay(trial, each, refit, ranks, bar.update).reward.mean() for each in CANDIDATES}
+        chosen, schedule = (max(among, key=scores.__getitem__) for among in (CANDIDATES, SCHEDULES))
+        plans = {"reward": (chosen, refit), "fixed": (FIXED, math.inf), "refitted": (schedule, refit)}
+        replays = {plan: problem.replay(test, *plan, ranks, bar.update) for plan in dict.fromkeys(plans.values())}
+    earned = {name: replays[plan].reward for name, plan in plans.items()}
+    earned["foresight"] = problem.foresight(test, ranks)
+    last = problem.fit(test.stop, chosen, ranks)
+    return Backtest(problem, read.time, test, refit, scores, chosen, schedule, replays[chosen, refit], earned, last)
 
 
 @dataclass(frozen=True)
@@ -237,7 +241,7 @@ def _require_time_and_room(problem: Scenario, fits: int, refit: float) -> None:
     states = len(problem.device.states)
     actions = len(problem.device.actions)
     rows = problem.values.size
-    entries = period * max(BANDS) * states * actions
+    entries = period * LEVELS * states * actions
     what = f"a backtest of {rows:,} rows with {period:,} phases, {states:,} states and {actions:,} actions"
     memory.require(_BYTES_AN_ENTRY * entries + 12 * rows * states, what)
 

@@ -9,8 +9,8 @@ import pytest
 
 import fastpmdp as fp
 from fastpmdp.backtesting import devices, fitting
-from fastpmdp.backtesting.fitting import Seasons, fit_bands
-from fastpmdp.backtesting.replay import Candidate, Scenario
+from fastpmdp.backtesting.fitting import Candidate, Seasons, fit_bands
+from fastpmdp.backtesting.replay import Scenario
 from fastpmdp.cli import main
 from fastpmdp.inputs.checks import InputError
 from logged import wandering
@@ -62,27 +62,35 @@ def test_a_fit_against_plain_loops(count, memory):
     moves += 3 * moves.sum(axis=0) / moves.sum(axis=(0, 2))[:, None]
     values = [[curve[n] + scale[n] * mean(z, band == k) for k in range(size)] for n in range(6)]
 
-    fitted = fit_bands(i, x, Seasons(6, 2), count, memory)
+    fitted = fit_bands(i, x, Seasons(6, 2), Candidate(count, memory, reacts=True))
     assert fitted.values == pytest.approx(np.clip(values, x.min(), x.max()))
     assert fitted.moves == pytest.approx(np.tile(moves / moves.sum(axis=2, keepdims=True), (3, 1, 1)))
     assert fitted.limits == pytest.approx(curve[:, None] + scale[:, None] * np.array(cuts))
 
+    schedule = fit_bands(i, x, Seasons(6, 2), Candidate(count, memory, reacts=False))
+    assert schedule.limits.shape == (6, 0)
+    for n, k in np.ndindex(6, size):
+        rows = (i % 2 == n % 2) & (band == k)
+        assert schedule.moves[n - 1, 0, k] == pytest.approx(w[rows].sum() / w[i % 2 == n % 2].sum())
+        if rows.any():
+            assert schedule.values[n, k] == pytest.approx(np.clip(curve[n] + scale[n] * mean(z, rows), min(x), max(x)))
 
-def test_the_policy_is_the_best_of_an_ordinary_model(device):
+
+@pytest.mark.parametrize("reacts", [False, True])
+def test_the_policy_is_the_best_of_an_ordinary_model(device, reacts):
     values = series().to_numpy()
-    fitted = Scenario(device, np.arange(values.size), values, Seasons(14, 2)).fit(values.size, Candidate(11, 4))
+    problem = Scenario(device, np.arange(values.size), values, Seasons(14, 2))
+    fitted = problem.fit(values.size, Candidate(11, 4, reacts), problem.ranks(values.size))
     model = fitted.model(None)
     best = fp.solve(model)
     gaps = np.take_along_axis(best.gaps, fitted.solve().reshape(14, -1, 1), axis=2)[..., 0]
-    assert model.n_states == 11 * len(device.states) and gaps[best.reachable].max() < 1e-6
-    assert (model.transition_rewards is None) == device.sees_value
+    assert model.n_states == (11 if reacts else 1) * len(device.states) and gaps[best.reachable].max() < 1e-6
+    assert (model.transition_rewards is None) == (reacts and device.sees_value)
 
 
 def solved(step, states, actions):
-    values = np.ones(8)
-    return (
-        Scenario(fp.Device(step, states, actions), np.arange(8), values, Seasons(2, 2)).fit(8, Candidate(1, 1)).solve()
-    )
+    problem = Scenario(fp.Device(step, states, actions), np.arange(8), np.ones(8), Seasons(2, 2))
+    return problem.fit(8, Candidate(1, 1, reacts=False), problem.ranks(8)).solve()
 
 
 def test_every_state_is_solved():
@@ -117,10 +125,9 @@ def test_the_log_is_what_the_device_did(device, tested):
         assert row.state == state
         state, reward = device.step(0, state, device.actions.index(row.action), row.value)
         assert row.reward == pytest.approx(reward)
-    assert [tested.reward, tested.fixed, tested.foresight] == pytest.approx(
-        log[["reward", "fixed", "foresight"]].mean()
-    )
-    assert max(tested.fixed, tested.reward) < tested.foresight
+    figures = [tested.reward, tested.fixed, tested.refitted, tested.foresight]
+    assert figures == pytest.approx(log[["reward", "fixed", "refitted", "foresight"]].mean())
+    assert max(tested.fixed, tested.refitted, tested.reward) < tested.foresight
     assert tested.trials["reward"][tested.trials["chosen"]].item() == tested.trials["reward"].max()
 
 
@@ -130,9 +137,15 @@ def test_the_policy_gains_by_reacting_and_says_when_it_does_not():
     assert "not clearly better" in fp.backtest([10, 50] * 30, "storage", period=2).notes()[0]
 
 
-def test_the_margin_is_students_over_blocks(tested):
-    leads = [block.mean() for block in np.array_split((tested.log["reward"] - tested.log["fixed"]).to_numpy(), 6)]
-    assert len(tested.log) // 14 == 6 and tested.margin == pytest.approx(2.5706 * np.std(leads, ddof=1) / 6**0.5, 1e-4)
+@pytest.mark.parametrize("schedule, name", [("fixed", "margin"), ("refitted", "refitted_margin")])
+def test_the_margin_is_students_over_blocks(schedule, name):
+    test = fp.backtest(series(), "storage", TEST_FROM, refit=3)
+    leads = [block.mean() for block in np.array_split((test.log["reward"] - test.log[schedule]).to_numpy(), 6)]
+    margin = getattr(test, name)
+    assert len(test.log) // 14 == 6 and 0 < margin == pytest.approx(2.5706 * np.std(leads, ddof=1) / 6**0.5, 1e-4)
+    assert f"policy - {schedule} {test.reward - getattr(test, schedule):.4g} ± {margin:.2g}" in " ".join(
+        str(test).split()
+    )
 
 
 def test_foresight_is_the_best_of_all_plans(device):
@@ -144,7 +157,8 @@ def test_foresight_is_the_best_of_all_plans(device):
             state, reward = device.step(0, state, action, value)
             total += reward
         totals.append(total)
-    assert Scenario(device, np.arange(6), values, Seasons(2, 2)).foresight(range(6)).sum() == pytest.approx(max(totals))
+    problem = Scenario(device, np.arange(6), values, Seasons(2, 2))
+    assert problem.foresight(range(6), problem.ranks(6)).sum() == pytest.approx(max(totals))
 
 
 @pytest.mark.parametrize("row", [0, 14, 33])
@@ -156,6 +170,7 @@ def test_no_later_value_changes_an_earlier_action(device, tested, row):
     again = fp.backtest(changed, device, TEST_FROM)
     assert again.trials.equals(tested.trials)
     assert again.log[["band", "action"]][: row + 1].equals(tested.log[["band", "action"]][: row + 1])
+    assert again.log[["fixed", "refitted"]][:row].equals(tested.log[["fixed", "refitted"]][:row])
     assert not again.log["action"].equals(tested.log["action"])
 
 
@@ -228,8 +243,8 @@ def test_refusals_say_what_is_needed(values, options, message):
 
 
 def test_the_figure_ends_at_the_totals(tested):
-    foresight, policy = (line.get_ydata()[-1] / len(tested.log) for line in fp.plot.backtest(tested).lines[:2])
-    assert [foresight, policy] == pytest.approx([tested.foresight - tested.fixed, tested.reward - tested.fixed])
+    ends = [line.get_ydata()[-1] / len(tested.log) + tested.fixed for line in fp.plot.backtest(tested).lines[:3]]
+    assert ends == pytest.approx([tested.foresight, tested.reward, tested.refitted])
 
 
 def test_the_command(tmp_path, capsys):
@@ -251,7 +266,8 @@ def test_the_command(tmp_path, capsys):
     printed = "".join(capsys.readouterr())
     assert str(test) in printed and "spot" in printed and "2025-06-17" in printed
     assert str(test) in (out / "backtest.txt").read_text("utf-8")
-    assert pd.read_csv(out / "replay.csv")["reward"].mean() == pytest.approx(test.reward)
+    means = pd.read_csv(out / "replay.csv")[["reward", "refitted"]].mean()
+    assert means.tolist() == pytest.approx([test.reward, test.refitted])
     assert fp.evaluate(out / "model.npz", out / "policy.csv").gain == pytest.approx(fp.solve(test.model).gain)
     assert (out / "backtest.png").read_bytes().startswith(b"\x89PNG")
 
