@@ -10,9 +10,11 @@ from .exact.hitting import diameter
 from .exact.optimum import Solution, solve
 from .exact.theory import regret_bound, variation_budgets
 from .inputs.checks import InputError
+from .learners import forgetting
 from .learners.protocols import Agent, Episode, EpisodicLearner, Stats, Task, compiled
-from .mdp.model import PeriodicMDP, load_model
+from .mdp.model import PeriodicMDP
 from .mdp.policies import Policy
+from .models.changing import Changing, load_model
 from .planning.optimistic import Plan, extended_value_iteration
 from .simulation.contract import check_learner
 from .simulation.result import Result, load
@@ -24,6 +26,7 @@ from .version import __version__
 __all__ = [
     "Agent",
     "Backtest",
+    "Changing",
     "Comparison",
     "Device",
     "Episode",
@@ -55,6 +58,7 @@ __all__ = [
     "diameter",
     "extended_value_iteration",
     "fit_exponent",
+    "forgetting",
     "judge",
     "learners",
     "load",

@@ -1,5 +1,6 @@
 """Any periodic MDP as a Gymnasium environment. Importing this module registers the id `fastpmdp/Periodic-v0`."""
 
+import bisect
 import dataclasses
 import os
 from collections.abc import Mapping
@@ -14,6 +15,7 @@ from .inputs.checks import InputError
 from .mdp import npz
 from .mdp.model import PeriodicMDP, as_arrays
 from .mdp.rewards import to_unit
+from .models.changing import Changing, Model, each_once, from_stored, pieces_of, stored_form, timetable
 
 if TYPE_CHECKING:
     import gymnasium
@@ -31,12 +33,15 @@ class _Spec(gymnasium.envs.registration.EnvSpec):
         return gymnasium.envs.registration.EnvSpec.to_json(dataclasses.replace(self, kwargs=options))
 
 
+def _finite_arrays(mdp: PeriodicMDP) -> dict[str, Array]:
+    """JSON has no -inf."""
+    finite = {} if mdp.allowed.all() else {"rewards": np.where(mdp.allowed, mdp.rewards, 0), "allowed": mdp.allowed}
+    return as_arrays(mdp) | finite
+
+
 def _plain(value: object) -> object:
-    if isinstance(value, PeriodicMDP):
-        arrays = as_arrays(value)
-        if not value.allowed.all():  # JSON has no -inf
-            arrays |= {"rewards": np.where(value.allowed, value.rewards, 0), "allowed": value.allowed}
-        return {name: array.tolist() for name, array in arrays.items()}
+    if isinstance(value, Model):
+        return {name: array.tolist() for name, array in stored_form(value, _finite_arrays).items()}
     if isinstance(value, np.generic):
         return value.item()
     return os.fspath(value) if isinstance(value, os.PathLike) else value
@@ -49,12 +54,12 @@ class PeriodicEnv(gymnasium.Env):
 
     Parameters
     ----------
-    mdp : PeriodicMDP, spec or path
+    mdp : PeriodicMDP, Changing, spec or path
         The model. A step pays what its transition pays, with the model's noise.
     observe_phase : bool, default True
         Whether an observation is [phase, state], or the state alone.
     horizon : int, optional
-        The step at which an episode is truncated. By default it never is.
+        The step at which an episode is truncated. By default it never is. A `Changing` with equal shares needs one.
     render_mode : None
         Nothing is rendered.
 
@@ -74,12 +79,14 @@ class PeriodicEnv(gymnasium.Env):
     ) -> None:
         if render_mode is not None:
             raise InputError(f"a model cannot be rendered: render_mode must be None, not {checks.shown(render_mode)}")
-        if isinstance(mdp, Mapping) and "rewards" in mdp:  # from a spec's JSON
-            self.mdp = PeriodicMDP(**npz.from_arrays({name: np.array(part) for name, part in mdp.items()}))
+        if isinstance(mdp, Mapping) and ("rewards" in mdp or npz.PIECES in mdp):  # from a spec's JSON
+            self.mdp = from_stored({name: np.array(part) for name, part in mdp.items()})
         else:
             self.mdp = models.make(mdp)  # type: ignore[arg-type]
         self.observe_phase = checks.flag("observe_phase", observe_phase)
         self.horizon = None if horizon is None else checks.whole("horizon", horizon)
+        if self.horizon is None and isinstance(self.mdp, Changing) and self.mdp.at is None:
+            raise InputError("this model changes at shares of the horizon, so give one, as in horizon=1e6")
         spaces = gymnasium.spaces
         self.action_space = spaces.Discrete(self.mdp.n_actions)
         if observe_phase:
@@ -87,7 +94,9 @@ class PeriodicEnv(gymnasium.Env):
         else:
             self.observation_space = spaces.Discrete(self.mdp.n_states)
         self.spec = _Spec(ID, _ENTRY_POINT, kwargs={"mdp": mdp, "observe_phase": observe_phase, "horizon": horizon})
-        self._outcomes = self.mdp.outcomes()
+        lasts = timetable(self.mdp, self.horizon or checks.MAX_HORIZON)
+        self._changes = list(lasts.values())[:-1]
+        self._outcomes = each_once(PeriodicMDP.outcomes, [pieces_of(self.mdp)[k] for k in lasts])
         self._steps = 0
         self._state = self.mdp.start
 
@@ -125,7 +134,7 @@ class PeriodicEnv(gymnasium.Env):
         pair = (self._steps % mdp.period, self._state, int(action))
         if not mdp.allowed[pair]:
             raise InputError(f'{mdp.place(pair)} is not allowed; info["action_mask"] marks the actions that are')
-        self._state, reward = self._draw(int(np.ravel_multi_index(pair, mdp.rewards.shape)))
+        self._state, reward = self._draw(int(np.ravel_multi_index(pair, mdp.allowed.shape)))
         self._steps += 1
         truncated = self.horizon is not None and self._steps >= self.horizon
         observation, info = self._observe()
@@ -133,7 +142,7 @@ class PeriodicEnv(gymnasium.Env):
 
     def _draw(self, pair: int) -> tuple[int, float]:
         """The next state and the reward of one play of the pair with this number."""
-        outcomes = self._outcomes
+        outcomes = self._outcomes[bisect.bisect_right(self._changes, self._steps)]
         first, last = np.searchsorted(outcomes.pair, [pair, pair + 1])
         drawn = first + self.np_random.choice(last - first, p=outcomes.probability[first:last])
         reward = outcomes.reward[drawn]

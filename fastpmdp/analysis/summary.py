@@ -13,7 +13,7 @@ from ..exact.hitting import diameter
 from ..exact.theory import bound_factor, bound_growth
 from ..inputs import checks
 from ..inputs.checks import InputError
-from ..mdp.model import load_model
+from ..models.changing import load_model
 from ..simulation.diagnostics import LINEAR, built_in_name
 from ..simulation.result import CURVES
 from .finals import Finals, final_rows, gap_stands_in

@@ -11,9 +11,10 @@ from .. import learners, models, outputs
 from ..analysis.tables import aligned
 from ..exact.evaluation import evaluate
 from ..exact.optimum import Solution, solve
-from ..inputs import specs
+from ..inputs import checks, specs
 from ..mdp.arrays import LABELLED, MISSING, label
 from ..mdp.model import PeriodicMDP, model_notes, names_of
+from ..models.changing import pieces_of
 from ..simulation.diagnostics import reach_notes
 from . import flags
 
@@ -66,7 +67,11 @@ def _as_json(mdp: PeriodicMDP, best: Solution, price: dict[str, float]) -> str:
 
 
 def show_solution(options: argparse.Namespace) -> None:
-    mdp = models.make(options.model)
+    model = models.make(options.model)
+    if options.piece is not None:
+        pieces = pieces_of(model)
+        model = pieces[checks.whole("--piece", options.piece, 0, len(pieces) - 1)]
+    mdp = models.unchanging(model, "optimal policy", "fastpmdp solve MODEL --piece k")
     best = solve(mdp)
     price = {} if options.policy is None else _price(mdp, options.policy, best)
     if options.out is not None:
@@ -109,6 +114,7 @@ def show_registries(options: argparse.Namespace) -> None:
 def register(add: flags.Add) -> None:
     command = add("solve", show_solution, "a model's optimal gain, bias span and policy")
     command.add_argument("model", metavar="MODEL", help=flags.MODEL)
+    command.add_argument("--piece", type=flags.value, metavar="K", help="of a model that changes, counted from 0")
     command.add_argument("--out", metavar="POLICY.csv", help="write the optimal policy to this file")
     command.add_argument("--policy", metavar="POLICY.csv", help="say what this policy earns, against the optimal one")
     command.add_argument("--json", action="store_true", help="print a JSON object")

@@ -19,7 +19,7 @@ from ..inputs import checks
 from ..inputs.checks import InputError
 from ..jit import kernels
 from ..learners.loop import learn
-from ..mdp.model import PeriodicMDP
+from ..models.changing import Model
 from ..simulation.result import CURVES, Result, load, notes_on
 from ..simulation.scheduler import count_jobs
 from ..simulation.setup import MAX_RUNS, MAX_SEED
@@ -104,7 +104,7 @@ def _new_folder() -> Path:
     return outputs.numbered_folder(Path("results"), "run-")
 
 
-def _draw(stem: Path, results: list[Result], log: bool, bound: PeriodicMDP | None) -> None:
+def _draw(stem: Path, results: list[Result], log: bool, bound: Model | None) -> None:
     from .. import plot
     from ..plot.canvas import glyph_notes
 
@@ -143,7 +143,7 @@ def run(options: argparse.Namespace) -> None:
     print(f"Wrote to {out}: regret.png, regret.pdf, {RUNS} and one .npz per learner")
 
 
-def _policy_rows(run: Trace, mdp: PeriodicMDP) -> Iterator[tuple[object, ...]]:
+def _policy_rows(run: Trace, mdp: Model) -> Iterator[tuple[object, ...]]:
     """The first policy, and then only the (phase, state) that an episode changed."""
     states = mdp.names("state")
     actions = mdp.names("action")
@@ -159,7 +159,7 @@ def _policy_rows(run: Trace, mdp: PeriodicMDP) -> Iterator[tuple[object, ...]]:
         previous = chances
 
 
-def _log_rows(log: dict[str, Array], mdp: PeriodicMDP) -> Iterator[tuple[object, ...]]:
+def _log_rows(log: dict[str, Array], mdp: Model) -> Iterator[tuple[object, ...]]:
     states = mdp.names("state")
     actions = mdp.names("action")
     for step, state, action, reward, next_state in zip(*log.values(), strict=True):
@@ -170,7 +170,7 @@ def _episode_rows(run: Trace) -> list[tuple[float, ...]]:
     return list(zip(*(column.tolist() for column in run.columns().values()), strict=True))
 
 
-def _write_trace(folder: Path, run: Trace, mdp: PeriodicMDP) -> None:
+def _write_trace(folder: Path, run: Trace, mdp: Model) -> None:
     from .. import plot
 
     write_csv(folder / "episodes.csv", list(run.columns()), _episode_rows(run))

@@ -17,7 +17,7 @@ from ..sampling.rng import bits62
 from .chain import Path
 from .engine import Engine
 from .layout import RANDOM_BITS, Layout, choose_entry, next_phase, pair_index, phase_of, place_of
-from .rewards import Ledger, paid, pay_agent, winning_draws
+from .rewards import Ledger, Sums, add_to_curves, paid, pay_agent, winning_draws
 
 _BLOCK = 2**12  # steps that an `Interpreter` makes between two looks at the clock
 
@@ -53,7 +53,7 @@ class AgentRun(NamedTuple):
 def new_env(engine: Engine, allowed: Array, rng: np.random.Generator) -> AgentEnv:
     ledger = engine.ledger
     env = AgentEnv(
-        layout=engine.world.layout,
+        layout=engine.layout,
         ledger=ledger,
         plays=np.zeros(ledger.scores.unit.size, np.int64) if ledger.scores.by_entry else ledger.visits,
         clock=engine.clock,
@@ -77,17 +77,32 @@ def _compiled_integer(action: Any) -> Any:
 
 
 @helper
-def _fill_checkpoint(env: AgentEnv) -> None:
-    """Fill in the checkpoint that the clock has reached, from the counts, so that no rounding adds up."""
-    ledger, k = env.ledger, env.clock.checkpoint
-    scores = ledger.scores
+def _sums(env: AgentEnv) -> Sums:
+    """What the piece in force has added to the curves, from its counts, so that no rounding adds up."""
+    ledger, scores = env.ledger, env.ledger.scores
+    reward = regret = gap_regret = 0.0
     for source in range(env.plays.size):
         wins = ledger.wins[source] if scores.bernoulli else 0
-        ledger.reward[k] += paid(scores, source, env.plays[source], wins)
+        reward += paid(scores, source, env.plays[source], wins)
     for pair in range(ledger.visits.size):
-        ledger.regret[k] += ledger.visits[pair] * scores.regret[pair]
-        ledger.gap_regret[k] += ledger.visits[pair] * scores.gap[pair]
+        regret += ledger.visits[pair] * scores.regret[pair]
+        gap_regret += ledger.visits[pair] * scores.gap[pair]
+    return Sums(reward, regret, gap_regret)
+
+
+@helper
+def _fill_checkpoint(env: AgentEnv) -> None:
+    """Fill in the checkpoint that the clock has reached."""
+    add_to_curves(env.ledger, env.clock.checkpoint, _sums(env))
     env.clock.checkpoint += 1
+
+
+@kernel
+def close_piece(env: AgentEnv) -> None:
+    """Carry all that a piece has added into the checkpoints that are yet to come."""
+    sums = _sums(env)
+    for k in range(env.clock.checkpoint, env.ledger.times.size):
+        add_to_curves(env.ledger, k, sums)
 
 
 @inline
@@ -176,6 +191,10 @@ class Interpreter:
         self.moves, self.noise = np.random.SFC64(0), np.random.SFC64(0)
         for stream, state in ((self.moves, env.moves), (self.noise, env.ledger.rng)):
             stream.state = {**stream.state, "state": {"state": state}}
+
+    def change(self, env: AgentEnv) -> None:
+        """Go on in another piece, by the same streams."""
+        self.env, self.rows = env, {}
 
     def _row(self, pair: int) -> _Row:
         layout, scores = self.env.layout, self.env.ledger.scores

@@ -17,7 +17,9 @@ _GUIDED_CELLS = 16  # per node, at most; with more, one byte decides too few ste
 _NARROW_CELL = 12  # bits of an outcome that a packed cell of four bytes can hold
 _CELLS_PER_STEP = 8  # that can be packed in the time which a packed step saves
 
-_CLOCK = fields("t node checkpoint")  # the steps made, where they have led, and the next checkpoint's number
+# t: the steps made. node: where they have led. checkpoint: the next one's number. stop: the t at which play returns to
+# Python, for a change of the model or of the learner's memory. pause: the t of the next call of `RunState.pause`.
+_CLOCK = fields("t node checkpoint stop pause")
 # episode: whose policy the rows are. direct: steps to make on the shared tables first. packed: the cells are in use.
 _STATE = fields("episode direct packed")
 

@@ -23,7 +23,8 @@ NEVER = 2**62
 
 # episode: its number, from 1. deadline: the last step that it may play. Once it has ended, that is its last step.
 # overtime: a spent budget ends it after one more play, and not before that play.
-_TERMS = fields("episode deadline overtime")
+# origin: the steps before the learner's latest restart, from which its t and its deadlines count.
+_TERMS = fields("episode deadline overtime origin")
 
 
 class Order(NamedTuple):
@@ -75,6 +76,7 @@ class RunState(NamedTuple):
     found: Array  # see `find_place`
     pace: Record  # see `leap.leaping.PACE`
     leap: Link  # to `leap.leaping.leap`
+    pause: Link  # looks at the statistics in mid-episode. Given t, it returns when to pause next, or t itself to stop
 
 
 @inline
@@ -104,15 +106,19 @@ def _walk(run: RunState, until: int) -> None:
 @helper
 def _play_within_budgets(run: RunState, until: int) -> None:
     clock, ledger = run.chain.clock, run.ledger
-    while clock.t < until and can_play(run.chain):
+    while clock.t < min(until, clock.stop) and can_play(run.chain):
         k = clock.checkpoint
-        _walk(run, min(until, ledger.times[k]))
+        _walk(run, min(until, clock.stop, clock.pause, ledger.times[k]))
         recount_visits(run.chain)
         run.style.settle(run)
         poll(run.chain.interrupts, run.chain.row.size)
         if clock.t == ledger.times[k] and k + 1 < ledger.times.size:
             add_to_curves(ledger, k + 1, Sums(ledger.reward[k], ledger.regret[k], ledger.gap_regret[k]))
             clock.checkpoint += 1
+        if clock.t == clock.pause:
+            clock.pause = call(run.pause, clock.t)
+            if clock.pause == clock.t:
+                clock.stop = clock.t
 
 
 @inline
@@ -127,22 +133,22 @@ def _may_end_in_opening(run: RunState) -> bool:
 
 @kernel
 def play(run: RunState, until: int) -> int:
-    """Play the order's episode to its end, or only as far as t = `until`. Return the steps left to the horizon."""
+    """Play the order's episode to its end, or only as far as t = `until`. Return the steps left to the next stop."""
     chain, terms = run.chain, run.order.terms
-    clock, horizon = chain.clock, run.ledger.times[-1]
+    clock = chain.clock
     if chain.state.episode != terms.episode:
         adopt(chain, run.order.policy, terms.episode)
         if run.pace.leap_from < clock.t + run.pace.opening and _may_end_in_opening(run):
             run.pace.leap_from = clock.t + run.pace.opening
 
-    until = min(until, horizon)
-    _play_within_budgets(run, min(until, terms.deadline))
-    if clock.t < min(until, terms.deadline):  # a budget is spent
+    until = min(until, terms.origin + terms.deadline)
+    _play_within_budgets(run, until)
+    if clock.t < min(until, clock.stop):  # a budget is spent
         if terms.overtime:
             chain.left[chain.layout.budget[clock.node]] = 1
             _play_within_budgets(run, clock.t + 1)
-        terms.deadline = clock.t
+        terms.deadline = clock.t - terms.origin
 
-    run.stats.now.t = clock.t + 1
+    run.stats.now.t = clock.t + 1 - terms.origin
     run.stats.now.place = chain.layout.budget[clock.node]
-    return horizon - clock.t
+    return clock.stop - clock.t

@@ -63,11 +63,11 @@ def new_scores(mdp: PeriodicMDP, gain: float, gaps: Array) -> Scores:
     return pin(Scores(reward, unit, regret, gap, low, high, mdp.noise == "bernoulli", by_entry is not None))
 
 
-def new_ledger(scores: Scores, times: Array, rng: Array) -> Ledger:
-    reward, regret, gap_regret = np.zeros((3, times.size))
+def new_ledger(scores: Scores, times: Array, rng: Array, curves: Array) -> Ledger:
+    """The books of one piece of the model. Its `curves` [3, c] run on from piece to piece."""
     visits = np.zeros(scores.gap.size, np.int64)
     wins = np.zeros(scores.unit.size if scores.bernoulli else 0, np.int64)
-    return pin(Ledger(scores, rng, times, reward, regret, gap_regret, visits, wins))
+    return pin(Ledger(scores, rng, times, curves[0], curves[1], curves[2], visits, wins))
 
 
 @inline

@@ -5,6 +5,7 @@ the model's entries into the rows is the simulator's, and is not part of the sta
 """
 
 import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -13,11 +14,12 @@ from scipy import sparse
 from ..arrays import Array, frozen
 from ..jit.kernels import Record, fields, inline, record, signed
 from ..jit.structs import pin
+from ..mdp.arrays import entry_rows
 from ..mdp.model import PeriodicMDP
 from ..planning.rows import Rows
 from .layout import offsets
 
-_NOW = fields("t place")  # the next step, counted from 1, and the m·S + s where it starts
+_NOW = fields("t place")  # the next step, counted from 1 since the latest restart, and the m·S + s where it starts
 _NO_TABLE = np.empty((0, 0, 0))
 
 
@@ -124,6 +126,24 @@ def find_place(stats: Statistics, found: Array, pair: int, slot: int, state: int
     return first + found[first + slot] - 1
 
 
+def clear(stats: Statistics, found: Array) -> None:
+    """Forget every step."""
+    rows = stats.rows
+    for array in (stats.visits, stats.reward_sums, stats.reward_scatter, stats.counts, rows.length, rows.total, found):
+        array.fill(0)
+
+
+@inline
+def counts_of(stats: Statistics, pair: int) -> tuple[int, int, int]:
+    """The places in `stats.counts` of a pair's transitions, as the arguments of `range`."""
+    if stats.table.size:
+        _, states, width = stats.table.shape
+        first = table_column(stats, pair)
+        return first, first + states * width, width
+    first = stats.rows.first[pair]
+    return first, first + stats.rows.length[pair], 1
+
+
 # Room for every transition that a learner can see, and steps from elsewhere to start with
 
 
@@ -137,7 +157,7 @@ class Tally(NamedTuple):
 
 class Slots(NamedTuple):
     first: Array  # int64[pairs + 1] room for every successor that each of the learner's pairs can have
-    slot: Array  # int32[the layout's entries] each entry's place among those of the pairs that meet it
+    slot: dict[PeriodicMDP, Array]  # for each piece, int32[its layout's entries]: each one's place in its pair's room
     support: sparse.csr_array  # (gcd(M, N)·S·A, S) with an entry for each of those successors
 
 
@@ -154,26 +174,34 @@ def _folded(matrix: sparse.csr_array, pairs: int) -> sparse.csr_array:
     return sparse.csr_array((np.ones(entries.nnz), (entries.row % pairs, entries.col)), (pairs, matrix.shape[1]))
 
 
-def new_slots(mdp: PeriodicMDP, period: int, further: sparse.csr_array | None = None) -> Slots:
-    """A learner's phase m meets the model's phases n = m mod gcd(M, N), and so the union of their supports.
+def _has_same_entries(one: sparse.csr_array, other: sparse.csr_array) -> bool:
+    return np.array_equal(one.indptr, other.indptr) and np.array_equal(one.indices, other.indices)
+
+
+def new_slots(pieces: Sequence[PeriodicMDP], period: int, further: sparse.csr_array | None = None) -> Slots:
+    """A learner's phase m meets the model's phases n = m mod gcd(M, N) of every piece, and so all their successors.
 
     `further` (pairs, S) has transitions that need room although the model may lack them.
     """
-    matrix, common = mdp.matrix, math.gcd(period, mdp.period)
-    pairs = common * mdp.n_states * mdp.n_actions
-    if common == mdp.period and further is None:
-        support, slot = matrix, _within_rows(matrix)
+    first, common = pieces[0], math.gcd(period, pieces[0].period)
+    pairs = common * first.n_states * first.n_actions
+    unlike = [piece for piece in pieces[1:] if not _has_same_entries(piece.matrix, first.matrix)]
+    others = [piece.matrix for piece in unlike] + ([] if further is None else [further])
+    if common == first.period and not others:
+        support, slots = first.matrix, {first: _within_rows(first.matrix)}
     else:
-        support = _folded(matrix, pairs)
-        if further is not None:
-            support = support + _folded(further, pairs)
+        support = sum((_folded(matrix, pairs) for matrix in others), _folded(first.matrix, pairs))
         support.sum_duplicates()
-        entries = matrix.tocoo()
-        slot = _slots_of(support, entries.row, entries.col)
-    if mdp.payouts is not None:
-        slot = slot[mdp.payouts.entries()]
-    first = offsets(np.tile(np.diff(support.indptr), period // common))
-    return Slots(frozen(first), frozen(slot, np.int32), support)
+        slots = {
+            piece: _slots_of(support, entry_rows(piece.matrix), piece.matrix.indices) for piece in (first, *unlike)
+        }
+
+    def by_entry(piece: PeriodicMDP) -> Array:
+        slot = slots.get(piece, slots[first])
+        return frozen(slot if piece.payouts is None else slot[piece.payouts.entries()], np.int32)
+
+    room = offsets(np.tile(np.diff(support.indptr), period // common))
+    return Slots(frozen(room), {piece: by_entry(piece) for piece in pieces}, support)
 
 
 def _slots_of(support: sparse.csr_array, pair: Array, state: Array) -> Array:

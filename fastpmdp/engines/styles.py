@@ -205,7 +205,7 @@ class Taping(NamedTuple):
             place = find_place(stats, run.found, pair, run.slot[entry], state)
             stats.counts[place] += 1
 
-            at = t & (tape.pair.size - 1)
+            at = (t - run.order.terms.origin) & (tape.pair.size - 1)
             tape.pair[at], tape.state[at] = pair, state
             tape.place[at], tape.reward[at] = place, reward
             if chain.path.entry.size:

@@ -54,7 +54,7 @@ def evaluate(mdp: models.ModelLike, policy: policies.PolicyLike) -> Evaluation:
     >>> round(value.gain, 4), value.occupancy[0].sum(axis=1).round(4).tolist()
     (0.4737, [0.5263, 0.4737, 0.0])
     """
-    mdp = models.make(mdp)
+    mdp = models.unchanging(mdp, "value of a policy")
     weights = policies.as_weights(mdp, policies.as_policy(mdp, policy)) * mdp.allowed
     steps = _steps(mdp, weights)
     shares = np.empty(weights.shape[:2])

@@ -177,7 +177,7 @@ def diameter(mdp: models.ModelLike) -> float:
     >>> round(fp.diameter("riverswim"), 2)
     14.72
     """
-    mdp = models.make(mdp)
+    mdp = models.unchanging(mdp, "diameter")
     period, states, actions = mdp.rewards.shape
     matrix = mdp.matrix
     if not graph.communicating(matrix, mdp.rewards.shape):

@@ -16,6 +16,7 @@ from ..inputs.checks import InputError
 from ..mdp import arrays, graph
 from ..mdp.model import PeriodicMDP
 from ..mdp.policies import Policy, labelled
+from ..models.changing import Model, pieces_of
 from .iteration import PolicyIteration, value_iteration
 
 _SAME_GAIN = 1e-12  # as a share of the spread of the rewards
@@ -82,8 +83,33 @@ def solve(mdp: models.ModelLike) -> Solution:
     >>> round(best.gain, 6), best.policy.tolist()
     (0.428622, [[1, 1, 1, 1, 1, 1]])
     """
-    mdp = models.make(mdp)
-    solver = _Solver(mdp)
+    return _optimum(models.unchanging(mdp, "optimal policy"))
+
+
+def solve_pieces(model: Model) -> list[Solution]:
+    """The optimum of each piece, over all the (phase, state) in which a change to it can land."""
+    first, *later = pieces_of(model)
+    if not later:
+        return [_optimum(first)]
+    solutions: list[Solution] = []
+    known: dict[tuple[PeriodicMDP, int], Solution] = {}
+    landings = np.array([first.start])
+    for k, piece in enumerate((first, *later)):
+        key = piece, landings.size  # they only ever grow
+        if key not in known:
+            try:
+                known[key] = _optimum(piece, landings)
+            except InputError as error:
+                where = ", from wherever the earlier pieces lead" if k else ""
+                raise InputError(f"piece {k}{where}: {error}") from error
+        solutions.append(known[key])
+        landings = np.flatnonzero(known[key].reachable)
+    return solutions
+
+
+def _optimum(mdp: PeriodicMDP, starts: Array | None = None) -> Solution:
+    """The optimum on what can be reached from these n·S + s, which include the model's own start."""
+    solver = _Solver(mdp, mdp.start if starts is None else starts)
     for floor in _penalty_floors(mdp, solver.reachable):
         best = solver.without_penalties(floor)
         if best is not None:
@@ -97,7 +123,7 @@ def solve(mdp: models.ModelLike) -> Solution:
 class _Solver:
     """A model's transitions, to be solved with one table of rewards or several."""
 
-    def __init__(self, mdp: PeriodicMDP) -> None:
+    def __init__(self, mdp: PeriodicMDP, starts: int | Array) -> None:
         self.mdp = mdp
         self.phases = _phases(mdp)
         shape = mdp.rewards.shape
@@ -105,7 +131,7 @@ class _Solver:
             self.reachable = np.ones(shape[:2], bool)
             self.transient = np.zeros(shape[:2], bool)
         else:
-            self.reachable, self.transient = graph.reachable_and_transient(mdp.matrix, shape, mdp.start)
+            self.reachable, self.transient = graph.reachable_and_transient(mdp.matrix, shape, starts)
         self.usable = self.reachable[..., None] & mdp.allowed
 
     def without_penalties(self, floor: float) -> Solution | None:

@@ -1,5 +1,6 @@
 """Quantities from the paper's analysis."""
 
+import functools
 import math
 from collections.abc import Sequence
 from typing import overload
@@ -12,6 +13,7 @@ from ..arrays import Array
 from ..inputs import checks
 from ..mdp import arrays
 from ..mdp.model import PeriodicMDP
+from ..models.changing import pieces_of, timetable
 from .hitting import diameter
 
 THEOREM_1 = 34  # the constant in the paper's bound
@@ -60,7 +62,7 @@ def regret_bound(mdp: models.ModelLike, horizon: ArrayLike, delta: float = 0.05)
     delta = checks.real("delta", delta, 0, 1, "()")
     for each in arrays.numeric("horizon", horizon).flat:
         checks.real("horizon", each, 1)
-    mdp = models.make(mdp)
+    mdp = models.unchanging(mdp, "bound by Theorem 1")
     bound = bound_factor(mdp, diameter(mdp)) * bound_growth(horizon, delta)
     return bound if np.ndim(bound) else float(bound)
 
@@ -73,7 +75,7 @@ def variation_budgets(mdp: models.ModelLike, horizon: float) -> tuple[float, flo
 
     Parameters
     ----------
-    mdp : PeriodicMDP, spec or path
+    mdp : PeriodicMDP, Changing, spec or path
         The model, whose mean rewards count.
     horizon : int
         T.
@@ -87,15 +89,23 @@ def variation_budgets(mdp: models.ModelLike, horizon: float) -> tuple[float, flo
     >>> fp.variation_budgets("riverswim", 1000)
     (0.0, 0.0)
     """
-    mdp = models.make(mdp)
-    cycles, rest = divmod(checks.whole("horizon", horizon) - 1, mdp.period)
-    repeats = cycles + (np.arange(mdp.period) < rest)
-    following = np.roll(np.arange(mdp.rewards.size), -mdp.n_states * mdp.n_actions)  # each pair, a phase later
-    allowed = mdp.allowed.ravel()
-    means = np.where(allowed, mdp.rewards.ravel(), 0)
+    model = models.make(mdp)
+    pieces, period = pieces_of(model), model.period
+    within = functools.cache(lambda piece: _variation(piece, piece))
+    budgets, before, previous = np.zeros(2), 0, None
+    for k, last in timetable(model, checks.whole("horizon", horizon)).items():
+        if previous is not None:
+            budgets += _variation(previous, pieces[k])[:, (before - 1) % period]
+        cycles, rest = divmod(last - before - 1, period)
+        budgets += within(pieces[k]) @ (cycles + ((np.arange(period) - before) % period < rest))
+        before, previous = last, pieces[k]
+    return float(budgets[0]), float(budgets[1])
 
-    def budget(change: Array) -> float:
-        counted = np.where(allowed & allowed[following], change, 0)
-        return float(repeats @ counted.reshape(mdp.period, -1).max(axis=1))
 
-    return budget(np.abs(means[following] - means)), budget(abs(mdp.matrix[following] - mdp.matrix).sum(axis=1))
+def _variation(now: PeriodicMDP, then: PeriodicMDP) -> Array:
+    """[2, N]: the largest change of a reward and of a row, from each phase of `now` to the next phase of `then`."""
+    following = np.roll(np.arange(now.rewards.size), -now.n_states * now.n_actions)  # each pair, a phase later
+    allowed = now.allowed.ravel()
+    means, later_means = (np.where(allowed, piece.rewards.ravel(), 0) for piece in (now, then))
+    changes = np.abs(later_means[following] - means), abs(then.matrix[following] - now.matrix).sum(axis=1)
+    return np.where(allowed & allowed[following], changes, 0).reshape(2, now.period, -1).max(axis=2)

@@ -1,5 +1,6 @@
 """The bases of compiled learners that plan once per episode, and the putting together of their `loop`."""
 
+import copy
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -14,6 +15,7 @@ from ..inputs import checks
 from ..jit.kernels import Record, record
 from ..jit.links import PythonLink
 from ..jit.origins import is_ours
+from ..jit.snapshots import Snapshot
 from ..jit.structs import pin
 from ..planning.bellman import NO_VOID, Bellman, Planner, default_cap, new_bellman, rounding_floor
 from ..planning.cyclic import new_cyclic
@@ -22,6 +24,7 @@ from .loop import PLANS, Learning, PlanningAgent, learn
 from .options import option
 from .own_sets import OwnSets
 from .protocols import Task
+from .restarts import Forgetting, check_changes, check_restart
 from .rules import RULES, UntilUnseen, new_rule
 
 _LEAST_DELTA = 1e-100
@@ -40,6 +43,14 @@ class Planning(Learner):
     max_sweeps: int | None = option(
         None, "The sweeps after which the planner gives up, with a warning. None means 1e6 + 100·M².", checks.whole
     )
+    restart: int | str | None = option(
+        None,
+        "Forget everything after each so many steps. Or 'jaksch', the published schedule for a known number of "
+        "changes; or 'detect', when the data show a change, by a test that is this project's own.",
+        check_restart,
+        yields=True,
+    )
+    changes: int | None = option(None, "The number of changes, for restart=jaksch.", check_changes, yields=True)
 
     def build(self, stats: Statistics, task: Task) -> PlanningAgent:
         """The agent of one run, whose sets follow `stats`."""
@@ -76,6 +87,9 @@ class Episodic(Planning):
         checks.choice,
         RULES,
     )
+    window: int | None = option(
+        None, "Plan from about so many of the latest steps, which are kept in 8 blocks.", checks.whole, yields=True
+    )
 
     def needs(self, shape: tuple[int, int, int], horizon: int) -> Needs:
         return super().needs(shape, horizon)._replace(counts_only=True)
@@ -87,6 +101,11 @@ class Optimistic(Planning):
 
     delta: float = option(0.05, "δ, the chance that the confidence sets may fail.", _check_delta)
     scale: float = option(1.0, "It multiplies the radii. Below 1 the guarantee is lost.", checks.real, 1e-12, 1e12)
+
+    def trusting(self, how: Forgetting) -> "Optimistic":
+        lowered = copy.copy(self)
+        vars(lowered)["delta"] = how.confidence(self.delta)
+        return lowered
 
 
 def _builder(learner: Planning) -> type:
@@ -101,9 +120,15 @@ class PlanningActor:
         self.learner = learner
 
     def start(self, engine: Engine, task: Task, diagnosis: Record) -> None:
-        learner = self.learner
-        self.task = task
+        self.engine, self.task = engine, task
         self.diagnosis = diagnosis
+        self.rule = new_rule(getattr(self.learner, "rule", "doubling"), engine.t + 1)
+        self.plans = record(PLANS)
+        self.blank: Snapshot | None = None
+        self._build()
+
+    def _build(self) -> None:
+        learner, engine, task = self.learner, self.engine, self.task
         self.own = None if is_ours(_builder(learner)) else OwnSets(learner.build, engine.stats, task, engine.interrupts)
         self.agent = self.own.agent if self.own else learner.build(engine.stats, task)
 
@@ -115,12 +140,18 @@ class PlanningActor:
         )
         self.planner = learner.new_planner(bellman)
 
-        rule = new_rule(getattr(learner, "rule", "doubling"), engine.t + 1)
-        if hasattr(self.agent, "unseen"):
-            rule = UntilUnseen(rule, self.agent.unseen)
-        plans = record(PLANS)
+        rule = UntilUnseen(self.rule, self.agent.unseen) if hasattr(self.agent, "unseen") else self.rule
         agent = self.own.checked if self.own else self.agent
-        self.learning = pin(Learning(engine.stats, agent, self.planner, rule, engine.order, engine.link(), plans))
+        self.learning = pin(Learning(engine.stats, agent, self.planner, rule, engine.order, engine.link, self.plans))
+
+    def forget(self, everything: bool) -> None:
+        """Sets and planner start afresh, since they may keep what they found from the steps that have gone."""
+        if self.blank is not None:
+            self.blank.restore()
+            return
+        self._build()
+        if not self.own:  # a user's `build` may read the statistics, or draw
+            self.blank = Snapshot((self.agent, self.planner), kept=(self.engine.stats, self.task.stream))
 
     def learn(self, play: Callable[[], int] | None) -> None:
         learning = self.learning
@@ -128,7 +159,8 @@ class PlanningActor:
             learning = pin(learning._replace(play=PythonLink(lambda _: play())))
         (self.own.learn if self.own else learn)(learning)
 
-        capped, informed = learning.plans.item()
+    def finish(self) -> None:
+        capped, informed = self.plans.item()
         share = informed / np.count_nonzero(self.task.allowed) if self.task.n_states > 1 else math.nan
         self.diagnosis["capped"] += capped
         self.diagnosis["informed"] = np.fmax(self.diagnosis["informed"], share)

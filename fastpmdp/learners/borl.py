@@ -12,11 +12,10 @@ from ..jit.kernels import Record, fields, helper, record
 from ..planning.bellman import extent
 from ..planning.l1 import L1Balls, new_l1_balls
 from ..sampling.rng import uniform
-from .base import Optimistic
 from .learner import Needs
 from .loop import Prepared
 from .protocols import Task
-from .swucrl2 import floor, natural_window, new_window, slide
+from .swucrl2 import Sliding, floor, natural_window, new_window, slide
 
 _BANDIT = fields("arm", "alpha beta gamma")
 _BLOCK = fields("length counted", "reward")
@@ -94,24 +93,24 @@ class BORLAgent(NamedTuple):
 
 
 def _block_length(shape: tuple[int, int, int], horizon: int) -> int:
-    """H = ⌊3 S^(2/3) A^(1/2) T^(1/2)⌋."""
+    """H = ⌊3 (M·S)^(2/3) A^(1/2) T^(1/2)⌋."""
     return natural_window(shape, horizon, 3)
 
 
 def arms(shape: tuple[int, int, int], horizon: int) -> Array:
-    """[K, 2]: every W_j = ⌊H^(j/Δ_W)⌋ with every η_l = S^(1/3) A^(1/4) Φ^(l/Δ_η), where Φ = 1/(2√T)."""
+    """[K, 2]: every W_j = ⌊H^(j/Δ_W)⌋ with every η_l = (M·S)^(1/3) A^(1/4) Φ^(l/Δ_η), where Φ = 1/(2√T)."""
     block, phi = _block_length(shape, horizon), 1 / (2 * math.sqrt(horizon))
     windows = [floor(block**power) for power in np.linspace(0, 1, int(math.log(block)) + 1)]
-    widenings = shape[1] ** (1 / 3) * shape[2] ** (1 / 4) * phi ** np.linspace(0, 1, int(-math.log(phi)) + 1)
+    widest = (shape[0] * shape[1]) ** (1 / 3) * shape[2] ** (1 / 4)
+    widenings = widest * phi ** np.linspace(0, 1, int(-math.log(phi)) + 1)
     return np.array([(window, widening) for window in windows for widening in widenings])
 
 
 @dataclass(frozen=True, kw_only=True)
-class BORL(Optimistic):
-    """Bandit over reinforcement learning: a fresh SWUCRL2-CW for each block of ⌊3 S^(2/3) A^(1/2) T^(1/2)⌋ steps."""
+class PBORL(Sliding):
+    """Bandit over reinforcement learning: a fresh PSWUCRL2 for each block of ⌊3 (M·S)^(2/3) A^(1/2) T^(1/2)⌋ steps."""
 
-    name = "borl"
-    blind = True
+    name = "pborl"
     tabled = True
 
     def needs(self, shape: tuple[int, int, int], horizon: int) -> Needs:
@@ -122,3 +121,10 @@ class BORL(Optimistic):
         bandit = new_bandit(len(choices), math.ceil(task.horizon / length), task.stream)
         balls = new_l1_balls(stats, ceiling=1.0)
         return BORLAgent(balls, new_window(self, task), record(_BLOCK, length=length), bandit, choices)
+
+
+class BORL(PBORL):
+    """PBORL blind to the period, as it was published."""
+
+    name = "borl"
+    blind = True

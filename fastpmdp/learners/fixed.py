@@ -1,9 +1,10 @@
-"""The yardsticks, which do not learn. Each plays one episode, to the horizon."""
+"""The yardsticks, which do not learn."""
 
 import hashlib
 import os
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -37,23 +38,36 @@ class Fixed(Learner):
 
     def actor(self, stream: Array) -> PlanActor:
         """The simulation has by now put a checked table in the place of the policy."""
-        return PlanActor(_Follower(self.policy), self.name, stream)
+        return PlanActor(lambda: _Follower([Episode(self.policy)]), self.name, stream)
 
 
-class _Follower:
-    def __init__(self, policy: Array | None) -> None:
-        self.policy = policy
+@dataclass(frozen=True, eq=False)
+class Timetabled(Learner):
+    """What the simulation plays for `Optimal`: an episode for each piece of the model."""
 
+    episodes: Sequence[Episode] = field(kw_only=False)
+
+    def actor(self, stream: Array) -> PlanActor:
+        return PlanActor(lambda: _Follower(self.episodes), Optimal.name, stream)
+
+
+class _Follower(NamedTuple):
+    episodes: Sequence[Episode]
+
+    def plan(self, stats: Stats, rng: np.random.Generator) -> Episode:
+        return self.episodes[stats.episode]
+
+
+class _Coin:
     def reset(self, task: Task, rng: np.random.Generator) -> None:
-        uniform = task.allowed / task.allowed.sum(axis=2, keepdims=True)
-        self.episode = Episode(uniform if self.policy is None else self.policy)
+        self.episode = Episode(task.allowed / task.allowed.sum(axis=2, keepdims=True))
 
     def plan(self, stats: Stats, rng: np.random.Generator) -> Episode:
         return self.episode
 
 
 class Optimal(Learner):
-    """The optimal policy of the true model."""
+    """The optimal policy of the true model, or of the piece in force."""
 
     name = "optimal"
 
@@ -64,4 +78,4 @@ class Uniform(Learner):
     name = "uniform"
 
     def actor(self, stream: Array) -> PlanActor:
-        return PlanActor(_Follower(None), self.name, stream)
+        return PlanActor(_Coin, self.name, stream)

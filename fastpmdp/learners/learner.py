@@ -11,8 +11,9 @@ from ..inputs import checks, specs
 from ..inputs.checks import InputError
 from ..jit.kernels import Record, fields
 from ..jit.origins import is_ours
-from .options import declared
+from .options import declared, yielded
 from .protocols import Task
+from .restarts import Forgetting
 
 MAX_PERIOD = 10**7
 UNKNOWN = "unknown"
@@ -45,7 +46,13 @@ class Actor(Protocol):
         """Get ready for an engine, or again after the engine has turned to another period."""
 
     def learn(self, play: Callable[[], int] | None) -> None:
-        """Plan and play episodes for as long as there are steps left. `play` may stand in for the engine's own."""
+        """Plan and play episodes up to the engine's next stop. `play` may stand in for the engine's own."""
+
+    def forget(self, everything: bool) -> None:
+        """The statistics have lost `everything`, or else their oldest block. Keep nothing that came of those steps."""
+
+    def finish(self) -> None:
+        """The run has ended, or has been broken off."""
 
     def latest(self) -> Planned: ...
 
@@ -64,6 +71,11 @@ class Learner:
     name: ClassVar[str]
     blind: ClassVar[bool] = False  # models a period of 1 unless told otherwise
 
+    def __init_subclass__(cls) -> None:
+        for name in Forgetting._fields:  # the inherited __init__ assigns to these, which a property must let pass
+            if isinstance(own := vars(cls).get(name), property) and own.fset is None:
+                setattr(cls, name, own.setter(lambda self, value: None))
+
     def __new__(cls, *arguments: Any, **options: Any) -> Self:
         self = super().__new__(cls)
         if options:
@@ -73,11 +85,13 @@ class Learner:
     def __post_init__(self) -> None:
         values = vars(self)
         given = values.pop("_given", ())
-        for field in dataclasses.fields(self):
+        cls: type = type(self)
+        for name in set(yielded(cls)).difference(given):
+            values.pop(name, None)
+        for field in self._fields():
             # A subclass that only writes `delta = 0.5` means another default, which a dataclass would ignore.
             if field.name not in given and values[field.name] is field.default:
                 values[field.name] = getattr(type(self), field.name)
-        cls: type = type(self)
         for name, option in declared(cls).items():
             if name not in values:  # a plain class takes its fields from its first base alone
                 raise InputError(
@@ -85,10 +99,19 @@ class Learner:
                     f"inherit the option {name}"
                 )
             values[name] = option.checked(name, values[name])
+        self.check_forgetting()
+
+    def check_forgetting(self) -> None:
+        if (how := self.forgetting()).given():
+            how.require_sense(self.modelled_period(1) is None, self.needs((1, 1, 1), 1).counts_only)
+
+    def _fields(self) -> list[dataclasses.Field[Any]]:
+        others = yielded(type(self))
+        return [field for field in dataclasses.fields(self) if field.name not in others]
 
     def options(self) -> dict[str, Any]:
         """Its options, as JSON could hold them."""
-        return {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
+        return {field.name: getattr(self, field.name) for field in self._fields()}
 
     def default(self, name: str) -> Any:
         """The value of an option that a spec leaves out."""
@@ -116,6 +139,15 @@ class Learner:
     def search(self) -> tuple[int, float]:
         """The longest period that it may turn to if it is told none, and the chance that it may drop a true one."""
         return getattr(self, "max_period", None) or MAX_PERIOD, getattr(self, "delta", 0.05)
+
+    def forgetting(self) -> Forgetting:
+        """How it forgets. A user's own attribute with the name of such an option is none."""
+        cls: type = type(self)
+        return Forgetting(**{name: getattr(self, name) for name, option in declared(cls).items() if option.yields})
+
+    def trusting(self, how: Forgetting) -> "Learner":
+        """The learner that plays when it forgets in this way, which may lower its δ."""
+        return self
 
     def needs(self, shape: tuple[int, int, int], horizon: int) -> Needs:
         """What it asks of a run with (M, S, A) = `shape`."""

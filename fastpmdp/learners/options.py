@@ -8,6 +8,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from ..inputs import checks
+from ..jit.origins import is_ours
 
 _HELP_WIDTH = 100
 
@@ -17,26 +18,37 @@ class Option(NamedTuple):
     check: Callable[..., Any]
     limits: tuple[Any, ...]
     optional: bool
+    yields: bool  # to anything of that name in a user's subclass, which then keeps its own meaning
 
     def checked(self, name: str, value: object) -> object:
         return None if value is None and self.optional else self.check(name, value, *self.limits)
 
 
-def option(default: Any, meaning: str, check: Callable[..., Any], *limits: Any) -> Any:
+def option(default: Any, meaning: str, check: Callable[..., Any], *limits: Any, yields: bool = False) -> Any:
     """A dataclass field whose value must pass `check(name, value, *limits)`. None may stand if it is the default."""
-    return dataclasses.field(default=default, metadata={"option": Option(meaning, check, limits, default is None)})
+    declaration = Option(meaning, check, limits, default is None, yields)
+    return dataclasses.field(default=default, metadata={"option": declaration})
 
 
 @functools.lru_cache(maxsize=256)
 def declared(cls: type) -> dict[str, Option]:
     """The options of a class, and then of its bases: a subclass that gives one another default keeps its check."""
     found: dict[str, Option] = {}
+    taken = {
+        name for base in cls.__mro__ if not is_ours(base) for name in (*vars(base), *inspect.get_annotations(base))
+    }
     for base in cls.__mro__:
         for name in inspect.get_annotations(base):
             field = vars(base).get("__dataclass_fields__", {}).get(name)
             if field and "option" in field.metadata:
                 found.setdefault(name, field.metadata["option"])
-    return found
+    return {name: option for name, option in found.items() if not (option.yields and name in taken)}
+
+
+def yielded(cls: Any) -> list[str]:
+    """The fields that a user's class inherits, but whose names it uses for something else."""
+    inherited = [field.name for field in dataclasses.fields(cls) if "option" in field.metadata]
+    return [name for name in inherited if name not in declared(cls)]
 
 
 def document(cls: Any) -> None:

@@ -63,11 +63,11 @@ class Stats:
     Attributes
     ----------
     t : int
-        The episode's first step, counted from 1.
-    state : int
+        The episode's first step, counted from 1. After a restart it counts from there.
+    phase, state : int
         Where the episode starts.
     episode : int
-        Its number, counted from 0.
+        Its number, counted from 0, and from 0 again after a restart.
     shape : (int, int, int)
         (M, S, A).
     reward_range : (float, float)
@@ -80,7 +80,7 @@ class Stats:
         self.shape = source.shape
         self.reward_range = reward_range
         self.t, place = source.now.item()
-        self.state = place % self.shape[1]
+        self.phase, self.state = divmod(place, self.shape[1])
         self.episode = episode
 
     def __repr__(self) -> str:

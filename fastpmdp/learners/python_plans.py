@@ -106,31 +106,48 @@ def _apply_rule(ruling: _Ruling) -> None:
 
 
 class PlanActor:
-    """One run of an `EpisodicLearner`. `rule` ends the episodes for which it returns bare actions."""
+    """One run of the `EpisodicLearner` that `make` gives. `rule` ends an episode for which it returns bare actions."""
 
-    def __init__(self, agent: EpisodicLearner, label: str, stream: Array, rule: str = "doubling") -> None:
-        self.agent, self.label = agent, label
+    def __init__(self, make: Callable[[], EpisodicLearner], label: str, stream: Array, rule: str = "doubling") -> None:
+        self.make, self.label = make, label
+        self.agent = make()
         self.rng = np.random.default_rng(stream)
         self.rule = rule
         self.planned = Planned()
+        self.earlier_episodes = 0  # before the latest restart
 
     def start(self, engine: Engine, task: Task, diagnosis: Record) -> None:
         self.engine, self.task = engine, task
         self.ruling = pin(_Ruling(new_rule(self.rule, engine.t + 1), engine.stats, engine.order))
+        self._reset()
+
+    def _reset(self) -> bool:
+        """Call the agent's `reset`. Return whether it has one."""
         reset = getattr(self.agent, "reset", None)
-        if callable(reset) and takes_task(reset):
-            with checks.users_code():
-                reset(task, self.rng)
+        if not (callable(reset) and takes_task(reset)):
+            return False
+        with checks.users_code():
+            reset(self.task, self.rng)
+        return True
+
+    def forget(self, everything: bool) -> None:
+        if everything:
+            self.earlier_episodes = int(self.engine.terms["episode"])
+            if not self._reset():
+                self.agent = self.make()
+
+    def finish(self) -> None:
+        pass
 
     def learn(self, play: Callable[[], int] | None) -> None:
         """Algorithm 1, with steps 1 to 3 left to the agent."""
         engine, steps_left = self.engine, 1
         while steps_left > 0:
-            stats = Stats(engine.stats, self.task.reward_range, int(engine.terms["episode"]))
+            stats = Stats(engine.stats, self.task.reward_range, int(engine.terms["episode"]) - self.earlier_episodes)
             with checks.users_code():
                 answer = self.agent.plan(stats, self.rng)
             stats.close()
-            source = f"from {self.label}.plan at step {stats.t}"
+            source = f"from {self.label}.plan at step {engine.t + 1}"
             if isinstance(answer, Episode):
                 self._order_episode(answer, stats.t, source)
             else:

@@ -68,7 +68,7 @@ class Dynamic(NamedTuple):
             order.budgets[place] = _visits(stats, order, place)
         order.terms.overtime = True
         t = stats.now.t
-        steps = t - self.last_start[0] + 1
+        steps = max(1, t - self.last_start[0]) + 1  # after a restart, t has gone back
         order.terms.deadline = min(order.terms.deadline, t - 1 + steps)
         self.last_start[0] = t
 

@@ -1,5 +1,6 @@
 """Running an agent that chooses and learns at every step, and what the built-in ones share."""
 
+import functools
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -9,9 +10,8 @@ import numpy as np
 from numba import types
 
 from ..arrays import Array
-from ..engines.agents import Agent, AgentRun, Interpreter, interact, new_env
+from ..engines.agents import Agent, AgentRun, Interpreter, close_piece, interact, new_env
 from ..engines.engine import Engine
-from ..engines.play import NEVER, open_episode
 from ..inputs import checks
 from ..inputs.checks import InputError
 from ..jit import generators, guards, structs
@@ -48,77 +48,92 @@ def _diagnose(agent: Compiled) -> None:
 
 
 class StepActor:
-    """One run of an `Agent`. It is a single episode."""
+    """One run of an `Agent`, which `make` gives anew for each restart. It is a single episode."""
 
-    def __init__(self, agent: Agent, label: str, stream: Array) -> None:
-        self.agent, self.label = agent, label
+    def __init__(self, make: Callable[[], Agent], label: str, stream: Array) -> None:
+        self.make, self.label = make, label
+        self.agent = make()
         self.rng = np.random.Generator(np.random.SFC64(stream))
 
     def start(self, engine: Engine, task: Task, diagnosis: Record) -> None:
         self.engine, self.task = engine, task
         self.diagnosis = diagnosis
+        engine.terms["episode"] = 1
+        self.env = new_env(engine, task.allowed, self.rng)
+        self.refusal = functools.partial(_refusal, self.label, engine, task)
+        self.interpreter = Interpreter(self.env, self.refusal)
+        self._reset()
+
+    def _reset(self) -> None:
+        self.compiled: Compiled | None = None  # it holds the agent's numbers once it has begun
         reset = getattr(self.agent, "reset", None)
         if callable(reset):
             with checks.users_code():
-                reset(task, self.rng)
-        self.env = new_env(engine, task.allowed, self.rng)
+                reset(self.task, self.rng)
+
+    def forget(self, everything: bool) -> None:
+        self.finish()
+        self.agent = self.make()
+        self._reset()
+
+    def finish(self) -> None:
+        if isinstance(self.agent, Capping):
+            self.diagnosis["capped"] += self.agent.capped[0]
 
     def learn(self, play: Callable[[], int] | None) -> None:
         """It gives no orders, and so has no use for `play`."""
         engine, steps = self.engine, _FIRST_STEPS
-        open_episode(engine.order, 1, NEVER)
-        advance = self._compiled_steps() if _compiles(self.agent) else self._interpreted_steps()
-        while engine.t < engine.horizon:
+        if self.env.ledger is not engine.ledger:  # the model has changed
+            close_piece(self.env)
+            self.env = new_env(engine, self.task.allowed, self.rng)
+            self.interpreter.change(self.env)
+        advance = self._compiled_steps() if _compiles(self.agent) else self._interpreted_steps
+        while engine.steps_left > 0:
             started = time.perf_counter()
-            advance(min(engine.horizon, engine.t + steps))
+            advance(engine.t + min(engine.steps_left, steps))
             quick = time.perf_counter() - started < _QUICK
             steps = min(4 * steps, _MOST_STEPS) if quick else max(1, steps // 2)
             poll(engine.interrupts, BETWEEN_POLLS)
-        if isinstance(self.agent, Capping):
-            self.diagnosis["capped"] = self.agent.capped[0]
 
     def latest(self) -> Planned:
         return Planned()
 
-    def _interpreted_steps(self) -> Callable[[int], None]:
-        interpreter = Interpreter(self.env, self._refusal)
-
-        def advance(until: int) -> None:
-            with checks.users_code():
-                interpreter.interact(self.agent, until)
-
-        return advance
+    def _interpreted_steps(self, until: int) -> None:
+        with checks.users_code():
+            self.interpreter.interact(self.agent, until)
 
     def _compiled_steps(self) -> Callable[[int], None]:
-        engine, run = self.engine, self._compiled_run()
+        engine = self.engine
+        self.compiled = self.compiled or self._compile()
+        run = structs.pin(AgentRun(self.env, self.compiled.pinned))
 
         def advance(until: int) -> None:
             with guards.users_lines(engine.interrupts.listener):
                 interact(run, until)
             if engine.t < until:
-                raise self._refusal(int(self.env.refused[0]), engine.t % self.task.period, engine.state)
+                raise self.refusal(int(self.env.refused[0]), engine.t % self.task.period, engine.state)
 
         return advance
 
-    def _compiled_run(self) -> AgentRun:
+    def _compile(self) -> Compiled:
         token = structs.token(type(self.agent))
         for _ in range(_MAX_WIDENINGS):
             compiled = Compiled(self.agent, tuple(_SIGNATURES), token)
-            run = structs.pin(AgentRun(self.env, compiled.pinned))
             try:
-                interact(run, 0)
-                return run
+                interact(structs.pin(AgentRun(self.env, compiled.pinned)), 0)
+                return compiled
             except Exception:  # Numba fails in many ways on what it cannot read
                 if not compiled.has_widened():
                     _diagnose(compiled)
                     raise
         raise InputError(f"the fields of {self.label} changed their types more than {_MAX_WIDENINGS} times")
 
-    def _refusal(self, action: object, phase: int, state: int) -> InputError:
-        where = f"{self.label}.act returned {checks.shown(np.asarray(action).tolist())} at step {self.engine.t + 1}"
-        if isinstance(action, int | np.integer) and 0 <= action < self.task.n_actions:
-            return InputError(f"{where}, which task.allowed forbids at phase {phase}, state {state}")
-        return InputError(f"{where}; an action is an integer from 0 to {self.task.n_actions - 1}")
+
+def _refusal(label: str, engine: Engine, task: Task, action: object, phase: int, state: int) -> InputError:
+    where = f"{label}.act returned {checks.shown(np.asarray(action).tolist())} at step {engine.t + 1}"
+    if isinstance(action, int | np.integer) and 0 <= action < task.n_actions:
+        return InputError(f"{where}, which task.allowed forbids at phase {phase}, state {state}")
+    return InputError(f"{where}; an action is an integer from 0 to {task.n_actions - 1}")
 
 
 class Capping:
@@ -148,7 +163,7 @@ class Stepwise(Learner):
         return Needs(stepwise=True)
 
     def actor(self, stream: Array) -> StepActor:
-        return StepActor(self.agent(), self.spec, stream)
+        return StepActor(self.agent, self.spec, stream)
 
 
 @inline

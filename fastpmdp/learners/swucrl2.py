@@ -1,4 +1,7 @@
-"""SWUCRL2-CW (Cheung, Simchi-Levi and Zhu 2020): UCRL2 on a sliding window, with widened confidence sets."""
+"""SWUCRL2-CW (Cheung, Simchi-Levi and Zhu 2020): UCRL2 on a sliding window, with widened confidence sets.
+
+Told the period, it has M·S for S in its window and its logarithm.
+"""
 
 import math
 from dataclasses import dataclass
@@ -6,10 +9,11 @@ from typing import NamedTuple
 
 from ..engines.statistics import Statistics, remove_reward
 from ..inputs import checks
+from ..inputs.checks import InputError
 from ..jit.kernels import Record, fields, inline, record
 from ..planning.l1 import WHOLE, L1Balls, new_l1_balls
 from .base import Optimistic
-from .learner import Needs
+from .learner import MAX_PERIOD, Needs
 from .loop import Prepared
 from .options import option
 from .protocols import Task
@@ -21,10 +25,10 @@ _WINDOW = fields("length origin oldest", "widening bonus l1")
 def new_window(options: Optimistic, task: Task, length: int = 1, widening: float = 0.0) -> Record:
     """origin: steps before the learner's clock started. oldest: the first step, from 0, still in the statistics.
 
-    The radii are 2√(2 ln(SAT/δ)/n) for the reward, and 2√(2S ln(SAT/δ)/n) + widening in L1.
+    The radii are 2√(2 ln(MSAT/δ)/n) for the reward, and 2√(2S ln(MSAT/δ)/n) + widening in L1.
     """
-    _, states, actions = task.shape
-    bonus = options.scale * 2 * math.sqrt(2 * math.log(states * actions * task.horizon / options.delta))
+    period, states, actions = task.shape
+    bonus = options.scale * 2 * math.sqrt(2 * math.log(period * states * actions * task.horizon / options.delta))
     return record(_WINDOW, length=length, widening=widening, bonus=bonus, l1=bonus * math.sqrt(states))
 
 
@@ -63,15 +67,31 @@ class SWUCRL2Agent(NamedTuple):
         return slide(self.window, self.sets, stats, t)
 
 
-@dataclass(frozen=True, kw_only=True)
-class SWUCRL2(Optimistic):
-    """UCRL2 on the latest steps alone, with widened confidence sets. It is blind to the period, and cannot leap."""
+def _check_told_period(name: str, value: object) -> int:
+    if isinstance(value, str):
+        raise InputError("period=unknown cannot go with a sliding window: the search for a period needs all the steps")
+    return checks.whole(name, value, 1, MAX_PERIOD)
 
-    name = "swucrl2"
-    blind = True
+
+@dataclass(frozen=True, kw_only=True)
+class Sliding(Optimistic):
+    """The base of a learner that keeps an exact window of its latest steps, and so cannot leap."""
+
+    period: int | None = option(
+        None, "M, the period that it models. None means the model's, or 1 for a blind learner.", _check_told_period
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class PSWUCRL2(Sliding):
+    """PUCRL2 on the latest steps alone, with widened confidence sets. It cannot leap."""
+
+    name = "pswucrl2"
     tabled = True
 
-    window: int | None = option(None, "W, the steps that it keeps. None means ⌊S^(2/3) A^(1/2) T^(1/2)⌋.", checks.whole)
+    window: int | None = option(
+        None, "W, the steps that it keeps. None means ⌊(M·S)^(2/3) A^(1/2) T^(1/2)⌋.", checks.whole
+    )
     widening: float | None = option(
         None, "η, which is added to the L1 radius. None means √(W/T).", checks.real, 0, 1e12
     )
@@ -89,11 +109,18 @@ class SWUCRL2(Optimistic):
         return SWUCRL2Agent(new_l1_balls(stats, ceiling=1.0), new_window(self, task, length, widening))
 
 
+class SWUCRL2(PSWUCRL2):
+    """PSWUCRL2 blind to the period, as it was published."""
+
+    name = "swucrl2"
+    blind = True
+
+
 def floor(value: float) -> int:
     """⌊value⌋ for a product of powers, which rounding may have left just under a whole number."""
     return int(value * (1 + _ROUNDING))
 
 
 def natural_window(shape: tuple[int, int, int], horizon: int, factor: int = 1) -> int:
-    """⌊factor · S^(2/3) A^(1/2) T^(1/2)⌋."""
-    return floor(factor * shape[1] ** (2 / 3) * math.sqrt(shape[2] * horizon))
+    """⌊factor · (M·S)^(2/3) A^(1/2) T^(1/2)⌋."""
+    return floor(factor * (shape[0] * shape[1]) ** (2 / 3) * math.sqrt(shape[2] * horizon))

@@ -5,6 +5,8 @@ variable of the class or of the module, is left to `simulation/probes.py`.
 """
 
 import copy
+import dataclasses
+import functools
 import gc
 import random
 from collections.abc import Callable
@@ -26,6 +28,7 @@ from .base import Episodic
 from .learner import MAX_PERIOD, UNKNOWN, Actor, Learner, Needs, Planned, check_period
 from .protocols import Task
 from .python_plans import PlanActor
+from .restarts import Forgetting
 from .stepwise import StepActor
 
 _SIMPLE = bool | int | float | str
@@ -72,6 +75,7 @@ class Custom(Learner):
             if self.stepwise:
                 raise InputError(f"{self.label} learns at every step, and only a learner with plan can find its period")
             self.search()
+        self.check_forgetting()
         try:
             copy.deepcopy(self.template)
         except Exception as error:
@@ -107,19 +111,63 @@ class Custom(Learner):
     def needs(self, shape: tuple[int, int, int], horizon: int) -> Needs:
         return Needs(stepwise=self.stepwise, counts_only=not self.stepwise)
 
+    def forgetting(self) -> Forgetting:
+        return self.template.forgetting() if isinstance(self.template, Learner) else Forgetting()
+
+    def trusting(self, how: Forgetting) -> "Custom":
+        if not isinstance(self.template, Learner):
+            return self
+        return dataclasses.replace(self, template=self.template.trusting(how))
+
     def actor(self, stream: Array) -> Actor:
-        agent = _own_copy(self.template, stream)
+        make = functools.partial(copy.deepcopy, self.template)
         if self.stepwise:
-            return _Seeding(StepActor(agent, self.label, stream), agent, stream)
-        rule = agent.rule if isinstance(agent, Episodic) else "doubling"
-        return _Seeding(PlanActor(agent, self.label, stream, rule), agent, stream)
+            return _Seeding(StepActor(make, self.label, stream), None, stream)
+        rule = self.template.rule if isinstance(self.template, Episodic) else "doubling"
+        return _Seeding(PlanActor(make, self.label, stream, rule), None, stream)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Forgetful(Learner):
+    """Another learner, which forgets in a way that is none of its own options."""
+
+    learner: Learner
+    how: Forgetting
+
+    @property
+    def spec(self) -> str:
+        return f"{self.learner.spec} with {self._spelled()}"
+
+    def _spelled(self) -> str:
+        return ",".join(f"{name}={value}" for name, value in self.how.given().items())
+
+    def code(self) -> tuple[object, ...]:
+        return self.learner.code()
+
+    def options(self) -> dict[str, Any]:
+        return self.learner.options() | {"forgetting": self._spelled()}
+
+    def modelled_period(self, true_period: int) -> int | None:
+        return self.learner.modelled_period(true_period)
+
+    def search(self) -> tuple[int, float]:
+        return self.learner.search()
+
+    def needs(self, shape: tuple[int, int, int], horizon: int) -> Needs:
+        return self.learner.needs(shape, horizon)
+
+    def forgetting(self) -> Forgetting:
+        return self.how
+
+    def trusting(self, how: Forgetting) -> Learner:
+        return self.learner.trusting(how)
 
 
 def independent_actor(learner: Learner, stream: Array) -> Actor:
     """A learner's `actor`, from a copy if it is a user's subclass. A `Custom` learner copies the object it holds."""
     if is_ours(type(learner)):
         return learner.actor(stream)
-    own = _own_copy(learner, stream)
+    own = copy.deepcopy(learner)
     return _Seeding(own.actor(stream), own, stream)
 
 
@@ -159,20 +207,22 @@ def _seed_of(generator: Any) -> str:
     return hashed(generator.seed_seq)
 
 
-def _own_copy(template: object, stream: Array) -> Any:
-    agent = copy.deepcopy(template)
-    for number, generator in enumerate(_generators(agent)):
-        _seed(generator, stream, number)
-    return agent
-
-
 class _Seeding:
-    """An `Actor` for one run's copy of a user's learner. It seeds the generators that `reset` or `build` makes."""
+    """An `Actor` for one run's copy of a user's learner. It seeds its generators, also those from `reset` or `build`.
+
+    own: the copy, unless that is the actor's `agent`.
+    """
 
     def __init__(self, actor: Any, own: object, stream: Array) -> None:
         self.actor, self.own = actor, own
         self.stream = stream.copy()
-        self.seeded = {id(generator): generator for generator in _generators(own)}
+        self.seeded: dict[int, Any] = {}
+        self._seed_new()
+
+    def _seed_new(self) -> None:
+        for generator in self._new_generators():
+            _seed(generator, self.stream, len(self.seeded))
+            self.seeded[id(generator)] = generator
 
     def _new_generators(self) -> list[Any]:
         held = _generators((self.own, getattr(self.actor, "agent", None)))
@@ -182,16 +232,26 @@ class _Seeding:
         self.actor.start(engine, task, diagnosis)
         if rng := getattr(self.actor, "rng", None):  # the run's own stays as it is
             self.seeded[id(rng.bit_generator)] = rng.bit_generator
-        for generator in self._new_generators():
-            _seed(generator, self.stream, len(self.seeded))
-            self.seeded[id(generator)] = generator
+        self._seed_new()
 
     def learn(self, play: Callable[[], int] | None) -> None:
-        try:
-            self.actor.learn(play)
-        finally:  # a probe ends by an exception
-            if seeds := set(map(_seed_of, self._new_generators())):
-                LATE_SEEDS.get({})[tuple(self.stream.tolist())] = seeds
+        self.actor.learn(play)
+
+    def forget(self, everything: bool) -> None:
+        if everything or self.own is not None:  # a window leaves a plain learner as it is
+            self._note_late_seeds()
+            self.actor.forget(everything)
+            self._seed_new()
+
+    def finish(self) -> None:
+        self._note_late_seeds()
+        self.actor.finish()
+
+    def _note_late_seeds(self) -> None:
+        late = self._new_generators()
+        self.seeded |= {id(generator): generator for generator in late}
+        if late:
+            LATE_SEEDS.get({}).setdefault(tuple(self.stream.tolist()), set()).update(map(_seed_of, late))
 
     def latest(self) -> Planned:
         return self.actor.latest()

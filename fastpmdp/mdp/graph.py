@@ -29,18 +29,22 @@ def _parts(moves: sparse.csr_array) -> tuple[Array, Array]:
     return part, np.isin(part, source[source != part[moves.indices]])
 
 
-def _reached(moves: sparse.csr_array, start: int) -> Array:
+def _reached(moves: sparse.csr_array, start: int | Array) -> Array:
+    if np.ndim(start):
+        return np.isfinite(csgraph.dijkstra(moves, indices=start, unweighted=True, min_only=True))
     found = np.zeros(moves.shape[0], bool)
     found[csgraph.breadth_first_order(moves, start, return_predecessors=False)] = True
     return found
 
 
-def reachable(matrix: sparse.csr_array, shape: tuple[int, ...], start: int) -> Array:
-    """bool[N, S]: what some policy can reach from `start`, which is n·S + s for state s in phase n."""
+def reachable(matrix: sparse.csr_array, shape: tuple[int, ...], start: int | Array) -> Array:
+    """bool[N, S]: what some policy can reach from `start`, which is n·S + s for state s in phase n, or several."""
     return _reached(_moves(matrix, shape), start).reshape(shape[:2])
 
 
-def reachable_and_transient(matrix: sparse.csr_array, shape: tuple[int, ...], start: int) -> tuple[Array, Array]:
+def reachable_and_transient(
+    matrix: sparse.csr_array, shape: tuple[int, ...], start: int | Array
+) -> tuple[Array, Array]:
     """Both bool[N, S]: what is `reachable`, and where in that some policy can go on with no way back."""
     moves = _moves(matrix, shape)
     found = _reached(moves, start).reshape(shape[:2])

@@ -1,5 +1,6 @@
 """The periodic MDP: transitions p_n(s' | s, a) and mean rewards r_n(s, a) that repeat every N steps."""
 
+import copy
 import hashlib
 import os
 from collections.abc import Callable, Mapping, Sequence
@@ -173,6 +174,16 @@ class PeriodicMDP:
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state, _tables=state["_tables"].locked())
+
+    def as_piece(self, reward_range: tuple[float, float], start: int, labels: arrays.Labels) -> "PeriodicMDP":
+        """For `Changing`, which has checked them: the same tables, with what its pieces have in common."""
+        common = {"_reward_range": reward_range, "_start": start, "_labels": labels}
+        if all(vars(self)[name] == value for name, value in common.items()):
+            return self
+        piece = copy.copy(self)
+        vars(piece).update(common)
+        vars(piece).pop("hash", None)
+        return piece
 
     def names(self, axis: str) -> tuple[str, ...]:
         """The labels along an `axis`, "phase", "state" or "action": their numbers, unless names were given."""
@@ -360,26 +371,8 @@ def as_arrays(mdp: PeriodicMDP) -> dict[str, Array]:
     return npz.as_arrays(mdp._tables, settings, mdp.labels)
 
 
-def load_model(path: PathLike, **options: Any) -> PeriodicMDP:
-    """Read a model file.
-
-    Parameters
-    ----------
-    path : path
-        Arrays in an .npz, or a table with a row for each transition: CSV, Excel or Parquet. The suffix tells which.
-    **options
-        Arguments of `PeriodicMDP`, such as `reward_range`, `noise` and `start`, which replace what the file says.
-
-    Returns
-    -------
-    PeriodicMDP
-
-    Examples
-    --------
-    >>> fp.models.cosine().save("cosine.npz")
-    >>> fp.load_model("cosine.npz", start=1).start
-    1
-    """
+def load_periodic(path: PathLike, **options: Any) -> PeriodicMDP:
+    """`load_model`, for a model that does not change."""
     if _suffix(path, SUFFIXES) == ".npz":
         read = npz.read
     else:

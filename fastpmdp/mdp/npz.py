@@ -18,8 +18,10 @@ from .arrays import LABELLED, Labels
 from .rewards import Outcomes
 from .validation import Tables
 
-FORMAT = 3
-"""Version 2 has rewards of -inf, and 3 has payouts. A model is written in the lowest version that can hold it."""
+FORMAT = 4
+"""Version 2 has rewards of -inf, 3 has payouts, and 4 has pieces. A model is written in the lowest that can hold it."""
+PIECES = "piece_numbers"
+"""The array that marks the file of a model that changes."""
 
 _CSR = ("transitions_data", "transitions_indices", "transitions_indptr")
 _PAYOUTS = ("payout_transitions", "payout_rewards", "payout_chances")
@@ -63,7 +65,9 @@ def _as_text(axis: str, names: tuple[str, ...]) -> Array:
 
 def read(path: Path) -> dict[str, Any]:
     """The arguments of `PeriodicMDP`."""
-    stored = read_npz(path, FORMAT, _NAMES)
+    stored = read_npz(path, FORMAT, (*_NAMES, PIECES))
+    if PIECES in stored:
+        raise InputError("it holds a model that changes; use its pieces, which are fp.load_model(path).pieces")
     needed = ("rewards",) if _is_sparse(stored) else ("transitions", "rewards")
     for name in needed:
         if name not in stored:
@@ -73,14 +77,22 @@ def read(path: Path) -> dict[str, Any]:
     return from_arrays(stored)
 
 
+def has_pieces(path: Path) -> bool:
+    """Whether a file holds a model that changes. What is wrong with a file is left for `read` to say."""
+    try:
+        return PIECES in read_npz(path, FORMAT, [PIECES])
+    except (InputError, OSError, ValueError):
+        return False
+
+
 def _is_sparse(stored: Mapping[str, Array]) -> bool:
     return all(name in stored for name in _CSR)
 
 
 def from_arrays(stored: Mapping[str, Array]) -> dict[str, Any]:
     """The arguments of `PeriodicMDP`, from the arrays of a file."""
-    rewards = arrays.numeric("rewards", stored["rewards"])
-    transitions = _sparse(stored, rewards) if _is_sparse(stored) else stored["transitions"]
+    rewards = arrays.numeric("rewards", stored.get("rewards", ()))
+    transitions = _sparse(stored, rewards) if _is_sparse(stored) else stored.get("transitions", ())
     shape = validation.shapes_agree(transitions, rewards)[2]
     given: dict[str, Any] = {"transitions": transitions, "rewards": rewards, "allowed": stored.get("allowed")}
     if any(name in stored for name in _PAYOUTS):

@@ -1,4 +1,4 @@
-"""The paper's example, and random models."""
+"""The paper's example and random models, each also in a form that changes."""
 
 import math
 
@@ -11,15 +11,16 @@ from ..inputs.checks import InputError
 from ..mdp import arrays
 from ..mdp.model import PeriodicMDP
 from . import building
+from .changing import MAX_PIECES, Changing, each_once
 
 _MAX_PERIOD = 10**7
-_MAX_VP = 1e100
+_PAPERS_VP, _MAX_VP = 0.4, 1e100
 _PERIODIC = 1e-9  # how far β_t may differ from one period to the next
 _COSINE_RANGE = (-0.8, 1.2)  # what the rewards reach at some period, so that every period has the same
 _LONG_ROW = 32  # more successors than this are quicker to draw row by row
 
 
-def cosine(period: int = 5, vp: float = 0.4, noise: str = "none") -> PeriodicMDP:
+def cosine(period: int = 5, vp: float = _PAPERS_VP, noise: str = "none") -> PeriodicMDP:
     """The example of the paper's Section IV-B: action 0 stays, action 1 switches state with probability β_t.
 
     β_t = 0.5 + 0.3 sin(5 vp π t / N), and the rewards are 0.2 + [[0.3, 1], [-1, -0.3]] cos(2π t / N).
@@ -42,9 +43,11 @@ def cosine(period: int = 5, vp: float = 0.4, noise: str = "none") -> PeriodicMDP
     >>> fp.models.cosine(period=15)
     PeriodicMDP(period=15, n_states=2, n_actions=2)
     """
-    period = checks.whole("period", period, high=_MAX_PERIOD)
-    vp = checks.real("vp", vp, -_MAX_VP, _MAX_VP)
-    t = np.arange(1, 3 * period + 1).reshape(3, period)  # the second and third periods must repeat the first
+    return _cosine(checks.whole("period", period, high=_MAX_PERIOD), checks.real("vp", vp, -_MAX_VP, _MAX_VP), noise)
+
+
+def _cosine(period: int, vp: float, noise: str, shift: float = 0) -> PeriodicMDP:
+    t = shift + np.arange(1, 3 * period + 1).reshape(3, period)  # the second and third periods must repeat the first
     angles = 5 * vp * np.pi * t / period
     if np.ptp(0.3 * np.sin(angles), axis=0).max() > _PERIODIC:
         raise InputError(f"with vp = {vp}, β_t is not periodic with period {period}; use a multiple of 0.4")
@@ -57,6 +60,39 @@ def cosine(period: int = 5, vp: float = 0.4, noise: str = "none") -> PeriodicMDP
     wave = building.each(math.cos, 2 * np.pi * t[0] / period)
     rewards = 0.2 + wave[:, None, None] * np.array([[0.3, 1], [-1, -0.3]])
     return PeriodicMDP(transitions, rewards, _COSINE_RANGE, noise)
+
+
+def shifting_cosine(period: int = 8, changes: int = 3, shift: float = 3, noise: str = "none") -> Changing:
+    """The paper's example, which jumps some phases on at evenly spaced times.
+
+    Piece k has t + k·shift for t in the formulas of `cosine`. Many fractional shifts are a clock that runs fast.
+
+    Parameters
+    ----------
+    period : int, default 8
+        N.
+    changes : int, default 3
+        The number of jumps.
+    shift : float, default 3
+        The phases by which it jumps.
+    noise : {"none", "bernoulli"}, default "none"
+        The second pays only the two ends of the reward range, with the same mean.
+
+    Returns
+    -------
+    Changing
+
+    Examples
+    --------
+    >>> fp.models.shifting_cosine().changes(1e6)
+    (250000, 500000, 750000)
+    """
+    period = checks.whole("period", period, high=_MAX_PERIOD)
+    count = 1 + checks.whole("changes", changes, 0, MAX_PIECES - 1)
+    shift = checks.real("shift", shift, -_MAX_PERIOD, _MAX_PERIOD)
+    shifts = [k * shift % period for k in range(count)]
+    arrays.require_room(len(set(shifts)) * 4 * period, len(set(shifts)) * 8 * period)
+    return Changing(each_once(lambda by: _cosine(period, _PAPERS_VP, noise, by), shifts))
 
 
 def garnet(
@@ -97,14 +133,74 @@ def garnet(
     arrays.require_room(pairs, pairs * branching * (1 if branching == states else 2))
 
     rng = np.random.default_rng(building.check_seed(seed))
-    rewards = rng.random(shape)
-    weights = rng.dirichlet(np.ones(branching), pairs)
+    rewards, weights = _random_tables(rng, shape, branching)
     if branching == states:
         return PeriodicMDP(weights.reshape(*shape, states), rewards, noise=noise)
     successors = _successors(rng, shape, branching)
     first = np.arange(0, weights.size + 1, branching, dtype=successors.dtype)
     transitions = sparse.csr_array((weights.ravel(), successors.ravel(), first), shape=(pairs, states))
     return PeriodicMDP(transitions, rewards, noise=noise)
+
+
+def changing_garnet(
+    states: int = 4,
+    actions: int = 2,
+    period: int = 4,
+    changes: int = 3,
+    size: float = 1,
+    seed: int = 0,
+    noise: str = "none",
+) -> Changing:
+    """A random, dense model, which at evenly spaced times is mixed with a new one.
+
+    Piece k is (1 - size) times piece k - 1, plus `size` times a new `garnet`. The reward range is (0, 1).
+
+    Parameters
+    ----------
+    states : int, default 4
+        S.
+    actions : int, default 2
+        A.
+    period : int, default 4
+        N.
+    changes : int, default 3
+        The number of changes.
+    size : float, default 1
+        The weight of the new garnet, from 0 to 1.
+    seed : int, default 0
+        Of the random tables. Two seeds share no garnet.
+    noise : {"none", "bernoulli"}, default "none"
+        The second pays only the two ends of the reward range, with the same mean.
+
+    Returns
+    -------
+    Changing
+
+    Examples
+    --------
+    >>> fp.models.changing_garnet(changes=99, size=0.1)
+    Changing(pieces=100, period=4, n_states=4, n_actions=2)
+    """
+    shape = (checks.whole("period", period), checks.whole("states", states), checks.whole("actions", actions))
+    count = 1 + checks.whole("changes", changes, 0, MAX_PIECES - 1)
+    size, seed = checks.real("size", size, 0, 1), building.check_seed(seed)
+    pairs, states = math.prod(shape), shape[1]
+    arrays.require_room(count * pairs, count * pairs * states)
+    pieces: list[PeriodicMDP] = []
+    for k in range(count):
+        rng = np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(k,)))
+        rewards, weights = _random_tables(rng, shape, states)
+        transitions = weights.reshape(*shape, states)
+        if pieces:
+            transitions = (1 - size) * pieces[-1].transitions + size * transitions
+            rewards = (1 - size) * pieces[-1].rewards + size * rewards
+        pieces.append(PeriodicMDP(transitions, rewards, (0, 1), noise))
+    return Changing(pieces)
+
+
+def _random_tables(rng: np.random.Generator, shape: tuple[int, int, int], branching: int) -> tuple[Array, Array]:
+    """Uniform rewards [N, S, A], and Dirichlet(1) weights [N·S·A, branching]."""
+    return rng.random(shape), rng.dirichlet(np.ones(branching), math.prod(shape))
 
 
 def _successors(rng: np.random.Generator, shape: tuple[int, int, int], branching: int) -> Array:

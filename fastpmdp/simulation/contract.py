@@ -8,9 +8,10 @@ from .. import learners
 from ..inputs import checks
 from ..inputs.checks import InputError
 from ..mdp.model import PeriodicMDP
-from ..models import garnet, make
+from ..models import ModelLike, garnet, make
+from ..models.changing import Model
 from .result import PER_RUN, Result
-from .simulate import ModelLike, simulate
+from .simulate import simulate
 
 _HORIZONS = (1, 2, 1001)  # the last ends in mid-cycle
 
@@ -77,14 +78,14 @@ def check_learner(learner: object, models: Iterable[ModelLike] | None = None) ->
                 raise InputError(f"{made.spec} fails {where}: {checks.explain(error)}") from error
 
 
-def _described(models: Iterable[ModelLike]) -> dict[str, PeriodicMDP]:
+def _described(models: Iterable[ModelLike]) -> dict[str, Model]:
     listed = list(models) if np.iterable(models) and not isinstance(models, str) else []
     if not listed:
         raise InputError(f"models must be a list of at least one model, not {checks.shown(models)}")
     return {f"models[{i}], {mdp}": mdp for i, mdp in enumerate(map(make, listed))}
 
 
-def _check_runs(learner: learners.Learner, mdp: PeriodicMDP, horizon: int) -> None:
+def _check_runs(learner: learners.Learner, mdp: Model, horizon: int) -> None:
     def runs(count: int, jobs: int) -> Result:
         return simulate(mdp, learner, horizon, count, n_jobs=jobs, engine="step", progress=False)
 

@@ -6,7 +6,7 @@ exist, so only its label and its settings are read.
 """
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -14,6 +14,7 @@ from scipy import special
 
 from ..arrays import Array
 from ..learners.protocols import Stats
+from ..learners.restarts import DETECT
 from ..mdp.model import PeriodicMDP
 from ..mdp.rewards import to_unit
 
@@ -57,13 +58,23 @@ def is_sampling(label: str, options: Mapping[str, Any]) -> bool:
     return built_in_name(label) in SAMPLING or ("rule" in options and ("prior" in options or "audit" in options))
 
 
+def forgets(settings: Mapping[str, Any]) -> bool:
+    """Whether the learner forgets on a schedule, and so pays for learning again and again."""
+    how = settings.get("forgetting", {})
+    return "window" in how or how.get("restart", DETECT) != DETECT
+
+
 def divisors(period: int) -> list[int]:
     lengths = np.arange(1, period + 1)
     return lengths[period % lengths == 0].tolist()
 
 
-def true_periods(mdp: PeriodicMDP, reachable: Array) -> list[int]:
-    """The divisors of N after which the model repeats itself, on the (phase, state) that are `reachable` [N, S]."""
+def true_periods(pieces: Iterable[PeriodicMDP], reachable: Array) -> list[int]:
+    """The divisors of N after which every piece repeats itself, on the (phase, state) that are `reachable` [N, S]."""
+    return sorted(set.intersection(*(_repeats(piece, reachable) for piece in pieces)))
+
+
+def _repeats(mdp: PeriodicMDP, reachable: Array) -> set[int]:
     # Two rows of transitions that give a random vector the same mean are the same row.
     probe = np.random.default_rng(0).random(mdp.n_states)
     moves = (mdp.matrix @ probe).reshape(mdp.rewards.shape)
@@ -72,12 +83,12 @@ def true_periods(mdp: PeriodicMDP, reachable: Array) -> list[int]:
     tables = np.concatenate([moves, rewards], axis=2)
     tables[~reachable] = np.nan
 
-    periods = []
+    periods = set()
     for period in divisors(mdp.period):
         repeats = tables.reshape(mdp.period // period, -1)
         spread = np.fmax.reduce(repeats) - np.fmin.reduce(repeats)
         if not (spread > _PERIOD_ROUNDING).any():
-            periods.append(period)
+            periods.add(period)
     return periods
 
 

@@ -20,6 +20,7 @@ from .diagnostics import (
     SAMPLING,
     TUCRL,
     built_in_name,
+    forgets,
     has_rare_runs,
     is_carried,
     missed_period,
@@ -51,7 +52,7 @@ class Result:
     reward : array [run, c]
         The cumulative reward received.
     regret : array [run, c]
-        t·gain minus the sum of the mean rewards of the pairs played.
+        t·gain, or the sum of the gains in force, minus the sum of the mean rewards of the pairs played.
     gap_regret : array [run, c]
         The sum of their gaps. It has the same mean to within the bias span, and less noise.
     episodes : int array [run]
@@ -101,8 +102,13 @@ class Result:
 
     @property
     def gain(self) -> float:
-        """The model's optimal reward a step."""
+        """The model's optimal reward a step. If it changes, the mean over the horizon of the pieces' `gains`."""
         return self.settings["gain"]
+
+    @property
+    def gains(self) -> tuple[float, ...]:
+        """The optimal gain before the first of the `changes`, and after each."""
+        return tuple(self.settings.get("gains", [self.gain]))
 
     @property
     def model_hash(self) -> str:
@@ -314,6 +320,8 @@ def _place(result: Result, own: list[Result]) -> str:
 def _is_still_linear(result: Result) -> bool:
     """Linear regret is no news for a policy that does not learn, or where another note gives its cause."""
     if built_in_name(played(result.settings)) in NOT_LEARNING:
+        return False
+    if result.changes or forgets(result.settings):  # the last decade then holds several attempts
         return False
     if result.vacuous.all() or result.missed_period.all() or result.carried:
         return False

@@ -1,5 +1,6 @@
 """One learner on one model: the tables that its runs share, and the playing of each."""
 
+import functools
 import math
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Protocol
@@ -9,24 +10,24 @@ import numpy as np
 from scipy import sparse
 
 from ..arrays import Array, frozen
-from ..engines.engine import Engine, Settings, World
+from ..engines.engine import Engine, Piece, Settings, World
 from ..engines.play import NEVER
 from ..engines.rewards import new_scores
 from ..engines.statistics import Tally
 from ..jit.interrupts import new_interrupts
 from ..jit.kernels import record
-from ..jit.links import KernelLink
+from ..jit.snapshots import Snapshot
 from ..jit.stopwatch import working_seconds
-from ..jit.structs import Pinned
 from ..learners.base import PlanningActor
 from ..learners.learner import DIAGNOSIS
 from ..learners.protocols import Task
+from ..learners.restarts import Memory
 from ..learners.unknown_period import Search
 from ..learners.user import independent_actor
-from ..mdp.model import PeriodicMDP
 from ..mdp.rewards import to_unit
+from ..models.changing import Model
 from ..sampling import rng
-from .setup import History, Masks, Setup, masks
+from .setup import History, Masks, Setup, Stretch, masks
 
 _TAPE = 2**15  # steps that are taped at a time for the search for a period
 _LEAST_REUSES, _REUSED_BYTES = 3, 2**20  # for fewer runs or larger ones, a snapshot would not pay
@@ -42,36 +43,10 @@ class Observer(Protocol):
         """Its steps have been booked, up to a checkpoint or its end."""
 
 
-class Snapshot:
-    """A copy of all that kernels can write to through these arrays, records and pinned NamedTuples.
-
-    For a short run, putting that back is much quicker than making and pinning it again.
-    """
-
-    def __init__(self, *roots: object) -> None:
-        self._copies: dict[int, tuple[Array, Array]] = {}
-        self._links: list[KernelLink] = []
-        for root in roots:
-            self._add(root)
-
-    def _add(self, item: object) -> None:
-        if isinstance(item, np.void):
-            item = item.base
-        if isinstance(item, np.ndarray):
-            if item.flags.writeable and item.size:
-                memory = item.view(np.uint8) if item.dtype.names else item  # records are slow to copy
-                self._copies[id(item)] = memory, memory.copy()
-        elif isinstance(item, KernelLink):
-            self._links.append(item)
-        elif isinstance(item, Pinned):
-            for _, field in item.kept:
-                self._add(field)
-
-    def restore(self) -> None:
-        for memory, copy in self._copies.values():
-            memory[...] = copy
-        for link in self._links:
-            link.forget()
+def _pieces(stretches: Sequence[Stretch]) -> list[Piece]:
+    distinct = {id(each.solution): each for each in stretches}
+    scores = {key: new_scores(each.mdp, each.solution.gain, each.solution.gaps) for key, each in distinct.items()}
+    return [Piece(each.mdp, scores[id(each.solution)], each.last) for each in stretches]
 
 
 class Runner:
@@ -82,7 +57,7 @@ class Runner:
     def __init__(self, setup: Setup) -> None:
         self.setup = setup
         self.settings = Settings(
-            scores=new_scores(setup.mdp, setup.solution.gain, setup.solution.gaps),
+            pieces=_pieces(setup.stretches),
             times=frozen(setup.times),
             start=setup.mdp.start,
             leaps=setup.leaps,
@@ -98,8 +73,8 @@ class Runner:
         if period not in self._worlds:
             setup, mdp = self.setup, self.setup.mdp
             past = None if setup.past is None else tally(setup.past, mdp, period)
-            world = World(mdp, mdp.period if setup.needs.stepwise else period, past)
-            self._worlds[period] = world, masks(mdp, setup.solution.reachable, period)
+            world = World((each.mdp for each in setup.stretches), mdp.period if setup.needs.stepwise else period, past)
+            self._worlds[period] = world, masks(mdp, setup.reachable, period)
         return self._worlds[period]
 
     def play(
@@ -133,7 +108,7 @@ class Runner:
                 run = Run(self, seed, index, watch)
                 start = run.snapshot() if reuse_pays else None
             else:
-                run.restart(start, seed, index)
+                run.become(start, seed, index)
             yield run.play()
             if start is None:
                 del run  # before the next one takes its memory
@@ -170,14 +145,17 @@ class Run:
         self.diagnosis = record(DIAGNOSIS, informed=math.nan)
         self.search = setup.new_search() if setup.seeks else None
         self._turn_to(setup.periods[0], None)
+        self.memory = Memory(setup.forgetting, self.engine, setup.learner.search()[1])
 
     def snapshot(self) -> Snapshot | None:
         """Before `play`, all that it will change, or None if some of that lies in Python."""
-        if not isinstance(self.actor, PlanningActor) or self.search or numba.config.DISABLE_JIT:
+        setup = self.runner.setup
+        stops = self.search or setup.changes or setup.forgetting.given()
+        if not isinstance(self.actor, PlanningActor) or stops or numba.config.DISABLE_JIT:
             return None
-        return Snapshot(self.actor.learning, self.engine.run(), self.diagnosis)
+        return Snapshot((self.actor.learning, self.engine.run(), self.diagnosis))
 
-    def restart(self, start: Snapshot, seed: int, index: int) -> None:
+    def become(self, start: Snapshot, seed: int, index: int) -> None:
         """Become another run."""
         self.began = working_seconds()
         start.restore()
@@ -193,36 +171,60 @@ class Run:
 
     def play(self, observer: Observer | None = None) -> dict[str, object]:
         """Play to the horizon, and return the run's part of each per-run array of a `Result`."""
-        if self.search is None and observer is None:
-            self.actor.learn(None)
-        else:
-            self.actor.learn(lambda: self._play_episode(observer))
-            while self.search and self.engine.t < self.engine.horizon:  # it has stopped for another period
-                self._turn_to(self.search.period, self.search.tested.tally(self.search.period))
-                self.actor.learn(lambda: self._play_episode(observer))
+        engine = self.engine
+        try:
+            self._play_to_stop(observer)
+            while engine.t < engine.horizon:
+                self._meet_stop()
+                self._play_to_stop(observer)
+        finally:  # a probe ends by an exception
+            self.actor.finish()
         self.progress()
 
-        ledger = self.engine.ledger
+        ledger = engine.ledger
         return {
             "reward": ledger.reward,
             "regret": ledger.regret,
             "gap_regret": ledger.gap_regret,
             "episodes": self.engine.terms["episode"],
-            "visits": ledger.visits.reshape(self.runner.setup.mdp.rewards.shape),
+            "visits": engine.visits.reshape(self.runner.setup.mdp.allowed.shape),
             "informed": self.diagnosis["informed"],
             "capped": self.diagnosis["capped"],
             "periods": self.period,
             "misfit": bool(self.search and self.search.misfit),
-            "restarts": 0,
+            "restarts": self.memory.restarts,
             "seconds": working_seconds() - self.began,
         }
 
+    def _play_to_stop(self, observer: Observer | None) -> None:
+        """Play until the model changes, the learner forgets, or its search turns to another period."""
+        engine = self.engine
+        engine.clock["stop"] = min(engine.horizon, engine.piece.last, self.memory.due)
+        if self._play_on(observer) > 0:  # an episode runs on through a change
+            self.actor.learn(functools.partial(self._play_episode, observer) if self.search or observer else None)
+        if observer:
+            observer.played()
+
+    def _meet_stop(self) -> None:
+        if self.engine.t == self.engine.piece.last:
+            self.engine.change()
+        if self.search and self.search.period != self.period:
+            self.actor.finish()
+            self._turn_to(self.search.period, self.search.tested.tally(self.search.period))
+        if self.memory.restart():
+            self.actor.forget(everything=True)
+        elif self.memory.slide():
+            self.actor.forget(everything=False)
+
     def _play_episode(self, observer: Observer | None) -> int:
-        """`Engine.play`, with pauses for the observer and the search. Return the steps left under this period."""
-        engine, search = self.engine, self.search
         if observer:
             observer.planned()
-        while not engine.episode_over:
+        return self._play_on(observer)
+
+    def _play_on(self, observer: Observer | None) -> int:
+        """`Engine.play`, with pauses for the observer and the search. Return the steps left to the next stop."""
+        engine, search = self.engine, self.search
+        while not engine.episode_over and engine.steps_left > 0:
             until = int(engine.ledger.times[engine.clock["checkpoint"]]) if observer else NEVER
             if search:
                 self._play_for(search, until)
@@ -232,7 +234,7 @@ class Run:
                 observer.played()
             if search and search.period != self.period:
                 return 0
-        return engine.horizon - engine.t
+        return engine.steps_left
 
     def _play_for(self, search: Search, until: int) -> None:
         """Play up to the search's next round or, on tape, a part of that round."""
@@ -246,12 +248,12 @@ class Run:
             search.judge()
 
 
-def new_task(mdp: PeriodicMDP, known: Masks, horizon: int, stream: Array) -> Task:
+def new_task(mdp: Model, known: Masks, horizon: int, stream: Array) -> Task:
     period, states, actions = known.allowed.shape
     return Task(period, states, actions, horizon, mdp.start, mdp.reward_range, known.allowed, known.closed, stream)
 
 
-def tally(past: History, mdp: PeriodicMDP, period: int) -> Tally:
+def tally(past: History, mdp: Model, period: int) -> Tally:
     """The logged steps whose next state is known, with rewards mapped by the model's range."""
     known = past.next_state >= 0
     pair = ((past.clock % period * mdp.n_states + past.state) * mdp.n_actions + past.action)[known]

@@ -10,16 +10,21 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..arrays import Array, frozen
+from ..engines.engine import TABLE_WASTE
 from ..engines.layout import measure, model_entries
 from ..engines.leap import stacks
-from ..exact.optimum import Solution, solve
+from ..exact.optimum import Solution, solve_pieces
 from ..inputs import checks
 from ..inputs.checks import InputError
 from ..learners import Fixed, Learner, Optimal
+from ..learners.fixed import Timetabled
 from ..learners.learner import Needs
+from ..learners.protocols import Episode
+from ..learners.restarts import DETECT
 from ..learners.unknown_period import Search, Terms, search_bytes
 from ..mdp.model import PeriodicMDP
 from ..mdp.policies import as_policy
+from ..models.changing import Model, blend, pieces_of, timetable
 from .diagnostics import divisors
 from .result import CURVES, RECORDED
 from .tailoring import Tailored
@@ -37,16 +42,31 @@ _PAIR_BYTES, _ENTRY_BYTES = 100, 64
 _TAPED_STEP_BYTES = 64
 _STRAY_CELLS = 2**21  # in the chain of a period that a search turns to, unless that divides the model's
 
-_solutions: "weakref.WeakKeyDictionary[PeriodicMDP, Solution]" = weakref.WeakKeyDictionary()
+_solutions: "weakref.WeakKeyDictionary[Model, list[Solution]]" = weakref.WeakKeyDictionary()
 _solving = threading.Lock()
 
 
-def solution_of(mdp: PeriodicMDP) -> Solution:
-    """`solve`, remembered for as long as the model lives."""
+def solutions_of(model: Model) -> list[Solution]:
+    """`solve_pieces`, remembered for as long as the model lives."""
     with _solving:
-        if mdp not in _solutions:
-            _solutions[mdp] = solve(mdp)
-        return _solutions[mdp]
+        if model not in _solutions:
+            _solutions[model] = solve_pieces(model)
+        return _solutions[model]
+
+
+class Stretch(NamedTuple):
+    """A piece of the model that is in force within the horizon. A model that does not change has one."""
+
+    mdp: PeriodicMDP
+    solution: Solution  # it travels to a worker, whose own could differ in the last digit
+    last: int  # its last step
+    steps: int
+
+
+def stretches(model: Model, horizon: int) -> list[Stretch]:
+    pieces, solutions, lasts = pieces_of(model), solutions_of(model), timetable(model, horizon)
+    steps = np.diff([0, *lasts.values()]).tolist()
+    return [Stretch(pieces[k], solutions[k], lasts[k], count) for k, count in zip(lasts, steps, strict=True)]
 
 
 def checkpoint_times(checkpoints: Any, horizon: int) -> Array:
@@ -73,19 +93,19 @@ class Masks(NamedTuple):
     closed: Array
 
 
-def _meeting(mdp: PeriodicMDP, reachable: Array, period: int) -> Masks:
+def _meeting(mdp: Model, reachable: Array, period: int) -> Masks:
     """The masks for the first gcd(M, N) phases. A learner's phase m meets the model's n = m mod gcd(M, N)."""
     shape = (-1, math.gcd(period, mdp.period), mdp.n_states, mdp.n_actions)
     allowed = np.asarray((mdp.allowed | ~reachable[..., None]).reshape(shape).all(axis=0))
     return Masks(allowed, np.asarray(~mdp.allowed.reshape(shape).any(axis=(0, 3))))
 
 
-def masks(mdp: PeriodicMDP, reachable: Array, period: int) -> Masks:
+def masks(mdp: Model, reachable: Array, period: int) -> Masks:
     met = _meeting(mdp, reachable, period)
     return Masks(*(frozen(mask[np.arange(period) % len(mask)]) for mask in met))
 
 
-def possible_periods(mdp: PeriodicMDP, reachable: Array, periods: Sequence[int], label: str) -> list[int]:
+def possible_periods(mdp: Model, reachable: Array, periods: Sequence[int], label: str) -> list[int]:
     """Those that leave each state an action. If some also lose no allowed action, only those."""
     if mdp.allowed.all():
         return list(periods)
@@ -129,9 +149,7 @@ def check_past(past: History, label: str, needs: Needs, periods: Sequence[int]) 
 class Setup:
     """All that decides the runs of a simulation, but the seed. `past` is a history to start from."""
 
-    def __init__(
-        self, mdp: PeriodicMDP, learner: Learner, times: Array, engine: str, past: History | None = None
-    ) -> None:
+    def __init__(self, mdp: Model, learner: Learner, times: Array, engine: str, past: History | None = None) -> None:
         self.label = learner.spec
         self.tailoring: dict[str, Any] = {}  # what results say of a learner that was made for this problem
         if isinstance(learner, Tailored):
@@ -140,7 +158,6 @@ class Setup:
         self.times, self.horizon = times, int(times[-1])
         self.engine = checks.choice("engine", engine, ENGINES)
         self.past = past
-        self.changes: tuple[int, ...] = ()  # the numbers of steps after which the model changes
         self.probe: Any = None  # in a sweep, the `Probe` that a user's learner must repeat
 
         period = learner.modelled_period(mdp.period)
@@ -150,19 +167,32 @@ class Setup:
         periods = [period] if period else [m for m in divisors(mdp.period) if m <= longest]
         self.shape = (periods[-1], mdp.n_states, mdp.n_actions)
         self.needs = learner.needs(self.shape, self.horizon)
-        self.nodes, self.cells = measure(mdp, mdp.period if self.needs.stepwise else periods[-1])
+        self.distinct = list(dict.fromkeys(pieces_of(mdp)))
+        sizes = [measure(piece, mdp.period if self.needs.stepwise else periods[-1]) for piece in self.distinct]
+        self.nodes, self.cells = max(sizes)
         self.leaps = self._leaps()
+        self.forgetting = learner.forgetting()
+        if self.forgetting.restart == DETECT and periods[-1] % mdp.period:
+            raise InputError(
+                f"{learner.spec} models a period of {periods[-1]}, and restart=detect needs a multiple of the model's, "
+                f"{mdp.period}: it would take the turn of the phases for a change"
+            )
 
-        self.solution = solution_of(mdp)  # travels to a worker, whose own could differ in the last digit
-        self.periods = possible_periods(mdp, self.solution.reachable, periods, learner.spec)
+        self.stretches = stretches(mdp, self.horizon)
+        self.changes = tuple(stretch.last for stretch in self.stretches[:-1])
+        self.reachable = solutions_of(mdp)[-1].reachable  # by any piece
+        self.periods = possible_periods(mdp, self.reachable, periods, learner.spec)
         if past is not None:
             check_past(past, learner.spec, self.needs, periods if period else range(1, longest + 1))
-        # Only here does a learner get anything from the model: the policy that it is to follow.
-        self.acting = learner
-        if isinstance(learner, Optimal):
-            self.acting = Fixed(np.asarray(self.solution.policy))
-        elif isinstance(learner, Fixed):
-            self.acting = Fixed(as_policy(mdp, learner.policy))
+        self.acting = self._acting()
+
+    def _acting(self) -> Learner:
+        """Only here does a learner get anything from the model: the policy that it is to follow."""
+        if isinstance(self.learner, Optimal):
+            return Timetabled([Episode(np.asarray(each.solution.policy), each.steps) for each in self.stretches])
+        if isinstance(self.learner, Fixed):
+            return Fixed(as_policy(blend(self.mdp), self.learner.policy))
+        return self.learner.trusting(self.forgetting) if self.forgetting.given() else self.learner
 
     def _leaps(self) -> bool:
         if self.needs.stepwise or self.needs.window:
@@ -188,16 +218,19 @@ class Setup:
     def run_bytes(self) -> int:
         """The working memory of one run, at most."""
         mdp, pairs = self.mdp, math.prod(self.shape)
-        entries = min(pairs * mdp.n_states, mdp.matrix.nnz * self.nodes // (mdp.period * mdp.n_states))
+        transitions = sum(piece.matrix.nnz for piece in self.distinct)
+        entries = min(pairs * mdp.n_states, transitions * self.nodes // (mdp.period * mdp.n_states))
         total = _CELL_BYTES * self.cells + _NODE_BYTES * self.nodes + _PAIR_BYTES * pairs + _ENTRY_BYTES * entries
         total += _TAPED_STEP_BYTES * self.needs.window + self.needs.memory + self.result_bytes()
+        total += self.forgetting.bytes(pairs, entries * (TABLE_WASTE if self.needs.table else 1), self.horizon)
         if self.leaps:
             total += 2 * 8 * stacks.capacity(self.cells, self.nodes)
         if self.seeks:
-            outcomes = model_entries(mdp).successor.size * (2 if mdp.noise == "bernoulli" else 1)
+            outcomes = sum(model_entries(piece).successor.size for piece in self.distinct)
+            outcomes *= 2 if mdp.noise == "bernoulli" else 1
             total += search_bytes(mdp.n_states * mdp.n_actions, self.horizon, outcomes)
         return total
 
     def result_bytes(self) -> int:
         """The size of one run's results."""
-        return 8 * (len(CURVES) * self.times.size + self.mdp.rewards.size + len(RECORDED))
+        return 8 * (len(CURVES) * self.times.size + self.mdp.allowed.size + len(RECORDED))

@@ -23,13 +23,14 @@ from ..engines.leap.costs import Tuning
 from ..engines.leap.leaping import PACE, leap, new_leap
 from ..engines.play import play
 from ..inputs import checks, memory
-from ..inputs.checks import PathLike
 from ..jit import kernels
 from ..jit.interrupts import new_interrupts
 from ..jit.kernels import record
 from ..learners import Optimal
 from ..learners.base import Planning
-from ..mdp.model import PeriodicMDP, model_notes
+from ..mdp.model import model_notes
+from ..models import ModelLike
+from ..models.changing import pieces_of
 from ..sampling.rng import streams
 from ..version import __version__
 from .diagnostics import true_periods
@@ -44,7 +45,6 @@ _BAR_DELAY = 2  # seconds
 _COMPILING_SECONDS = 300  # what a second process has not compiled by then is compiled when it is needed
 
 
-ModelLike: TypeAlias = PeriodicMDP | PathLike
 Checkpoints: TypeAlias = float | Iterable[float]
 
 
@@ -54,12 +54,15 @@ class _Stopped(Exception):
 
 def describe(setup: Setup, label: str, seed: int) -> dict[str, Any]:
     """The `settings` of a result."""
-    mdp, solution = setup.mdp, setup.solution
+    mdp, stretches = setup.mdp, setup.stretches
+    solutions = [stretch.solution for stretch in stretches]
     further = {
-        "notes": model_notes(mdp),
-        "changes": [int(steps) for steps in setup.changes],
+        "notes": model_notes(stretches[0].mdp) + _unmet_changes(setup),
+        "changes": list(setup.changes),
+        "gains": [solution.gain for solution in solutions] if setup.changes else None,
+        "forgetting": setup.forgetting.given(),
         "history": 0 if setup.past is None else int((setup.past.next_state >= 0).sum()),
-        "true_periods": true_periods(mdp, solution.reachable) if setup.seeks else None,
+        "true_periods": true_periods(setup.distinct, setup.reachable) if setup.seeks else None,
         **setup.tailoring,
     }
     return {name: value for name, value in further.items() if value} | {
@@ -71,13 +74,18 @@ def describe(setup: Setup, label: str, seed: int) -> dict[str, Any]:
         "period": mdp.period,
         "states": mdp.n_states,
         "actions": mdp.n_actions,
-        "gain": solution.gain,
-        "bias_span": solution.span,
-        "unreachable": int((~solution.reachable).sum()),
-        "transient": int(solution.transient.sum()),
+        "gain": math.fsum(each.steps / setup.horizon * each.solution.gain for each in stretches),
+        "bias_span": math.fsum(solution.span for solution in solutions),
+        "unreachable": max(int((~solution.reachable).sum()) for solution in solutions),
+        "transient": max(int(solution.transient.sum()) for solution in solutions),
         "model_hash": mdp.hash,
         "version": __version__,
     }
+
+
+def _unmet_changes(setup: Setup) -> list[str]:
+    count, met = len(pieces_of(setup.mdp)), len(setup.stretches)
+    return [f"Only {met:,} of the model's {count:,} pieces come into force within the horizon."] if met < count else []
 
 
 def prepare(
@@ -97,7 +105,7 @@ def prepare(
     if history is not None:
         from ..logs.reading import read_history
 
-        past = read_history(history, model)
+        past = read_history(history, pieces_of(model)[0])
     setup = Setup(model, learners.make(learner), times, engine, past)
     _jobs_that_fit(setup, runs, 1)
     return setup
@@ -124,7 +132,7 @@ def simulate(
 
     Parameters
     ----------
-    mdp : PeriodicMDP, spec or path
+    mdp : PeriodicMDP, Changing, spec or path
         The model, such as "cosine:period=15".
     learner : spec or object
         A built-in one, such as "pucrl2:delta=0.01", or your own.

@@ -15,12 +15,13 @@ from ..inputs import checks, memory
 from ..inputs.checks import InputError
 from ..learners.protocols import Stats
 from ..mdp.model import PeriodicMDP
+from ..models import ModelLike
 from .diagnostics import covers
 from .probes import runner_for
 from .result import Result, join
 from .runs import Run
 from .setup import MAX_RUNS, MAX_SEED
-from .simulate import Checkpoints, ModelLike, describe, prepare, warn_of_caps
+from .simulate import Checkpoints, describe, prepare, warn_of_caps
 
 if TYPE_CHECKING:
     import pandas
@@ -47,7 +48,9 @@ class Trace:
     optimistic_gains : [k]
         What the plan promised, or NaN.
     policy_gains : [k]
-        What the policy truly earns in the long run, from where the episode starts.
+        What the policy truly earns in the long run, from where the episode starts, in the piece that is then in force.
+    restarts : int64[restarts]
+        The steps after which the learner forgot everything.
     result : Result
         Equal to that run of `simulate` with the same arguments.
     log : dict or None
@@ -55,7 +58,7 @@ class Trace:
     stats : list of Stats, or None
         With `stats=True`, the statistics from which each episode was planned.
     covered : bool[k] or None
-        With `stats=True`, whether a built-in optimist's confidence sets held the true model.
+        With `stats=True`, whether a built-in optimist's confidence sets held the true model of that step.
     records : dict
         For each name in a learner's `Episode(record=...)`, its value in each episode: one array if the values are
         numbers of one shape, with NaN where an episode has none, and else a list.
@@ -71,7 +74,8 @@ class Trace:
     stats: list[Stats] | None
     covered: Array | None
     records: dict[str, Any]
-    _model: PeriodicMDP
+    restarts: Array
+    _models: list[PeriodicMDP]  # [k] the piece in which each episode starts
     _states: Array  # int64[k] where each episode starts
 
     @functools.cached_property
@@ -79,8 +83,8 @@ class Trace:
         """Found when it is first read, since that can take far longer than the run."""
         earned, gains = np.empty(self.starts.size), np.empty(0)
         for k, policy in enumerate(self.policies):
-            if k == 0 or not np.array_equal(self.policies[k - 1], policy):
-                gains = policy_gains(self._model, policy)
+            if k == 0 or self._models[k] is not self._models[k - 1] or not np.array_equal(self.policies[k - 1], policy):
+                gains = policy_gains(self._models[k], policy)
             earned[k] = gains[(self.starts[k] - 1) % len(gains), self._states[k]]
         return earned
 
@@ -114,6 +118,7 @@ class Trace:
 class _Episode(NamedTuple):
     t: int  # the steps before it
     state: int
+    model: PeriodicMDP
     policy: Array
     promise: float  # in [0, 1]
     record: dict[str, Any]
@@ -122,29 +127,37 @@ class _Episode(NamedTuple):
 
 
 class Logger:
-    """Call `follow` whenever steps have been booked, and `columns` at the end."""
+    """Call `follow` whenever steps have been booked, and at the latest before the model changes."""
 
-    def __init__(self, engine: Engine, mdp: PeriodicMDP, rng: np.random.Generator) -> None:
-        self.engine, self.mdp = engine, mdp
-        self.rng = rng
-        self.entries = model_entries(mdp)
+    def __init__(self, engine: Engine, rng: np.random.Generator) -> None:
+        self.engine, self.rng = engine, rng
         self.followed = 0
-        self.wins = engine.ledger.wins.copy()
+        self.pair, self.next_state = np.empty((2, engine.horizon), np.int64)
+        self.reward = np.empty(engine.horizon)
+        self._open_piece()
 
-    def _pairs(self, entries: Array) -> Array:
-        return np.searchsorted(self.entries.first, entries, side="right") - 1
-
-    def _sources(self, entries: Array) -> Array:
-        return entries if self.engine.ledger.scores.by_entry else self._pairs(entries)
+    def _open_piece(self) -> None:
+        self.piece = self.engine.piece
+        self.entries = model_entries(self.piece.mdp)
+        self.wins = np.zeros_like(self.engine.ledger.wins)
 
     def follow(self) -> None:
-        engine = self.engine
+        engine, scores = self.engine, self.engine.ledger.scores
+        if engine.piece is not self.piece:
+            self._open_piece()
         steps = slice(self.followed, engine.t)
         self.followed = engine.t
+        entries, paid = engine.path.entry[steps], engine.path.paid[steps]
         if engine.mixture.origin.size:
-            engine.path.entry[steps] = engine.mixture.origin[engine.path.entry[steps]]
-        if engine.ledger.scores.bernoulli:
-            self._spread_wins(self._sources(engine.path.entry[steps]), engine.path.paid[steps])
+            entries = engine.mixture.origin[entries]
+        self.pair[steps] = np.searchsorted(self.entries.first, entries, side="right") - 1
+        self.next_state[steps] = self.entries.successor[entries]
+        sources = entries if scores.by_entry else self.pair[steps]
+        if scores.bernoulli:
+            self._spread_wins(sources, paid)
+        self.reward[steps] = (
+            np.where(paid == 1, scores.high, scores.low) if scores.bernoulli else scores.reward[sources]
+        )
 
     def _spread_wins(self, sources: Array, paid: Array) -> None:
         """Noise is drawn as counts of wins. Give those to steps of the same source, at random."""
@@ -157,18 +170,13 @@ class Logger:
         paid[unpaid] = rank < due[sources[unpaid]]
 
     def columns(self) -> dict[str, Array]:
-        mdp, path = self.mdp, self.engine.path
-        scores, pairs = self.engine.ledger.scores, self._pairs(path.entry)
-        if scores.bernoulli:
-            reward = np.where(path.paid == 1, scores.high, scores.low)
-        else:
-            reward = scores.reward[self._sources(path.entry)]
+        _, states, actions = self.engine.world.shape
         return {
-            "step": np.arange(1, pairs.size + 1),
-            "state": pairs // mdp.n_actions % mdp.n_states,
-            "action": pairs % mdp.n_actions,
-            "reward": reward,
-            "next_state": self.entries.successor[path.entry].astype(np.int64),
+            "step": np.arange(1, self.pair.size + 1),
+            "state": self.pair // actions % states,
+            "action": self.pair % actions,
+            "reward": self.reward,
+            "next_state": self.next_state,
         }
 
 
@@ -180,18 +188,20 @@ class _Tracer:
         self.keeps_stats = keeps_stats
         self.episodes: list[_Episode] = []
         self.bytes = self.checked_bytes = 0
+        self.origins: set[int] = {0}
 
     def planned(self) -> None:
         engine, setup = self.run.engine, self.run.runner.setup
         plan, policy = self.run.actor.latest(), engine.probabilities
         if policy is None:
             policy = engine.order.policy.reshape(engine.world.shape[:2]).copy()
-        episode = _Episode(engine.t, engine.state, policy, plan.gain, copy.deepcopy(dict(plan.record or {})))
+        model, record = engine.piece.mdp, copy.deepcopy(dict(plan.record or {}))
+        episode = _Episode(engine.t, engine.state, model, policy, plan.gain, record)
         self.bytes += _EPISODE_BYTES + policy.nbytes + sum(getattr(x, "nbytes", 0) for x in episode.record.values())
         if self.keeps_stats:
             stats = Stats(engine.stats, setup.mdp.reward_range, len(self.episodes)).kept()
             has_sets = hasattr(plan.sets, "holds")
-            covered = covers(plan.sets, stats, setup.mdp, setup.solution.reachable) if has_sets else None
+            covered = covers(plan.sets, stats, model, setup.reachable) if has_sets else None
             episode = episode._replace(stats=stats, covered=covered)
             entries = int(np.count_nonzero(engine.stats.counts))
             self.bytes += _PAIR_BYTES * stats.visits.size + _ENTRY_BYTES * entries
@@ -201,6 +211,7 @@ class _Tracer:
             memory.require(self.bytes, "the trace of this run")  # for as much again
 
     def played(self) -> None:
+        self.origins.add(int(self.run.engine.terms["origin"]))
         if self.logger:
             self.logger.follow()
 
@@ -271,7 +282,7 @@ def trace(
 
     traced = Run(runner_for(setup), seed, index, logged=log)
     spreading = np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(index, 0)))
-    tracer = _Tracer(traced, checks.flag("stats", stats), Logger(traced.engine, model, spreading) if log else None)
+    tracer = _Tracer(traced, checks.flag("stats", stats), Logger(traced.engine, spreading) if log else None)
     if stepwise and stats:
         raise InputError(f"{setup.learner.spec} learns at every step, and plans from no statistics; use log=True")
     if stepwise:  # its run is one episode, which nothing orders
@@ -298,6 +309,7 @@ def trace(
         stats=[episode.stats for episode in episodes if episode.stats] if stats else None,
         covered=None if episodes[0].covered is None else np.array([episode.covered for episode in episodes]),
         records={name: _column([episode.record.get(name) for episode in episodes]) for name in names},
-        _model=model,
+        restarts=np.array(sorted(tracer.origins)[1:], np.int64),
+        _models=[episode.model for episode in episodes],
         _states=np.array([episode.state for episode in episodes]),
     )

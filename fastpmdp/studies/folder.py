@@ -29,7 +29,8 @@ from ..arrays import Array
 from ..files import SIGNS_OF_DAMAGE, NewerFormatError, atomic, check_version, discard, write_npz
 from ..inputs import checks, specs
 from ..inputs.checks import InputError, PathLike, printable
-from ..mdp.model import PeriodicMDP, load_model
+from ..mdp.model import PeriodicMDP
+from ..models.changing import load_model
 from ..simulation.old_formats import former_label
 
 FORMAT = 4

@@ -12,7 +12,7 @@ from scipy import stats
 
 import fastpmdp as fp
 from fastpmdp.engines import stepping
-from fastpmdp.engines.engine import Engine, Settings, World
+from fastpmdp.engines.engine import Engine, Piece, Settings, World
 from fastpmdp.engines.leap.costs import Tuning
 from fastpmdp.engines.leap.guessing import words_for_phase
 from fastpmdp.engines.leap.stacks import NO_PILE, SEEN
@@ -127,9 +127,9 @@ def new_engine(name, tuning):
     scores = new_scores(mdp, 0.0, np.zeros(mdp.rewards.shape))
     times = np.array([horizon])
     times.flags.writeable = False
-    settings = Settings(scores, times, 0, leaps=tuning is not None, table=True, tuning=tuning or Tuning())
+    settings = Settings([Piece(mdp, scores, horizon)], times, 0, leaps=tuning is not None, table=True, tuning=tuning or Tuning())
     engine = Engine(settings, rng.streams(1, 0), INTERRUPTS)
-    engine.enter(World(mdp, len(budgets)))
+    engine.enter(World([mdp], len(budgets)))
     engine.set_policy(np.zeros(np.shape(budgets), int) if policy is None else np.array(policy))
     return engine
 

@@ -7,7 +7,7 @@ from fastpmdp.simulation.diagnostics import carried_by_one, has_rare_runs, misse
 
 def periods(transitions, rewards):
     mdp = fp.PeriodicMDP(transitions, rewards)
-    return true_periods(mdp, fp.solve(mdp).reachable)
+    return true_periods([mdp], fp.solve(mdp).reachable)
 
 
 def test_a_model_that_repeats_itself_has_shorter_periods(mdp):
