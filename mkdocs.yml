@@ -44,6 +44,7 @@ nav:
   - Experiments:
       - docs/interface.md
       - docs/studies.md
+      - docs/paper.md
       - docs/reports.md
       - docs/comparing.md
       - docs/suite.md

@@ -32,6 +32,7 @@ __all__ = [
     "Episode",
     "Estimate",
     "Evaluation",
+    "Exponents",
     "EpisodicLearner",
     "Stats",
     "Task",
@@ -42,6 +43,7 @@ __all__ = [
     "compiled",
     "estimate_model",
     "evaluate",
+    "exponents",
     "trace",
     "Fit",
     "InputError",
@@ -86,6 +88,8 @@ _LATE_NAMES = {
     "compare": ".analysis.comparison",
     "Fit": ".analysis.intervals",
     "fit_exponent": ".analysis.intervals",
+    "Exponents": ".analysis.scaling",
+    "exponents": ".analysis.scaling",
     "Device": ".backtesting.devices",
     "Backtest": ".backtesting.result",
     "backtest": ".backtesting.run",
@@ -106,6 +110,7 @@ if TYPE_CHECKING:  # a type checker sees the real names, and no catch-all that w
     from . import plot
     from .analysis.comparison import Comparison, compare
     from .analysis.intervals import Fit, fit_exponent
+    from .analysis.scaling import Exponents, exponents
     from .backtesting.devices import Device
     from .backtesting.result import Backtest
     from .backtesting.run import backtest

@@ -24,7 +24,8 @@ class Planted:
         self.runs = finals.shape[1]
 
     def select(self, learner=None, **point):
-        return [cell for cell in self.cells if point.items() <= cell.point.items()]
+        cells = [cell for cell in self.cells if learner in (None, cell.learner)]
+        return [cell for cell in cells if point.items() <= cell.point.items()]
 
     def blocks(self, cell, instance):
         horizon = cell.settings[0]["horizon"]
@@ -33,7 +34,8 @@ class Planted:
                 regret = np.array([[value]])
                 curves = {"gap_regret": regret, "regret": regret, "reward": 9 * horizon - regret}
                 counts = {"episodes": np.ones(1), "informed": np.ones(1), "capped": np.zeros(1)}
-                yield [horizon], range(run, run + 1), curves | counts
+                counts |= {"restarts": np.zeros(1), "seconds": np.ones(1)}
+                yield np.array([horizon]), range(run, run + 1), curves | counts
 
     def cell_columns(self):
         return []

@@ -1,42 +1,41 @@
 """`compare`: learners ranked on each problem and over all of them, as tables for a terminal, a file or a paper."""
 
-import csv
-import io
 import itertools
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ..arrays import Array
-from ..files import as_text
 from ..inputs import checks, specs
 from ..inputs.checks import InputError
 from ..simulation.diagnostics import CARRIED, RARE_RUNS
 from ..simulation.result import CURVES
 from . import ranking
-from .finals import Entry, Finals, Problem, gap_stands_in, problems_of_cells, problems_of_results
+from .finals import Entry, Finals, Problem, Reading, gap_stands_in, problems_of_cells, problems_of_results
+from .intervals import RISK, fewest_units
 from .ranking import SCORE, Standings, measure_words
-from .study import CellLike, Results, StudyLike, chosen
-from .tables import Bold, TextTable, latex, markdown, number, plus_minus, rounded, some
+from .regimes import PEAK_WORDS
+from .study import TOLD, TOLD_MARK, CellLike, Labels, Learners, Names, Results, StudyLike, chosen, named_learners
+from .tables import Numeric, Sheet, TextTable, checked_digits, csv_text, headings, some, with_ends, with_margin
 
 if TYPE_CHECKING:
     import pandas
 
+MEASURES = (*CURVES, "peak", "seconds")
 COLUMNS = (
     *("learner", "chosen", "measure", "rank", "units", "mean", "low", "high", "scaled", "tied_with"),
-    *("tuning", "edge", "carried"),
+    *("tuning", "edge", "carried", "statistic", "tailored"),
 )
 PAIR_COLUMNS = ("measure", "better", "worse", "difference", "low", "high", "p", "significant", "ratio")
 CARRIED_MARK = "†"
 EDGE_MARK = "(edge)"
 _UNBEATEN = "the best of its column, or close to it and not beaten beyond the noise"
 PARTS = ("all", "ranks", "scores", "wide")
-_METHOD = (
-    "Means ± 95% intervals. Learners that are not tied differ beyond the noise: paired t tests, with Holm's "
-    "correction at 5% over all the pairs of a table."
-)
+_DIGITS, _SHARE_DIGITS = 4, 3
+_PAIRED = "paired t tests, with Holm's correction at 5% over all the pairs"
+_APART = "intervals that are widened to hold for all the learners"
 
 
 class Comparison:
@@ -46,6 +45,8 @@ class Comparison:
     ----------
     measure : str
         What was compared.
+    statistic : str or float
+        "mean", or the level of the quantile.
     tuning : str
         How options were chosen: "each", "shared", "leave-one-out" or "none". It is "" if no grid varies any.
     rows : list of dict
@@ -56,14 +57,33 @@ class Comparison:
         What a reader of the numbers must know.
     """
 
-    def __init__(self, problems: list[Problem], tuning: str = "", notes: Iterable[str] = ()) -> None:
+    def __init__(
+        self, problems: list[Problem], reading: Reading, tuning: str, notes: Iterable[str], order: Sequence[str] = ()
+    ) -> None:
         measures = {problem.measure for problem in problems}
-        self.measure = measures.pop() if len(measures) == 1 else "gap_regret"
+        self.measure = measures.pop() if len(measures) == 1 else reading.measure or "gap_regret"
+        self.statistic = reading.quantile or "mean"
         self.tuning = tuning
+        self._quantile = reading.quantile
+        self._order = list(order)  # of the learners' specs, if the user gave one
         self._ranked = [Standings.of(problem) for problem in problems]
-        self._score, score_notes = ranking.score(problems)
+        self._score, self._score_notes = ranking.score(problems)
         self._all = [*self._ranked, self._score] if self._score else self._ranked
-        self.notes = [*notes, *score_notes, *self._cautions(), _METHOD if problems else "There are no runs to compare."]
+        self._notes = [*notes, *self._score_notes, *self._cautions()]
+        self.notes = [*self._notes, self._method(wide=False)]
+
+    def _method(self, wide: bool) -> str:
+        """How the numbers were made. The `wide` table has no columns for ties and for the number of runs."""
+        if not self._ranked:
+            return "There are no runs to compare."
+        values, test = ("Means ±", _PAIRED) if self._quantile is None else ("Distribution-free", _APART)
+        if not wide:
+            return f"{values} 95% intervals. Learners that are not tied differ beyond the noise: {test} of a table."
+        counts = np.concatenate([each.count for each in self._ranked])
+        span = " to ".join(dict.fromkeys(f"{count:,}" for count in (counts.min(), counts.max())))
+        units = " or ".join(sorted({each.problem.unit for each in self._ranked}))
+        units = units if counts.max() > 1 else units.replace("runs", "run").replace("instances", "instance")
+        return f"{values} 95% intervals, from {span} {units}. The noise is judged by {test} of a column."
 
     def _learners(self, concerns: Callable[[Entry], object]) -> str:
         """The learners that a note concerns on some problem."""
@@ -80,20 +100,46 @@ class Comparison:
             yield f"The period was not found in some runs of {names}."
         if any(np.isfinite(each.ratio).sum() > len(each.labels) for each in self._all):
             yield "Instances differ in scale, so learners are tested by the ratios of their regrets on each."
-        if any((each.count < 2).any() for each in self._ranked):
+        if names := self._learners(lambda entry: entry.finals.rows["rising"].any()):
+            yield f"A peak lies at the last step, so a longer run may have a higher one: {names}."
+        if self._learners(lambda entry: entry.told):
+            yield TOLD
+        if self._quantile is not None:
+            yield from self._too_few(self._quantile)
+        elif any((each.count < 2).any() for each in self._ranked):
             yield "One run or instance gives no interval, and no difference from it is beyond the noise."
+
+    def _too_few(self, level: float) -> Iterator[str]:
+        """What the runs are too few for, on the problem that lacks the most."""
+        if not self._ranked:
+            return
+        worst = min(self._ranked, key=lambda each: each.count.min() - fewest_units(level, RISK / len(each.labels)))
+        have = int(worst.count.min())
+        for_interval, for_test = fewest_units(level), fewest_units(level, RISK / len(worst.labels))
+        start = f"Too few {worst.problem.unit} ({have:,})"
+        if have < for_interval:
+            yield f"{start} for an interval of the {_statistic_words(level)}: both ends need {for_interval:,}."
+        if have < for_test and len(worst.labels) > 1:
+            yield f"{start} to tell {len(worst.labels)} learners apart by it, which needs {for_test:,}."
+
+    def _listed(self, standings: Standings) -> list[int]:
+        """The learners in the user's order, or else the best first."""
+        if not self._order:
+            return standings.order
+        return sorted(standings.order, key=lambda i: self._order.index(standings.entries[i].learner))
 
     def _data(self, pairs: bool) -> tuple[list[str], list[list[object]]]:
         """A header and rows. The first columns name the problem, and are empty for a score."""
         keys = list(dict.fromkeys(key for each in self._ranked for key in each.problem.columns))
-        header = [f"model.{key}" if key in (*COLUMNS, *PAIR_COLUMNS) else key for key in keys]
+        header = [f"model.{key}" if key in (*COLUMNS, *PAIR_COLUMNS, "quantile") else key for key in keys]
         columns = PAIR_COLUMNS if pairs else COLUMNS
         rows = []
         for each in self._all:
             problem = [each.problem.columns.get(key) for key in keys]
-            for row in _pair_rows(each) if pairs else _rank_rows(each, self.tuning):
+            for row in _pair_rows(each) if pairs else _rank_rows(each, self._listed(each), self.tuning):
                 rows.append(problem + [row[column] for column in columns])
-        return [*header, *columns], rows
+        value = "mean" if self._quantile is None else "quantile"
+        return [*header, *(value if column == "mean" else column for column in columns)], rows
 
     @property
     def rows(self) -> list[dict[str, object]]:
@@ -117,20 +163,31 @@ class Comparison:
         """Whether options were chosen from a grid."""
         return self.tuning not in ("", ranking.NONE)
 
-    def _tables(self, part: str) -> list[TextTable]:
+    def sheet(self, part: str, digits: int = _DIGITS, problems: Iterable[int] | None = None) -> Sheet:
+        """The tables of a `part` and their notes. The wide one may keep to some `problems`, by their numbers."""
         checks.choice("part", part, PARTS)
+        digits = checked_digits(digits)
         tuned = ranking.TUNINGS.get(self.tuning, "")
+        score = self._score
+        if score and part != "scores" and not score.has_telling_shares():
+            score = None
         tables = []
         leads = part == "all" and self.is_tuned and len(self._ranked) > 1
         if self._ranked and (part == "wide" or leads):
-            tables.append(_wide_table(self._ranked, self._score, tuned))
+            shown = self._ranked if problems is None else [self._ranked[i] for i in problems]
+            labels = [(each.entries[i].learner, each.labels[i]) for each in (score, *shown) if each for i in each.order]
+            if self._order:
+                labels.sort(key=lambda pair: self._order.index(pair[0]))
+            tables.append(_wide_table(shown, score, [label for _, label in labels], tuned, digits))
         if part in ("all", "ranks"):
-            tables += [_rank_table(each, tuned) for each in self._ranked]
-        if part in ("all", "scores") and self._score:
-            tables.append(_rank_table(self._score, tuned))
-        return tables
+            tables += [_rank_table(each, self._listed(each), tuned, digits) for each in self._ranked]
+        if part in ("all", "scores") and score:
+            tables.append(_rank_table(score, self._listed(score), tuned, digits))
+        about_score = part in ("all", "scores") or (part == "wide" and score)
+        notes = [note for note in self._notes if about_score or note not in self._score_notes]
+        return Sheet(tables, [*notes, self._method(wide=part == "wide")])
 
-    def to_text(self, part: str = "all") -> str:
+    def to_text(self, part: str = "all", digits: int = _DIGITS) -> str:
         """Aligned tables, and the notes.
 
         Parameters
@@ -138,32 +195,27 @@ class Comparison:
         part : str, default "all"
             "ranks": a table for each problem. "scores": the scores over all problems. "wide": one table of learners
             by problems. "all": the ranks and the scores, after the wide table if several problems were tuned.
+            Only "scores" shows them once some learner's is below 0.001.
+        digits : int, default 4
+            Significant digits. An interval ends at the same place as its value.
         """
-        tables = [table.text() for table in self._tables(part)]
-        return "\n\n".join([*tables, "\n".join(self.notes)])
+        return self.sheet(part, digits).text()
 
-    def to_markdown(self, part: str = "all") -> str:
-        """The tables and notes in Markdown. `part` is "all" (the default), "ranks", "scores" or "wide"."""
-        tables = [table.markdown() for table in self._tables(part)]
-        return "\n\n".join([*tables, *map(markdown, self.notes)]) + "\n"
+    def to_markdown(self, part: str = "all", digits: int = _DIGITS) -> str:
+        """The tables and notes in Markdown. The arguments are those of `to_text`."""
+        return self.sheet(part, digits).markdown()
 
-    def to_latex(self, part: str = "all") -> str:
+    def to_latex(self, part: str = "all", digits: int = 3, bare: bool = False) -> str:
         """The tables and notes for LaTeX's `\\input`, in ASCII that needs no package.
 
-        `part` is "all" (the default), "ranks", "scores" or "wide".
+        `part` and `digits` are those of `to_text`. With `bare=True` the titles and notes are only comments, for a
+        table that gets your own caption.
         """
-        tables = [table.latex() for table in self._tables(part)]
-        notes = " ".join(map(latex, self.notes))
-        return "\n\n".join([*tables, rf"\noindent {notes}\par"]) + "\n"
+        return self.sheet(part, digits).latex(bare)
 
     def to_csv(self) -> str:
         """The `rows` as the text of a CSV file, in which no label can be taken for a formula."""
-        header, rows = self._data(pairs=False)
-        text = io.StringIO()
-        writer = csv.writer(text)
-        writer.writerow(map(as_text, header))
-        writer.writerows(map(as_text, row) for row in rows)
-        return text.getvalue()
+        return csv_text(*self._data(pairs=False))
 
     def to_pandas(self, differences: bool = False) -> "pandas.DataFrame":
         """The `rows` as a DataFrame by default or, with `differences=True`, the `differences`."""
@@ -183,7 +235,10 @@ def compare(
     results: Results | Mapping[str, Results] | StudyLike,
     measure: str | None = None,
     *,
-    labels: Iterable[str] | None = None,
+    labels: Labels = None,
+    learners: Learners = None,
+    at: float | None = None,
+    statistic: str | float = "mean",
     tune: bool | str = True,
     **point: object,
 ) -> Comparison:
@@ -196,10 +251,17 @@ def compare(
     ----------
     results : list of Result, dict of such lists by the model's name, or StudyResults
         What to compare.
-    measure : {"gap_regret", "regret", "reward"}, optional
-        It is taken at the horizon. By default gap regret, or regret where the bias span makes that no stand-in for it.
-    labels : list of str, optional
-        A name for the learner of each result. By default its spec.
+    measure : {"gap_regret", "regret", "reward", "peak", "seconds"}, optional
+        By default gap regret, or regret where the bias span makes that no stand-in for it. "peak" is the largest gap
+        regret / √(t ln t), of the mean curve or, for a quantile, of each run. "seconds" is a run's processor time.
+    labels : dict or list of str, optional
+        Names by spec, for learners and for a study's models. A list names each result. By default the specs.
+    learners : list of str, optional
+        The specs of the learners to compare, in the order in which to list them. By default all, the best first.
+    at : int, optional
+        The checkpoint at which to compare. By default the horizon.
+    statistic : "mean", "median" or float, default "mean"
+        A number such as 0.95 ranks by that quantile over the runs, with distribution-free intervals.
     tune : {True, "shared", "leave-one-out", False}, default True
         How to choose a learner's options, where a study's grid varies them.
         True: the best on each problem. "shared": one choice for all problems. Both choose on half of the runs, and
@@ -221,49 +283,95 @@ def compare(
     >>> table.differences[0]["significant"]
     True
     """
-    if measure is not None:
-        measure = checks.choice("measure", measure, CURVES)
+    reading = _checked_reading(measure, statistic, at)
     way = ranking.checked_tuning(tune)
+    order = named_learners(learners)
     if isinstance(results, StudyLike):
-        if labels is not None:
-            raise InputError("labels are for a list of results; a study's learners have their own")
-        cells = chosen(results, None, point)
-        return compare_cells(cells, [Finals.of_cell(results, cell) for cell in cells], measure, way)
+        names = Names(results, labels)
+        cells = chosen(results, order, point)
+        finals = [Finals.of_cell(results, cell, reading) for cell in cells]
+        return compare_cells(cells, finals, reading, way, names, order or ())
     if point:
         raise InputError(f"compare has no option {checks.shown(next(iter(point)))}; only a study has grid values")
     if way in (ranking.SHARED, ranking.LEAVE_ONE_OUT):
         raise InputError(f"tune={way!r} needs a study whose grid varies a learner's options, not a list of results")
-    problems = problems_of_results(results, labels)
-    return Comparison(problems, notes=_set_measures(problems, measure))
+    problems = problems_of_results(results, labels, order, reading)
+    notes = _set_measures(problems, reading) + _drop_empty(problems)
+    return Comparison(problems, reading, "", notes, order or ())
 
 
-def compare_cells(cells: Sequence[CellLike], finals: Sequence[Finals], measure: str | None, way: str) -> Comparison:
+def _checked_reading(measure: str | None, statistic: object, at: object) -> Reading:
+    if measure is not None:
+        checks.choice("measure", measure, MEASURES)
+    if measure == "seconds" and at is not None:
+        raise InputError("seconds are kept only for whole runs, so they cannot be read at a checkpoint")
+    if isinstance(statistic, str):
+        quantile = {"mean": None, "median": 0.5}[checks.choice("statistic", statistic, ("mean", "median"))]
+    else:
+        quantile = checks.real("statistic, as the level of a quantile,", statistic, 0, 1, "()")
+    return Reading(measure, quantile, None if at is None else checks.whole("at", at))
+
+
+def compare_cells(
+    cells: Sequence[CellLike],
+    finals: Sequence[Finals],
+    reading: Reading,
+    way: str,
+    names: Names,
+    order: Sequence[str] = (),
+) -> Comparison:
     """`compare` for a study's cells whose runs have been read. `way` is that of tuning."""
-    problems = problems_of_cells(cells, finals)
-    notes = _set_measures(problems, measure)
+    problems = problems_of_cells(cells, finals, names, reading.at)
+    notes = []
     one_unit = any(len(each.settings) == each.runs == 1 for each in finals)
     if not ranking.has_choices(problems):
         way = ""
     elif way in (ranking.EACH, ranking.SHARED) and one_unit:
         notes.append("Tuning needs two runs, one to choose on and one to report, so each option is listed.")
         way = ranking.NONE
-    elif way != ranking.NONE:
-        notes.append(ranking.tuning_note(way, problems))
+
+    if way in ("", ranking.NONE):
+        notes = _set_measures(problems, reading) + notes
+    elif reading.measure == "seconds":  # the time that matters is that of the options with the least regret
+        _set_measures(problems, Reading())
+        notes.append(f"{ranking.tuning_note(way, problems)} They were chosen by mean regret.")
         problems = ranking.tuned(problems, way)
+        _set_measures(problems, reading)
+    else:
+        notes = [*_set_measures(problems, reading), ranking.tuning_note(way, problems)]
+        problems = ranking.tuned(problems, way)
+
     if missing := sum(each.missing for each in finals):
         notes.append(f"{missing:,} runs are missing. A learner that has none to choose on or to report is left out.")
     for problem in problems:
-        entries = problem.entries.items()
-        problem.entries = {label: each for label, each in entries if not np.isnan(each.values("regret")).all()}
-    return Comparison([problem for problem in problems if problem.entries], way, notes)
+        entries = problem.entries.values()
+        problem.entries = {names.learner(each.learner, {} if each.chosen else each.options): each for each in entries}
+    notes += _drop_empty(problems)
+    return Comparison(problems, reading, way, notes, order)
 
 
-def _set_measures(problems: list[Problem], asked: str | None) -> list[str]:
+def _drop_empty(problems: list[Problem]) -> list[str]:
+    """Take out the entries without a value, and the problems without an entry. Note runs that have no time."""
+    untimed = []
+    for problem in problems:
+        for label, entry in list(problem.entries.items()):
+            if problem.measure == "seconds" and np.isnan(entry.finals.rows["seconds"]).any():
+                untimed.append(label)
+            if np.isnan(entry.values(problem.measure)).all():
+                del problem.entries[label]
+    problems[:] = [problem for problem in problems if problem.entries]
+    return [f"Runs that were stored without their time are left out: {some(untimed)}."] if untimed else []
+
+
+def _set_measures(problems: list[Problem], reading: Reading) -> list[str]:
     """Judge by the measure asked for, or else by gap regret where it stands in for regret. Note where it does not."""
+    asked = reading.measure
     slow = []
     for problem in problems:
         problem.measure = asked or "gap_regret"
-        if problem.measure == "gap_regret" and not gap_stands_in(each.finals for each in problem.entries.values()):
+        problem.quantile = reading.quantile
+        finals = (each.finals for each in problem.entries.values())
+        if problem.measure in ("gap_regret", "peak") and not gap_stands_in(finals):
             problem.measure = asked or "regret"
             slow.append(problem.title)
     if not slow:
@@ -273,67 +381,72 @@ def _set_measures(problems: list[Problem], asked: str | None) -> list[str]:
     return [f"{cause}. Compare by regret." if asked else f"{cause}, so regret is shown."]
 
 
-def _scaled(standings: Standings) -> Array:
-    """[learner]: mean regret as a share of uniform's, or NaN."""
+def _rank_rows(standings: Standings, order: Sequence[int], tuning: str) -> Iterator[dict[str, object]]:
+    """The `COLUMNS` of each learner."""
     problem = standings.problem
-    return standings.mean / (problem.scale() if problem.measure in ("regret", "gap_regret") else math.nan)
-
-
-def _rank_rows(standings: Standings, tuning: str) -> Iterator[dict[str, object]]:
-    """The `COLUMNS` of each learner, the best first."""
-    scaled = _scaled(standings)
-    for i in standings.order:
-        mean = float(standings.mean[i])
-        half = float(standings.half[i])
+    shares = standings.shares()
+    for i in order:
         yield {
             "learner": standings.labels[i],
             "chosen": standings.entries[i].chosen,
-            "measure": standings.problem.measure,
+            "measure": problem.measure,
             "rank": int(standings.rank[i]),
             "units": int(standings.count[i]),
-            "mean": mean,
-            "low": mean - half,
-            "high": mean + half,
-            "scaled": float(scaled[i]),
+            "mean": float(standings.value[i]),
+            "low": float(standings.low[i]),
+            "high": float(standings.high[i]),
+            "scaled": math.nan if problem.measure == SCORE else float(shares[i]),
             "tied_with": _spans(standings.tied(i)),
             "tuning": tuning,
             "edge": " ".join(standings.entries[i].edges),
             "carried": bool(standings.carried[i]),
+            "statistic": problem.quantile or "mean",
+            "tailored": standings.entries[i].told,
         }
 
 
 def _pair_rows(standings: Standings) -> Iterator[dict[str, object]]:
     """The `PAIR_COLUMNS` of each pair."""
     for better, worse in itertools.combinations(standings.order, 2):
-        difference = float(standings.difference[worse, better])
-        margin = float(standings.margin[worse, better])
         yield {
             "measure": standings.problem.measure,
             "better": standings.labels[better],
             "worse": standings.labels[worse],
-            "difference": difference,
-            "low": difference - margin,
-            "high": difference + margin,
+            "difference": float(standings.difference[worse, better]),
+            "low": float(standings.least[worse, better]),
+            "high": float(standings.most[worse, better]),
             "p": float(standings.p[worse, better]),
             "significant": bool(standings.apart[worse, better]),
             "ratio": float(standings.ratio[worse, better]),
         }
 
 
-def _rank_table(standings: Standings, tuned: str) -> TextTable:
-    """The learners by rank. `tuned` says how they were, and ends the title."""
-    problem, order = standings.problem, standings.order
+def _statistic_words(level: float) -> str:
+    return "median" if level == 0.5 else f"{level} quantile"
+
+
+def _value_words(problems: Sequence[Problem]) -> str:
+    """What a table's numbers are, such as "median of gap regret"."""
+    words = measure_words(problems)
+    words = {"peak": PEAK_WORDS, "seconds": "processor seconds a run"}.get(words, words)
+    level = problems[0].quantile
+    return words if level is None else f"{_statistic_words(level)} of {words}"
+
+
+def _rank_table(standings: Standings, order: Sequence[int], tuned: str, digits: int) -> TextTable:
+    """The learners with their ranks. `tuned` says how they were, and ends the title."""
+    problem = standings.problem
     columns: dict[str, list[object]] = {
         # A carried mean keeps its number, by which the column "tied with" names it.
         "rank": [f"{standings.rank[i]}?" if standings.carried[i] else standings.rank[i] for i in order],
-        "learner": [standings.labels[i] for i in order],
+        "learner": [_marked(standings.labels[i], [standings]) for i in order],
         "chosen": [_chosen_text(standings.entries[i]) for i in order],
-        measure_words([problem]): [_mean_text(standings, i) for i in order],
+        _value_words([problem]): [_value_cell(standings, i, digits) for i in order],
     }
-    scaled = _scaled(standings)
-    if not np.isnan(scaled).all():
-        columns["of uniform's"] = [number(rounded(scaled[i], 3)) for i in order]
     if problem.measure != SCORE:
+        if standings.has_telling_shares():
+            shares = standings.shares()[order]
+            columns["of uniform's"] = [Numeric(with_margin(share, math.nan, _SHARE_DIGITS)) for share in shares]
         columns[problem.unit] = [standings.count[i] for i in order]
     columns["tied with"] = [_spans(standings.tied(i)) for i in order]
     columns = {name: cells for name, cells in columns.items() if any(cells)}
@@ -342,47 +455,52 @@ def _rank_table(standings: Standings, tuned: str) -> TextTable:
     return TextTable(_titled(problem.title, tuned), rows, left)
 
 
-def _wide_table(problems: Sequence[Standings], score: Standings | None, tuned: str) -> TextTable:
+def _wide_table(
+    problems: Sequence[Standings], score: Standings | None, labels: Iterable[str], tuned: str, digits: int
+) -> TextTable:
     """A row for each learner, with its chosen options under it, and a column for each problem and for the score."""
-    shared = [word for word in problems[0].problem.words if all(word in each.problem.words for each in problems)]
-    header = [", ".join(word for word in each.problem.words if word not in shared) for each in problems]
-    measure = measure_words(each.problem for each in problems)
+    shared, header = headings([each.problem.words for each in problems])
+    words = _value_words([each.problem for each in problems])
     if len({each.problem.measure for each in problems}) > 1:
         header = [
             f"{name} (regret)" if each.problem.measure == "regret" else name
             for name, each in zip(header, problems, strict=True)
         ]
     columns = list(problems)
-    labels = [label for each in problems for label in each.labels]
     if score:
         header.append(SCORE)
         columns.append(score)
-        labels = [score.labels[i] for i in score.order] + labels
 
-    rows: list[list[object]] = [["learner", *(name or measure for name in header)]]
-    cells = [_wide_cells(each) for each in columns]
+    rows: list[list[object]] = [["learner", *(name or words for name in header)]]
+    cells = [_wide_cells(each, digits) for each in columns]
     for label in dict.fromkeys(labels):
-        rows.append([label, *(column.get(label, "") for column in cells)])
+        rows.append([_marked(label, columns), *(column.get(label, "") for column in cells)])
         entries = [each.problem.entries.get(label) for each in columns]
         tuned_entries = [entry if entry and entry.chosen else None for entry in entries]
         for option in dict.fromkeys(option for entry in tuned_entries if entry for option in entry.options):
             rows.append([f"  {option}", *(_value_text(entry, option) if entry else "" for entry in tuned_entries)])
-    title = _titled(", ".join([measure.capitalize(), *shared]), tuned)
+    title = _titled(", ".join([words.capitalize(), *shared]), tuned)
     footnote = f"{score.problem.title}." if score else ""
     return TextTable(title, rows, left=[0], bold=_UNBEATEN, footnote=footnote)
 
 
-def _wide_cells(standings: Standings) -> dict[str, str]:
-    """A column of the wide table, by label."""
-    texts = [_mean_text(standings, i) for i in range(len(standings.labels))]
-    for i in standings.leaders():
-        texts[i] = Bold(texts[i])
-    return dict(zip(standings.labels, texts, strict=True))
+def _wide_cells(standings: Standings, digits: int) -> dict[str, Numeric]:
+    """A column of the wide table, by label. Alone, a learner is not the best."""
+    leaders = standings.leaders() if len(standings.labels) > 1 else []
+    labels = enumerate(standings.labels)
+    return {label: replace(_value_cell(standings, i, digits), bold=i in leaders) for i, label in labels}
 
 
-def _mean_text(standings: Standings, i: int) -> str:
-    text = plus_minus(standings.mean[i], standings.half[i])
-    return f"{text} {CARRIED_MARK}" if standings.carried[i] else text
+def _value_cell(standings: Standings, i: int, digits: int) -> Numeric:
+    value, low, high = standings.value[i], standings.low[i], standings.high[i]
+    if standings.problem.quantile is not None:
+        return Numeric(with_ends(value, low, high, digits))
+    return Numeric(with_margin(value, high - value, digits), CARRIED_MARK if standings.carried[i] else "")
+
+
+def _marked(label: str, tables: Iterable[Standings]) -> str:
+    told = any(each.problem.entries[label].told for each in tables if label in each.problem.entries)
+    return f"{label} {TOLD_MARK}" if told else label
 
 
 def _spans(ranks: list[int]) -> str:

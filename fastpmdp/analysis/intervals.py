@@ -1,4 +1,4 @@
-"""95% intervals: Student's for a mean, and the bootstrap's for the exponent of a power law through several means.
+"""95% intervals: Student's for a mean, order statistics for a quantile, and the bootstrap's for a power law.
 
 The exponent is the slope of ln(mean regret) on ln x. Cells share random streams, so a resample takes the same runs at
 every x. With several model instances it draws instances, and then runs within each. Many runs are pooled in at most
@@ -48,6 +48,50 @@ def mean_interval(samples: Array) -> tuple[Array, Array]:
     """The mean over the first axis, and the half-width of its 95% interval, which is NaN for one sample."""
     mean, error, count = mean_and_error(samples)
     return mean, student(count) * error
+
+
+def quantile_interval(values: Array, level: float, risk: float = RISK) -> tuple[float, float, float]:
+    """A quantile of the runs [instance, run], and the ends of an interval that holds under any law.
+
+    Each end misses with chance at most risk / 2, and is NaN if there are too few units for that.
+    """
+    values = values[~np.isnan(values).all(axis=1)]
+    if not values.size:
+        return math.nan, math.nan, math.nan
+    quantile = float(np.nanquantile(values, level))
+    low = -_upper_end(-values, 1 - level, risk / 2)
+    high = _upper_end(values, level, risk / 2)
+    return quantile, float(np.minimum(low, quantile)), float(np.maximum(high, quantile))
+
+
+def _upper_end(values: Array, level: float, risk: float) -> float:
+    """The least run that lies below the true quantile with chance at most `risk`, or NaN if none does.
+
+    Of n independent runs, a binomial number lies below the quantile. The runs of one instance are not independent,
+    so each instance counts as the share of its runs that do. A sum of n such shares is at most binomial in the convex
+    order (Hoeffding, 1963). So with chance 1 − risk it is at most the mean of the binomial's worst `risk`.
+    """
+    from scipy import stats
+
+    present = ~np.isnan(values)
+    runs = present.sum(axis=1, keepdims=True)
+    independent = len(values) == 1 or runs.max() == 1
+    units = int(runs.sum()) if independent else len(values)
+    below = stats.binom.ppf(1 - risk, units, level)
+    if independent:
+        weights = np.ones(units)
+    else:
+        weights = (present / runs)[present]
+        counts = np.arange(below, units + 1)
+        below += (counts - below) @ stats.binom.pmf(counts, units, level) / risk
+    order = np.argsort(values[present])
+    beyond = values[present][order][np.cumsum(weights[order]) > below + _ROUNDING * units]
+    return float(beyond[0]) if beyond.size else math.nan
+
+
+def fewest_units(level: float, risk: float = RISK) -> int:
+    """The runs or instances that `quantile_interval` needs for both ends."""
+    return math.ceil(math.log(risk / 2) / math.log1p(-min(level, 1 - level)))
 
 
 class RunningInterval:

@@ -1,7 +1,7 @@
 """Ranks, the differences that are beyond the noise, a score over several problems, and the tuning of options.
 
-The same unit of two learners, or on two models, may share random streams. So every test pairs them, which is valid
-whether or not they do. Values are [learner, unit], and NaN stands for a missing unit.
+The same unit of two learners, or on two models, may share random streams. Every test here is valid whether or not
+they do. Values are [learner, unit], and NaN stands for a missing unit.
 """
 
 import math
@@ -14,9 +14,10 @@ from scipy import special
 from ..arrays import Array
 from ..inputs import checks, memory
 from ..inputs.checks import InputError
-from ..simulation.diagnostics import carried_by_one
+from ..simulation.diagnostics import NOT_LEARNING, carried_by_one
 from .finals import Entry, Problem
-from .intervals import RISK, mean_and_error, student
+from .intervals import RISK, mean_and_error, quantile_interval, student
+from .regimes import REGRETS
 from .study import is_number, with_options
 from .tables import some
 
@@ -30,6 +31,7 @@ TUNINGS = {
 }
 _EVEN, _ODD, _ALL = (0, 2), (1, 2), (0, 1)  # units, as in `Entry.kept`
 _ROUNDING = 1e-12  # a difference below this share of the means is none
+LEAST_SHARE = 0.001  # of uniform's regret: a smaller share tells more of the horizon than of the learner
 
 
 class Standings:
@@ -39,41 +41,88 @@ class Standings:
     runs is not tested. The chance of any false difference is `RISK`.
     """
 
+    # These are [learner]: the mean or the quantile, its 95% interval, and the same value as a regret.
+    value: Array
+    low: Array
+    high: Array
+    loss: Array
+    # These are [learner, learner]: by how much the row is worse than the column, with its 95% interval, and the test.
+    difference: Array
+    least: Array
+    most: Array
+    ratio: Array
+    p: Array
+    apart: Array
+
     def __init__(self, problem: Problem, values: Array, losses: Array, carried: Array) -> None:
         self.problem = problem
         self.labels = list(problem.entries)
         self.entries = list(problem.entries.values())
         self.losses = losses
         self.carried = carried
+        self.count = (~np.isnan(values)).sum(axis=1)
         sign = -1 if problem.measure == "reward" else 1
-
-        # These are [learner]. Here and below, `half` and `margin` are the half-widths of 95% intervals.
-        self.mean, error, self.count = mean_and_error(values.T)
-        self.half = student(self.count) * error
-        lead = np.subtract.outer(sign * self.mean, sign * self.mean)
-        self.rank = 1 + (lead > 0).sum(axis=1)
+        if problem.quantile is None:
+            self._test_means(values, sign)
+        else:
+            self._test_quantiles(problem.quantile, sign)
+        self.rank = 1 + np.greater.outer(sign * self.value, sign * self.value).sum(axis=1)
         self.order: list[int] = np.argsort(self.rank, kind="stable").tolist()
-
-        # These are [learner, learner]: by how much the row is worse than the column, on the units that both have.
-        self.difference, errors, pairs = _paired(sign * values)
-        self.margin = student(pairs) * errors
-        log_ratio, log_errors = self._log_ratios()
-        self.ratio = np.exp(log_ratio)
-        effect = np.where(np.isnan(log_ratio), self.difference, log_ratio)
-        errors = np.where(np.isnan(log_ratio), errors, log_errors)
-
-        tested = (pairs > 1) & ~np.logical_or.outer(carried, carried) & (effect != 0)
-        tested &= np.abs(self.difference) > _ROUNDING * np.maximum.outer(np.abs(self.mean), np.abs(self.mean))
-        self.p = _adjusted_p(effect, errors, pairs, tested)
-        # The ratios, or the units that both have, may order a pair otherwise than its means do.
-        self.apart = (self.p <= RISK) & (np.sign(effect) == np.sign(lead))
 
     @classmethod
     def of(cls, problem: Problem) -> "Standings":
         entries = problem.entries.values()
         values = _stacked([entry.values(problem.measure) for entry in entries])
         losses = _stacked([entry.losses(problem.measure) for entry in entries])
-        return cls(problem, values, losses, np.array([entry.carried for entry in entries]))
+        carried = [problem.quantile is None and entry.is_carried(problem.measure) for entry in entries]
+        return cls(problem, values, losses, np.array(carried))
+
+    def _test_means(self, values: Array, sign: int) -> None:
+        """Paired t tests, on the units that both learners have."""
+        mean, error, _ = mean_and_error(values.T)
+        half = student(self.count) * error
+        self.value, self.low, self.high = mean, mean - half, mean + half
+        self.loss = np.nanmean(self.losses, axis=1)
+
+        self.difference, errors, pairs = _paired(sign * values)
+        margin = student(pairs) * errors
+        self.least, self.most = self.difference - margin, self.difference + margin
+        log_ratio, log_errors = self._log_ratios()
+        self.ratio = np.exp(log_ratio)
+        effect = np.where(np.isnan(log_ratio), self.difference, log_ratio)
+        errors = np.where(np.isnan(log_ratio), errors, log_errors)
+
+        tested = (pairs > 1) & ~np.logical_or.outer(self.carried, self.carried) & (effect != 0)
+        tested &= self._is_real(self.difference)
+        self.p = _adjusted_p(effect, errors, pairs, tested)
+        # The ratios, or the units that both have, may order a pair otherwise than its means do.
+        self.apart = (self.p <= RISK) & (np.sign(effect) == np.sign(np.subtract.outer(sign * mean, sign * mean)))
+
+    def _test_quantiles(self, level: float, sign: int) -> None:
+        """Two learners differ if their intervals do not meet, at a risk that lets all learners' hold at once.
+
+        A paired test would not do: it speaks of a quantile of the differences, which can have the other sign.
+        """
+        runs = [entry.runs(self.problem.measure) for entry in self.entries]
+
+        def intervals(risk: float) -> Array:
+            return np.array([quantile_interval(own, level, risk) for own in runs]).T
+
+        def differences(risk: float) -> tuple[Array, Array]:
+            _, low, high = intervals(risk)
+            least = np.subtract.outer(low, high)
+            return (least, -least.T) if sign > 0 else (least.T, -least)
+
+        self.value, self.low, self.high = intervals(RISK)
+        self.loss = np.array([self.problem.loss(label)[0] for label in self.labels])
+        self.difference = np.subtract.outer(sign * self.value, sign * self.value)
+        self.least, self.most = differences(RISK / 2)
+        least, most = differences(RISK / len(runs))
+        self.apart = ((least > 0) | (most < 0)) & self._is_real(self.difference)
+        self.p = self.ratio = np.full(self.apart.shape, np.nan)
+
+    def _is_real(self, difference: Array) -> Array:
+        return np.abs(difference) > _ROUNDING * np.maximum.outer(np.abs(self.value), np.abs(self.value))
 
     def _log_ratios(self) -> tuple[Array, Array]:
         """The mean logarithm of row over column, and its standard error. NaN for pairs that are tested by differences.
@@ -98,12 +147,34 @@ class Standings:
         rivals = [i for i in self.order if self.entries[i].name != "optimal"]
         leaders = []
         for place, i in enumerate(rivals):
-            if self.carried[i] or self.count[i] < 2:
+            if self.carried[i] or np.isnan(self.high[i] - self.low[i]):
                 continue
-            if any(self.apart[i, j] or _is_plainly_worse(self.losses[i], self.losses[j]) for j in rivals[:place]):
+            if any(self.apart[i, j] or self._is_plainly_worse(i, j) for j in rivals[:place]):
                 break
             leaders.append(i)
         return leaders
+
+    def _is_plainly_worse(self, i: int, rival: int) -> bool:
+        """Whether regret is more than twice a rival's, or higher in every unit that both have.
+
+        A few units prove nothing of others like them, so a test may fail to tell such learners apart.
+        """
+        excess = self.losses[i] - self.losses[rival]
+        excess = excess[~np.isnan(excess)]
+        always = excess.size > 0 and (excess > _ROUNDING * abs(self.loss[i])).all()
+        return bool(always or self.loss[i] - self.loss[rival] > abs(self.loss[rival]))
+
+    def shares(self) -> Array:
+        """[learner]: regret as a share of uniform's, or NaN."""
+        if self.problem.measure == SCORE:
+            return self.value
+        return self.value / (self.problem.scale() if self.problem.measure in REGRETS else math.nan)
+
+    def has_telling_shares(self) -> bool:
+        """Whether a scale from optimal to uniform can tell the learners apart. It cannot once one of them is at 0."""
+        shares = self.shares()
+        learning = [entry.name not in NOT_LEARNING for entry in self.entries]
+        return bool(np.isfinite(shares).any() and not (np.abs(shares[learning]) < LEAST_SHARE).any())
 
 
 def _stacked(rows: Sequence[Array]) -> Array:
@@ -136,17 +207,6 @@ def _holm(p: Array) -> Array:
     return adjusted
 
 
-def _is_plainly_worse(losses: Array, rival: Array) -> bool:
-    """Whether regret [unit] is more than twice a rival's, or higher in every unit that both have.
-
-    A few units prove nothing of others like them, so a test may fail to tell such learners apart.
-    """
-    mean, rivals_mean = np.nanmean(losses), np.nanmean(rival)
-    excess = (losses - rival)[~np.isnan(losses - rival)]
-    always = excess.size > 0 and (excess > _ROUNDING * abs(mean)).all()
-    return bool(always or mean - rivals_mean > abs(rivals_mean))
-
-
 def measure_words(problems: Iterable[Problem]) -> str:
     return " or ".join(sorted({problem.measure.replace("_", " ") for problem in problems}))
 
@@ -155,8 +215,8 @@ def score(problems: Sequence[Problem]) -> tuple[Standings | None, list[str]]:
     """The learners' regret as a share of `uniform`'s, averaged over the problems; and notes on what has no score."""
     if len(problems) < 2:
         return None, []
-    if problems[0].measure == "reward":
-        return None, ["There is no score over the problems, since it scales regret: use measure='gap_regret'."]
+    if problems[0].measure not in REGRETS or problems[0].quantile is not None:
+        return None, ["There is no score over the problems, since only mean regret has one."]
     if lacking := sum(problem.uniform() is None for problem in problems):
         where = f"{lacking} of the {len(problems)} problems"
         return None, [f"For one score over all, add the learner uniform, which scales it. {where} lack it."]
@@ -268,8 +328,8 @@ def tuned(problems: Sequence[Problem], way: str) -> list[Problem]:
     for learner, grid in _grids(problems).items():
         labels = list(grid)
         edges = [_edges(entry.options, list(grid.values())) for entry in grid.values()]
-        rare_runs = [_has_rare_runs(problems, label) for label in labels]
-        losses = _mean_losses(trials, labels)
+        rare_runs = [problems[0].quantile is None and _has_rare_runs(problems, label) for label in labels]
+        losses = _losses(trials, labels)
         shares = _as_shares(trials, losses)
         for i, problem in enumerate(problems):
             if len(labels) == 1:
@@ -291,13 +351,13 @@ def _has_rare_runs(problems: Sequence[Problem], label: str) -> bool:
     return any(problem.entries[label].finals.rare_runs for problem in problems if label in problem.entries)
 
 
-def _mean_losses(problems: Sequence[Problem], labels: Sequence[str]) -> Array:
-    """[problem, choice]: a learner's mean regret, NaN where it has none."""
+def _losses(problems: Sequence[Problem], labels: Sequence[str]) -> Array:
+    """[problem, choice]: a learner's regret, NaN where it has none."""
     losses = np.full((len(problems), len(labels)), np.nan)
     for i, problem in enumerate(problems):
         for j, label in enumerate(labels):
             if label in problem.entries:
-                losses[i, j] = mean_and_error(problem.entries[label].losses(problem.measure))[0]
+                losses[i, j] = problem.loss(label)[0]
     return losses
 
 

@@ -4,14 +4,18 @@ What Theorem 1 bounds is the peak, the largest value of mean gap regret(t) / √
 The flags name the ways in which a cell's numbers, or an exponent fitted to them, can mislead.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from ..arrays import Array
+from ..inputs.checks import InputError
 from ..simulation.diagnostics import CARRIED
 
+REGRETS = ("regret", "gap_regret")
+PEAK_WORDS = "peak of gap regret / √(t ln t)"
 FLAGS = {
     "carried": f"a few runs carry the mean: {CARRIED}",
     "wrong_period": "in some runs an unknown period was not found",
@@ -44,6 +48,29 @@ def root(times: ArrayLike) -> Array:
     """√(t ln t)"""
     times = np.asarray(times, float)
     return np.sqrt(times * np.log(times))
+
+
+def changes_of(settings: Mapping[str, Any]) -> Sequence[int]:
+    """The steps after which the model changes."""
+    return settings.get("changes", ())
+
+
+def optimal_reward(settings: Mapping[str, Any], times: ArrayLike) -> Array:
+    """The sum of the optimal gains in force up to each time. Regret is counted from it."""
+    if not changes_of(settings):
+        return settings["gain"] * np.asarray(times)
+    starts = np.array([0, *changes_of(settings)])
+    gains = np.array(settings["gains"])
+    before = np.append(0, np.cumsum(gains[:-1] * np.diff(starts)))
+    piece = np.searchsorted(starts, times, "right") - 1
+    return before[piece] + gains[piece] * (times - starts[piece])
+
+
+def refuse_changes(settings: Mapping[str, Any], what: str) -> None:
+    """Regret starts afresh at each change, so one curve of a changing model passes through no regimes."""
+    if changes_of(settings):
+        remedy = "Use gap regret at one or more horizons, or play one piece, model.pieces[k], on its own"
+        raise InputError(f"{what} has no meaning on a model that changes. {remedy}")
 
 
 def delta_of(options: Mapping[str, object]) -> float:

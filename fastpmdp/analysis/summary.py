@@ -13,25 +13,51 @@ from ..exact.hitting import diameter
 from ..exact.theory import bound_factor, bound_growth
 from ..inputs import checks
 from ..inputs.checks import InputError
+from ..models import unchanging
 from ..models.changing import load_model
-from ..simulation.diagnostics import LINEAR, built_in_name
+from ..simulation.diagnostics import LINEAR, built_in_name, played
 from ..simulation.result import CURVES
-from .finals import Finals, final_rows, gap_stands_in
+from .finals import Finals, Reading, final_rows, gap_stands_in
 from .intervals import Batches, Fit, RunningInterval, fit_batches, mean_interval, noted, student
-from .regimes import FLAGS, LOGARITHMIC, delta_of, is_bracketed, is_early, last_decade, peak_index, root
-from .study import LEARNER, LENGTHS, CellLike, StudyLike, is_number, split
+from .regimes import (
+    FLAGS,
+    LOGARITHMIC,
+    REGRETS,
+    changes_of,
+    delta_of,
+    is_bracketed,
+    is_early,
+    last_decade,
+    peak_index,
+    root,
+)
+from .study import (
+    LEARNER,
+    LENGTHS,
+    CellLike,
+    Learners,
+    Point,
+    StudyLike,
+    chosen,
+    is_number,
+    is_told,
+    learning,
+    named_learners,
+    split,
+)
 
-REGRETS = ("regret", "gap_regret")
-MEASURES = (*REGRETS, "peak")
+REPORTED = (*REGRETS, "peak")  # the measures that a report fits
+MEASURES = (*REPORTED, "seconds")
 _STATISTICS = ("mean", "low", "high", "q1", "median", "q3")
 COLUMNS = (
     *("instances", "runs", "missing"),
     *(f"{name}_{statistic}" for name in CURVES for statistic in _STATISTICS),
     *("episodes_mean", "vacuous_runs", "gain", "bias_span", "diameter", "bound", "flags"),
     *("peak", "peak_low", "peak_high", "peak_time", "wrong_period_runs"),
+    *("restarts_mean", "tailored", "seconds_mean"),
 )
 LAW_COLUMNS = ("key", "measure", "exponent", "low", "high", "factor", "from", "to", "points", "note", "flags")
-_TUNED = ("swucrl2", "borl")  # built-in learners that choose their window from the horizon, unless they are given one
+_TUNED = ("swucrl2", "borl", "pswucrl2", "pborl")  # they choose their window from the horizon, unless given one
 _SAME_CURVE = 0.1  # the share by which two curves may differ at one time and count as one
 _ERRORS = 3  # and the standard errors by which they may, from noise
 
@@ -45,7 +71,9 @@ class Theory:
         self._known: dict[str, tuple[float, float]] = {}
 
     def of(self, cell: CellLike) -> tuple[float, float]:
-        """Both as means over the cell's instances. They are NaN if a diameter was not affordable."""
+        """Both as means over the cell's instances. NaN if the model changes, or a diameter was not affordable."""
+        if changes_of(cell.settings[0]):
+            return math.nan, math.nan
         hashes = [settings["model_hash"] for settings in cell.settings]
         for model_hash in hashes:
             if model_hash not in self._known:
@@ -58,7 +86,7 @@ class Theory:
         if not path.exists():
             return math.nan, math.nan
         try:
-            mdp = load_model(path)
+            mdp = unchanging(load_model(path), "diameter")
             d_aug = diameter(mdp)
         except InputError as error:
             self.notes.append(f"A diameter is left empty: {error}")
@@ -76,6 +104,7 @@ class Summary:
         self.study = study
         self.cell = cell
         self.theory = theory
+        self.changes = changes_of(cell.settings[0])  # with any, one curve has no peak and no exponent
         self.times = np.empty(0, np.int64)
         self.peak: int | None = None  # its checkpoint
         # `relate` settles these three.
@@ -88,9 +117,8 @@ class Summary:
         self.in_time = dict.fromkeys(REGRETS, Fit(note="no runs"))  # along the last decade of the curve
         self.final = dict.fromkeys(MEASURES, (math.nan, math.nan))  # the mean and its half-width
         self.carried = dict.fromkeys(MEASURES, False)
-        self.batches = dict.fromkeys(
-            MEASURES, Batches.empty(len(cell.settings), study.runs, 1)
-        )  # for fits across cells
+        # For fits across cells.
+        self.batches = dict.fromkeys(MEASURES, Batches.empty(len(cell.settings), study.runs, 1))
 
         self.finals, late = self._read()
         self.runs = self.finals.rows.size
@@ -100,7 +128,10 @@ class Summary:
                 self._measure(name, self.finals, name)
                 self.carried[name] = self.finals.carried
                 self.in_time[name] = fit_batches(decade, late[name], self.finals.carried)
+            self._measure("seconds", self.finals, "seconds")
             self._find_peak()
+        if self.changes:
+            self.in_time = {}
 
     def _read(self) -> tuple[Finals, dict[str, Batches]]:
         """Average the curves. Return the finals, and each regret over the last decade."""
@@ -140,11 +171,10 @@ class Summary:
         Resamples keep that time. At a maximum, a small error in the time makes no first-order error in the value.
         """
         index = peak_index(self.times, self.curve["gap_regret"])
-        if index is None:
+        if index is None or self.changes:
             return
-        self._measure(
-            "peak", Finals.of_cell(self.study, self.cell, index), "gap_regret", float(root(self.times[index]))
-        )
+        step = int(self.times[index])
+        self._measure("peak", Finals.of_cell(self.study, self.cell, Reading(at=step)), "gap_regret", float(root(step)))
         self.carried["peak"] = self.finals.rare_runs or self.batches["peak"].is_carried()
         if self.final["peak"][0] > 0:
             self.peak = index
@@ -152,6 +182,11 @@ class Summary:
     @property
     def peak_time(self) -> int | None:
         return None if self.peak is None else int(self.times[self.peak])
+
+    @property
+    def restarts(self) -> float:
+        """Of a run, on average."""
+        return float(mean_interval(self.finals.units("restarts"))[0])
 
     @property
     def regret(self) -> str:
@@ -165,11 +200,13 @@ class Summary:
 
     def flags(self, measure: str | None = None) -> list[str]:
         """All that can mislead about this cell, or what can about one measure."""
+        if measure == "seconds":
+            return ["incomplete"] if self.finals.missing else []
         at_horizon = measure != "peak"
         peak = self.peak if measure in (None, "peak") else None
         rows = self.finals.rows
         unjudged = self.tuned and not self.across_horizons
-        exponent = math.nan if unjudged else self.in_time[self.regret].exponent
+        exponent = math.nan if unjudged or not self.in_time else self.in_time[self.regret].exponent
         past_peak = self.tuned and not exponent > 0.5  # each of its curves peaks at the end
         sparse = self.runs > 0 and not self.across_horizons and (self.times >= self.times[-1] / 10).sum() < 2
         raised = {
@@ -177,12 +214,13 @@ class Summary:
             "wrong_period": rows["missed_period"].any(),
             "vacuous": rows["vacuous"].any(),
             "slow_mixing": self.slow_mixing and measure != "regret",
-            "one_horizon": unjudged,
+            "one_horizon": unjudged and not self.changes,
             "linear": exponent > LINEAR,
-            "logarithmic": at_horizon and exponent < LOGARITHMIC,
+            "logarithmic": at_horizon and exponent < LOGARITHMIC and not self.changes,
             "rising": peak == self.times.size - 1 and not past_peak,
             "early": peak is not None and is_early(self.times, peak),
-            "coarse": (at_horizon and sparse) or (peak is not None and not is_bracketed(self.times, peak)),
+            "coarse": (at_horizon and sparse and not self.changes)
+            or (peak is not None and not is_bracketed(self.times, peak)),
             "unreachable": any(settings["unreachable"] or settings["transient"] for settings in self.cell.settings),
             "nonpositive": self.final[measure or "regret"][0] <= 0,
             "capped": rows["capped"].any(),
@@ -210,6 +248,9 @@ class Summary:
             "peak_high": peak + half,
             "peak_time": self.peak_time,
             "wrong_period_runs": int(finals.rows["missed_period"].sum()),
+            "restarts_mean": self.restarts,
+            "tailored": is_told(finals.settings[0]),
+            "seconds_mean": self.final["seconds"][0],
         }
         for name in CURVES:
             mean, half = map(float, mean_interval(finals.units(name)))
@@ -237,9 +278,13 @@ def relate(summaries: list[Summary]) -> None:
 
 
 def _judge_across_horizons(line: list[Summary]) -> None:
-    """If the learner of these cells is tuned to its horizon, take each one's exponent in T from its neighbour."""
+    """If a shorter run is no part of a longer one, take each cell's exponent in T from its neighbour.
+
+    That is so if the learner is tuned to its horizon, or the model changes.
+    """
     settings = line[0].cell.settings[0]
-    known = built_in_name(settings["learner"]) in _TUNED and not settings["options"].get("window")
+    known = built_in_name(played(settings)) in _TUNED and not settings["options"].get("window")
+    known |= bool(settings.get("tailored_to_horizon")) or any(each.changes for each in line)
     if not known and all(_continues(shorter, line[-1]) for shorter in line[:-1]):
         return
     for each in line:
@@ -249,7 +294,7 @@ def _judge_across_horizons(line: list[Summary]) -> None:
         horizons = [cell.times[-1] for cell in pair]
         for name in REGRETS:
             fit = _fit_across(horizons, pair, name)
-            each.in_time[name] = noted(fit, "across horizons, since the learner is tuned to its horizon")
+            each.in_time[name] = noted(fit, "across horizons, since a shorter run is no part of a longer one")
         each.across_horizons = True
 
 
@@ -299,13 +344,18 @@ class ScalingLaw:
             raised.add("curved")
         return [flag for flag in FLAGS if flag in raised]
 
+    def values(self, measure: str) -> list[object]:
+        """The `LAW_COLUMNS` of one fit."""
+        fit = self.fits[measure]
+        found = (fit.exponent, fit.low, fit.high, fit.factor, fit.start, fit.stop, fit.points, fit.note)
+        return [self.key, measure, *found, " ".join(self.flags(measure))]
+
     def rows(self, study: StudyLike) -> Iterator[list[object]]:
         """Its rows of `scaling.csv`. Columns that vary along the key are left empty."""
         columns = zip(*(study.cell_values(summary.cell) for summary in self.cells), strict=True)
         naming = [column[0] if len(set(column)) == 1 else None for column in columns]
-        for measure, fit in self.fits.items():
-            found = (fit.exponent, fit.low, fit.high, fit.factor, fit.start, fit.stop, fit.points, fit.note)
-            yield [*naming, self.key, measure, *found, " ".join(self.flags(measure))]
+        for measure in self.fits:
+            yield [*naming, *self.values(measure)]
 
 
 def numeric_keys(study: StudyLike) -> list[str]:
@@ -324,8 +374,22 @@ def checked_key(study: StudyLike, key: str) -> str:
     return checks.choice("grid key", key, numeric_keys(study))
 
 
-def laws_along(key: str, summaries: Iterable[Summary], fitted: bool) -> list[ScalingLaw]:
-    """A law for each learner and each value of the other keys."""
+def summaries_of(study: StudyLike, learners: Learners, point: Point) -> list[Summary]:
+    """The summaries of some learners at some grid values. They are related to those at the other horizons."""
+    theory = Theory(study)
+    learners = named_learners(learners)
+    cells = chosen(study, learners, point)
+    any_length = {key: value for key, value in point.items() if key not in LENGTHS}
+    related = {id(cell): Summary(study, cell, theory) for cell in chosen(study, learners, any_length)}
+    relate(list(related.values()))
+    found = [related[id(cell)] for cell in cells]
+    if not any(each.runs for each in found):
+        raise InputError("no run of these cells is stored yet")
+    return found
+
+
+def laws_along(key: str, summaries: Iterable[Summary], measures: Sequence[str]) -> list[ScalingLaw]:
+    """A law for each learner and each value of the other keys, with a fit for each of the measures that it has."""
     lines: dict[str, list[Summary]] = {}
     for summary in summaries:
         point = summary.cell.point
@@ -337,17 +401,27 @@ def laws_along(key: str, summaries: Iterable[Summary], fitted: bool) -> list[Sca
         if len(cells) > 1:
             cells.sort(key=lambda summary: summary.cell.point[key])
             sizes = [summary.cell.point[key] for summary in cells]
-            fits = {measure: _fit_across(sizes, cells, measure) for measure in MEASURES} if fitted else {}
+            changing = any(summary.changes for summary in cells)
+            fits = {name: _fit_across(sizes, cells, name) for name in measures if name != "peak" or not changing}
             found.append(ScalingLaw(key, cells, fits))
     return found
 
 
+def laws_in_time(summaries: Iterable[Summary]) -> list[ScalingLaw]:
+    """A law in T along each cell's own curve."""
+    return [ScalingLaw("T", [summary], summary.in_time) for summary in summaries]
+
+
 def all_laws(study: StudyLike, summaries: list[Summary], asked: Iterable[str] = ()) -> list[ScalingLaw]:
-    """The laws along each numeric key, and then one in T along each cell's own curve.
+    """The laws along each numeric key, and then those in T. Only learners that learn get fits.
 
     A learner's option is something to tune, not a size of the problem, so it is fitted only if it is `asked` for.
     """
+    learners = learning(study)
+    fitted = [summary for summary in summaries if summary.cell.learner in learners]
+    others = [summary for summary in summaries if summary.cell.learner not in learners]
     found = []
     for key in numeric_keys(study):
-        found += laws_along(key, summaries, fitted=key in asked or not key.startswith(LEARNER))
-    return found + [ScalingLaw("T", [summary], summary.in_time) for summary in summaries]
+        found += laws_along(key, fitted, REPORTED if key in asked or not key.startswith(LEARNER) else ())
+        found += laws_along(key, others, ())
+    return found + laws_in_time(fitted)

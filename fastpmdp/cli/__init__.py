@@ -17,7 +17,7 @@ from ..inputs.checks import InputError, explain, one_line
 from ..studies.progress import say, warnings_as_notes
 from ..studies.sweeping import SweepError
 from ..version import __version__
-from . import data, describe, runs, studies
+from . import data, describe, reports, runs, studies
 
 FAILED = 1
 BAD_INPUT = 2
@@ -41,7 +41,7 @@ def parse(arguments: Sequence[str]) -> argparse.Namespace:
         command.set_defaults(command=function)
         return command
 
-    for module in (runs, describe, studies, data):
+    for module in (runs, describe, studies, reports, data):
         module.register(add)
 
     chosen: argparse.ArgumentParser = top

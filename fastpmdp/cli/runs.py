@@ -68,6 +68,9 @@ def _show_table(results: list[Result]) -> None:
         finals = [tables.plus_minus(*mean_interval(result.units(name)[:, -1])) for name in CURVES]
         label = one_line(result.learner) + (" †" if result.carried else "")
         rows.append([label, *finals, f"{result.episodes.mean():,.0f}"])
+    if any(result.restarts.any() for result in results):
+        restarts = ["restarts", *(tables.number(result.restarts.mean()) for result in results)]
+        rows = [[*row, cell] for row, cell in zip(rows, restarts, strict=True)]
     print(tables.aligned(rows))
     if not gap_stands_in(map(Finals.of_result, results)):
         print("The bias span is so large that gap regret is no stand-in for regret. Read regret.")

@@ -15,6 +15,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.layout_engine import ConstrainedLayoutEngine
 from matplotlib.legend import Legend
+from matplotlib.lines import Line2D
 from matplotlib.text import Text
 from matplotlib.transforms import ScaledTranslation
 
@@ -23,6 +24,7 @@ from ..files import atomic
 from ..inputs import checks
 from ..inputs.checks import InputError, PathLike
 
+SHARED = "shared"  # the place of a legend that serves all the axes of a figure
 WIDTHS = {"column": 3.3, "page": 6.9}  # inches: one column of a two-column paper, and both
 _PANEL = (4.8, 3.6)  # inches, for one of several panels
 _ALONE = (6.0, 4.2)
@@ -118,8 +120,9 @@ class PaperFigure(Figure):
         with _publishable():
             super().savefig(*arguments, **options)
 
-    def make_room(self, ax: Axes, inches: float) -> None:
-        place = ax.get_subplotspec()
+    def make_room(self, ax: Axes | None, inches: float) -> None:
+        """Under the row of these axes, or under all."""
+        place = ax.get_subplotspec() if ax else None
         row = place.rowspan.stop if place else 0
         more = inches - self._legends.get(row, 0)
         if self._grows and more > 0:
@@ -177,16 +180,46 @@ def wrapped(text: str, width: float) -> str:
 
 
 def legend(ax: Axes, where: str | bool = "below", title: str | None = None) -> None:
-    """Put the legend "below" the axes, where it covers nothing, at one of Matplotlib's places, or nowhere."""
+    """Put the legend "below" the axes, in the figure's `SHARED` one, at one of Matplotlib's places, or nowhere."""
     if where is False or not ax.get_legend_handles_labels()[0]:
         return
-    if where is True or checks.choice("legend", where, ("below", *Legend.codes)) == "below":
-        inches = legend_below(ax, title)
+    place = "below" if where is True else checks.choice("legend", where, ("below", SHARED, *Legend.codes))
+    if place in ("below", SHARED):
+        inches = legend_below(ax, title) if place == "below" else _shared_legend(ax)
         if isinstance(ax.figure, PaperFigure):
-            ax.figure.make_room(ax, inches)
+            ax.figure.make_room(ax if place == "below" else None, inches)
     else:
         size = points(ax) - 1
         ax.legend(loc=cast(Any, where), frameon=False, fontsize=size, title=title, title_fontsize=size)
+
+
+def _shared_legend(ax: Axes) -> float:
+    """Make the legend under the whole figure again, with the lines of these axes too. Return its height in inches."""
+    figure = ax.figure
+    ax.set_gid(SHARED)
+    for old in [each for each in figure.legends if each.get_gid() == SHARED]:
+        old.remove()
+    lines = {}
+    for each in figure.axes:
+        if each.get_gid() == SHARED:
+            for handle, label in zip(*each.get_legend_handles_labels(), strict=True):
+                lines[label, str(handle.get_color()) if isinstance(handle, Line2D) else ""] = handle
+    size = points(ax) - 1
+    room = _INCH * figure.bbox.width / figure.dpi / (_LETTER * size)
+    labels, columns, inches = _columns([label for label, _ in lines], room, size)
+    options: dict[str, Any] = {"loc": "outside lower center", "fontsize": size, "ncols": columns, "frameon": False}
+    figure.legend(list(lines.values()), labels, **options).set_gid(SHARED)
+    return inches
+
+
+def _columns(labels: list[str], room: float, size: float) -> tuple[list[str], int, float]:
+    """For a legend of `room` letters across: its labels in lines, the columns that fit, and its height in inches."""
+    labels = [wrapped(label, room - _HANDLE) for label in labels]
+    longest = max(len(line) for label in labels for line in label.split("\n"))
+    columns = max(1, min(len(labels), int(room / (longest + _HANDLE))))
+    heights = np.array([label.count("\n") + 1 for label in labels])
+    lines = max(column.sum() for column in np.array_split(heights, columns))  # as Matplotlib fills its columns
+    return labels, columns, float(_LINE * size * lines / _INCH)
 
 
 def legend_below(ax: Axes, title: str | None, across: int = 1) -> float:
@@ -196,10 +229,7 @@ def legend_below(ax: Axes, title: str | None, across: int = 1) -> float:
     """
     handles, labels = ax.get_legend_handles_labels()
     size = points(ax) - 1
-    room = across * letters(ax, size)
-    labels = [wrapped(label, room - _HANDLE) for label in labels]
-    longest = max(len(line) for label in labels for line in label.split("\n"))
-    columns = max(1, min(len(labels), int(room / (longest + _HANDLE))))
+    labels, columns, inches = _columns(labels, across * letters(ax, size), size)
     ticks_and_label = 3.3 * points(ax) / _INCH + 0.04
     under = ax.transAxes + ScaledTranslation(0, -ticks_and_label, ax.figure.dpi_scale_trans)
     ax.legend(
@@ -218,11 +248,7 @@ def legend_below(ax: Axes, title: str | None, across: int = 1) -> float:
         columnspacing=1,
         labelspacing=0.3,
     )
-    heights = np.array([label.count("\n") + 1 for label in labels])
-    lines = max(column.sum() for column in np.array_split(heights, columns))  # as Matplotlib fills its columns
-    if title:
-        lines += 1
-    return float(_LINE * size * lines / _INCH)
+    return inches + (_LINE * size / _INCH if title else 0)
 
 
 def frame(ax: Axes, xlabel: str, ylabel: str, log: bool | str = False) -> Axes:

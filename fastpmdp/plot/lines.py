@@ -57,6 +57,8 @@ _BUILT_IN: dict[str, tuple[str, object]] = {
     "differentialq": ("#556B00", _DASH_DOT_DOT),
     "fixed": ("#4D4D4D", _DASH_DOT),
     "sharedpsrl": ("#C2185B", _SOLID),
+    "pswucrl2": ("#007C80", _LONG),
+    "pborl": ("#9C4F00", _DASH_DOT),
 }
 _SPARE_COLOURS = (
     *("#EE3377", "#661100", "#EE7733", "#004488", "#009E73"),
@@ -65,6 +67,7 @@ _SPARE_COLOURS = (
 _SPARE_DASHES = (_DASHED, _LONG, _SHORT, _DASH_DOT_DOT, _DASH_DOT, _DOTTED, _SOLID)
 
 CARRIED = " (a few runs carry the mean)"
+_MOST_MARKS = 10  # of changes or restarts
 _DEEPEST = 10  # on a log axis, a band is not drawn below its line where it would fall by more than this factor
 _WIDTH = 0.16  # of a line, as a share of the size of the axes' text
 
@@ -150,14 +153,22 @@ def line(ax: Axes, x: Array, y: Array, label: str, style: Style) -> None:
     ax.plot(x, visible(ax, y), label=canvas.escape(label), **sized(ax, {"marker": marker, **style}))
 
 
-def between(ax: Axes, x: Array, centre: Array, ends: tuple[Array, Array], label: str, style: Style) -> None:
-    """A line, with a band between the lower and upper `ends` if they are known."""
-    line(ax, x, centre, label, style)
-    if np.isfinite(ends).all():
-        shown = visible(ax, centre)
-        low = lower_end(ax, shown, ends[0])
-        high = np.where(np.isnan(shown), np.nan, ends[1])
-        ax.fill_between(x, low, high, color=style["color"], alpha=0.2, linewidth=0)
+def shade(ax: Axes, x: Array, low: Array, high: Array, style: Style) -> None:
+    ax.fill_between(x, low, high, color=style["color"], alpha=0.2, linewidth=0)
+
+
+def mark_steps(ax: Axes, steps: Iterable[int], label: str, style: Style) -> None:
+    """Draw an upright line at each step, if there are few."""
+    steps = sorted(set(steps))
+    if len(steps) <= _MOST_MARKS:
+        for step in steps:
+            shown = "" if label in ax.get_legend_handles_labels()[1] else label
+            ax.axvline(step, linewidth=0.6, zorder=1, label=shown, **style)
+
+
+def mark_changes(ax: Axes, changes: Iterable[Sequence[int]]) -> None:
+    """Mark the steps after which the lines' models change."""
+    mark_steps(ax, itertools.chain(*changes), "the model changes", {"color": GREY})
 
 
 def band(ax: Axes, x: Array, mean: Array, half_width: Array, label: str, style: Style) -> None:
@@ -174,4 +185,7 @@ def band(ax: Axes, x: Array, mean: Array, half_width: Array, label: str, style: 
     style : dict
         Keywords for Matplotlib's `plot`, with `color` among them, such as `styles` gives.
     """
-    between(ax, x, mean, (mean - half_width, mean + half_width), label, style)
+    line(ax, x, mean, label, style)
+    if np.isfinite(half_width).all():
+        shown = visible(ax, mean)
+        shade(ax, x, lower_end(ax, shown, mean - half_width), shown + half_width, style)

@@ -16,8 +16,9 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import NullLocator
 
+from ..analysis.regimes import REGRETS
 from ..analysis.study import LEARNER, LENGTHS, Point, StudyLike, spelled, split, with_options
-from ..analysis.summary import REGRETS, ScalingLaw, Summary, numeric_keys
+from ..analysis.summary import ScalingLaw, Summary, numeric_keys
 from ..analysis.tables import file_name
 from . import canvas
 from .lines import Style, shades, styles
@@ -66,13 +67,15 @@ class Page:
 def report_pages(study: StudyLike, summaries: list[Summary], laws: list[ScalingLaw], bound: bool) -> list[Page]:
     """All the pages of a report."""
     summaries = [each for each in summaries if each.runs]
-    found = _regimes(study, summaries)
+    found = _regimes(study, [each for each in summaries if not each.changes])
     for measure, prefix in _PREFIXES.items():
         if measure in REGRETS:
             curves = [_line(each.cell.learner, each.cell.point, each) for each in summaries]
             found += _pages(f"{prefix}curves", curves, functools.partial(draw_curves, measure=measure, bound=bound))
         for key, name in _file_names(study.keys).items():
             along = [law for law in laws if law.key == key and len(law.cells) > 1]
+            if measure == "peak":
+                along = [law for law in along if not any(each.changes for each in law.cells)]
             lines = [_line(law.learner, law.fixed, law) for law in along if any(each.runs for each in law.cells)]
             draw = functools.partial(draw_laws, measure=measure, bound=bound)
             heading = "exponent [95%]" if any(law.fits for law in along) else None

@@ -80,7 +80,7 @@ def policy(mdp: PeriodicMDP | PathLike, actions: policies.PolicyLike | None = No
     >>> fp.plot.policy("inventory").get_xlabel()
     'phase'
     """
-    mdp = models.make(mdp)
+    mdp = models.unchanging(mdp, "policy to draw")
     picture = _picture(mdp, actions)
     ax = ax or canvas.new_axes()
     colours = ListedColormap(mpl.colormaps["viridis"](np.linspace(0.1, 0.95, mdp.n_actions)))

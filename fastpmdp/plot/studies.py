@@ -10,19 +10,31 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import LogLocator, NullFormatter, NullLocator
 
-from ..analysis.regimes import LOGARITHMIC, local_exponent, peak_index, root
-from ..analysis.study import LEARNER, LENGTHS, Point, Results, StudyLike, chosen, listed, spelled, split, with_options
-from ..analysis.summary import MEASURES, REGRETS, ScalingLaw, Summary, Theory, checked_key, laws_along, relate
+from ..analysis.regimes import LOGARITHMIC, PEAK_WORDS, REGRETS, local_exponent, peak_index, refuse_changes, root
+from ..analysis.study import (
+    LEARNER,
+    Labels,
+    Learners,
+    Names,
+    Point,
+    Results,
+    StudyLike,
+    chosen,
+    listed,
+    named_learners,
+    spelled,
+    split,
+)
+from ..analysis.summary import MEASURES, ScalingLaw, Summary, checked_key, laws_along, summaries_of
 from ..arrays import Array
 from ..inputs import checks
 from ..inputs.checks import InputError
 from ..simulation.diagnostics import LINEAR
 from . import canvas
 from .canvas import escape, frame, new_axes
-from .lines import CARRIED, GUIDE, Colours, Style, band, lower_end, recoloured, shades, sized, styles
+from .lines import CARRIED, GUIDE, Colours, Style, band, lower_end, mark_changes, recoloured, shades, sized, styles
 from .results import named_lines
 
-Names = str | Iterable[str] | None
 _MOST_LINES = 64
 
 _MISLEADING = (
@@ -34,34 +46,34 @@ _EXPONENTS = (-0.05, 1.15)  # the range that is shown
 _KEY_COLOUR = "0.3"
 
 
-def _summaries(study: StudyLike, learners: Names, point: Point) -> list[Summary]:
-    theory = Theory(study)
-    cells = chosen(study, learners, point)
-    any_length = {key: value for key, value in point.items() if key not in LENGTHS}
-    related = {id(cell): Summary(study, cell, theory) for cell in chosen(study, learners, any_length)}
-    relate(list(related.values()))
-    found = [related[id(cell)] for cell in cells]
-    if not any(each.runs for each in found):
-        raise InputError("no run of these cells is stored yet")
-    return found
-
-
-def _named(lines: Sequence[tuple[str, Point]], colors: Colours) -> dict[str, Style]:
-    """The label and look of each line, given as a learner at a point. A label has what the lines do not share."""
+def _named(study: StudyLike, lines: Sequence[tuple[str, Point]], labels: Labels, colors: Colours) -> dict[str, Style]:
+    """The label and look of each line, given as a learner at a point. A look goes by the spec, whatever its label."""
     if len(lines) > _MOST_LINES:
         raise InputError(f"that would be {len(lines):,} lines: name some learners, or grid values such as period=4")
-    names = [with_options(learner, split(point)[1]) for learner, point in lines]
-    points = [split(point)[0] for _, point in lines]
+    plain, shown = _labels(lines, Names(study)), _labels(lines, Names(study, labels))
+    looks = shades(plain) if _is_one_learner(lines) else styles(plain)
+    specs = [learner for learner, _ in lines]
+    return dict(zip(shown, recoloured(list(looks.values()), shown, specs, colors), strict=True))
+
+
+def _is_one_learner(lines: Sequence[tuple[str, Point]]) -> bool:
+    return len(lines) > 1 and len({repr((learner, split(point)[1])) for learner, point in lines}) == 1
+
+
+def _labels(lines: Sequence[tuple[str, Point]], names: Names) -> list[str]:
+    """A label has what the lines do not share."""
+    points = [names.problem(point) for _, point in lines]
     keys = {key for own in points for key in own if any(other.get(key) != own[key] for other in points)}
     varied = [spelled({key: value for key, value in own.items() if key in keys}) for own in points]
-    if len(set(names)) == 1 and len(lines) > 1:
-        labels = varied
-        looks = shades(labels)
-    else:
-        labels = [f"{name} ({where})" if where else name for name, where in zip(names, varied, strict=True)]
-        looks = styles(labels)
-    specs = [learner for learner, _ in lines]
-    return dict(zip(labels, recoloured(list(looks.values()), labels, specs, colors), strict=True))
+    if _is_one_learner(lines):
+        return varied
+    learners = [names.learner(learner, split(point)[1]) for learner, point in lines]
+    return [f"{name} ({where})" if where else name for name, where in zip(learners, varied, strict=True)]
+
+
+def _refuse_changes(summaries: Iterable[Summary], what: str) -> None:
+    for each in summaries:
+        refuse_changes(each.cell.settings[0], what)
 
 
 def curves(
@@ -69,7 +81,8 @@ def curves(
     measure: str = "gap_regret",
     ax: Axes | None = None,
     *,
-    learners: Names = None,
+    learners: Learners = None,
+    labels: Labels = None,
     bound: bool = False,
     colors: Colours = None,
     legend: str | bool = "below",
@@ -87,12 +100,14 @@ def curves(
         Where to draw. By default, on a new figure.
     learners : str or list of str, optional
         The specs of the learners to draw. By default, all of the study's.
+    labels : dict, optional
+        Names by spec, for learners and models. By default the specs.
     bound : bool, default False
         Add Theorem 1's bound for the first line.
     colors : list or dict, optional
         A colour for each line, or some by label or spec. By default a built-in learner has the same one everywhere.
     legend : str or False, default "below"
-        "below" the axes, one of Matplotlib's places such as "upper left", or False for none.
+        "below" the axes, "shared" with the figure's other axes, a place such as "upper left", or False for none.
     **point
         Keep to these grid values, as in `period=4`.
 
@@ -109,8 +124,10 @@ def curves(
     """
     measure = checks.choice("measure", measure, REGRETS)
     bound = checks.flag("bound", bound)
-    found = [each for each in _summaries(study, learners, point) if each.runs]
-    looks = _named([(each.cell.learner, each.cell.point) for each in found], colors)
+    found = [each for each in summaries_of(study, learners, point) if each.runs]
+    if bound:
+        _refuse_changes(found[:1], "Theorem 1's bound")
+    looks = _named(study, [(each.cell.learner, each.cell.point) for each in found], labels, colors)
     ax = ax or new_axes()
     draw_curves(ax, dict(zip(looks, found, strict=True)), looks, measure, bound)
     canvas.legend(ax, legend)
@@ -121,8 +138,8 @@ def regimes(
     results: Results | StudyLike,
     ax: Axes | None = None,
     *,
-    learners: Names = None,
-    labels: Sequence[str] | None = None,
+    learners: Learners = None,
+    labels: Labels = None,
     colors: Colours = None,
     legend: str | bool = "below",
     **point: object,
@@ -134,17 +151,17 @@ def regimes(
     Parameters
     ----------
     results : Result, list of Result, or StudyResults
-        What to draw. `learners` and `point` are for a study, and `labels` for results.
+        What to draw. `learners` and `point` are for a study.
     ax : Axes, optional
         Where to draw. By default, on a new figure.
     learners : str or list of str, optional
         The specs of the learners to draw. By default, all of the study's.
-    labels : list of str, optional
-        A name for each result. By default its learner, with whatever else tells it from the others.
+    labels : dict or list, optional
+        Names by spec, for learners and a study's models. A list names each result. By default the specs.
     colors : list or dict, optional
         A colour for each line, or some by label or spec. By default a built-in learner has the same one everywhere.
     legend : str or False, default "below"
-        "below" the axes, one of Matplotlib's places such as "upper left", or False for none.
+        "below" the axes, "shared" with the figure's other axes, a place such as "upper left", or False for none.
     **point
         Keep to these grid values, as in `period=4`.
 
@@ -159,16 +176,17 @@ def regimes(
     1.0
     """
     if isinstance(results, StudyLike):
-        if labels is not None:
-            raise InputError("labels are for a list of results; a study's lines have their own")
-        found = [each for each in _summaries(results, learners, point) if each.runs]
-        looks = _named([(each.cell.learner, each.cell.point) for each in found], colors)
+        found = [each for each in summaries_of(results, learners, point) if each.runs]
+        _refuse_changes(found, "a regime")
+        looks = _named(results, [(each.cell.learner, each.cell.point) for each in found], labels, colors)
         pairs = zip(looks, found, strict=True)
         lines = [(label, each.times, each.curve["gap_regret"], looks[label]) for label, each in pairs]
     elif point or learners is not None:
         raise InputError(f"{checks.shown(next(iter(point), 'learners'))} chooses from a study, but these are results")
     else:
         given = listed(results, "a plot")
+        for result in given:
+            refuse_changes(result.settings, "a regime")
         ax = ax or new_axes()
         named = named_lines(ax, given, labels, colors)
         lines = [(label, each.times, each.gap_regret.mean(axis=0), look) for each, label, look in named]
@@ -184,7 +202,8 @@ def scaling(
     measure: str = "peak",
     ax: Axes | None = None,
     *,
-    learners: Names = None,
+    learners: Learners = None,
+    labels: Labels = None,
     fit: bool | None = None,
     bound: bool = False,
     colors: Colours = None,
@@ -199,20 +218,23 @@ def scaling(
         From `sweep` or `load_study`.
     key : str
         A grid key that takes several numbers, such as "period".
-    measure : {"peak", "gap_regret", "regret"}, default "peak"
-        The peak of mean gap regret / √(t ln t), or a regret at the horizon.
+    measure : {"peak", "gap_regret", "regret", "seconds"}, default "peak"
+        The peak of mean gap regret / √(t ln t), a regret at the horizon, or a run's processor time.
     ax : Axes, optional
         Where to draw. By default, on a new figure.
     learners : str or list of str, optional
         The specs of the learners to draw. By default, all of the study's.
+    labels : dict, optional
+        Names by spec, for learners and models. By default the specs.
     fit : bool, optional
-        Draw the power law, with its exponent in the legend. By default yes, unless the key is a learner's option.
+        Draw the power law, with its exponent in the legend unless that is shared. By default yes, unless the key is a
+        learner's option.
     bound : bool, default False
         Add Theorem 1's bound for the first line.
     colors : list or dict, optional
         A colour for each line, or some by label or spec. By default a built-in learner has the same one everywhere.
     legend : str or False, default "below"
-        "below" the axes, one of Matplotlib's places such as "upper left", or False for none.
+        "below" the axes, "shared" with the figure's other axes, a place such as "upper left", or False for none.
     **point
         Keep to these grid values, as in `period=4`.
 
@@ -228,15 +250,20 @@ def scaling(
     """
     measure = checks.choice("measure", measure, MEASURES)
     bound = checks.flag("bound", bound)
+    learners = named_learners(learners)
     chosen(study, learners, point)
     key = checked_key(study, key)
     fitted = not key.startswith(LEARNER) if fit is None else checks.flag("fit", fit)
-    laws = laws_along(key, _summaries(study, learners, point), fitted)
+    laws = laws_along(key, summaries_of(study, learners, point), [measure] if fitted else [])
     if not laws:
         raise InputError(f"none of the chosen learners has two values of {checks.shown(key)}")
-    looks = _named([(law.learner, law.fixed) for law in laws], colors)
+    if bound and measure == "seconds":
+        raise InputError("Theorem 1 bounds regret, and not time")
+    if bound or measure == "peak":
+        _refuse_changes((each for law in laws for each in law.cells), "Theorem 1's bound" if bound else "a peak")
+    looks = _named(study, [(law.learner, law.fixed) for law in laws], labels, colors)
     ax = ax or new_axes()
-    draw_laws(ax, dict(zip(looks, laws, strict=True)), looks, measure, bound)
+    draw_laws(ax, dict(zip(looks, laws, strict=True)), looks, measure, bound, exponents=legend != canvas.SHARED)
     canvas.legend(ax, legend, "exponent [95%]" if fitted else None)
     return ax
 
@@ -265,6 +292,7 @@ def draw_curves(ax: Axes, lines: Mapping[str, Summary], looks: Mapping[str, Styl
     if bound:
         first = next(iter(lines.values()))
         _bound(ax, first.times, first.bound(first.times))
+    mark_changes(ax, [each.changes for each in lines.values()])
 
 
 def draw_regimes(ax: Axes, lines: Iterable[tuple[str, Array, Array, Style]]) -> None:
@@ -298,11 +326,18 @@ def _mark_regimes(ax: Axes) -> None:
         ax.text(1.01, exponent, words, beside, fontsize=canvas.points(ax) - 1, color=_KEY_COLOUR)
 
 
-def draw_laws(ax: Axes, lines: Mapping[str, ScalingLaw], looks: Mapping[str, Style], measure: str, bound: bool) -> None:
+def draw_laws(
+    ax: Axes,
+    lines: Mapping[str, ScalingLaw],
+    looks: Mapping[str, Style],
+    measure: str,
+    bound: bool,
+    exponents: bool = True,
+) -> None:
     first = next(iter(lines.values()))
     cells = [each for law in lines.values() for each in law.cells]
     sizes = sorted({each.cell.point[first.key] for each in cells})
-    words = "peak of gap regret / √(t ln t)" if measure == "peak" else f"{_words(measure)} at the horizon"
+    words = {"peak": PEAK_WORDS, "seconds": "processor seconds a run"}.get(measure, f"{_words(measure)} at the horizon")
     frame(ax, escape(first.key), words)
     if sizes[0] > 0:
         ax.set_xscale("log")
@@ -311,7 +346,8 @@ def draw_laws(ax: Axes, lines: Mapping[str, ScalingLaw], looks: Mapping[str, Sty
 
     flagged: set[str] = set()
     for label, law in lines.items():
-        flagged |= _draw_law(ax, law, measure, label, looks[label])
+        shown = _with_exponent(label, law, measure) if exponents else label
+        flagged |= _draw_law(ax, law, measure, shown, looks[label])
     if bound:
         _bound(ax, _sizes(first), np.array([_bound_on(each, measure) for each in first.cells]))
     if flagged:
@@ -328,6 +364,16 @@ def _sizes(law: ScalingLaw) -> Array:
     return np.array([each.cell.point[law.key] for each in law.cells], float)
 
 
+def _with_exponent(label: str, law: ScalingLaw, measure: str) -> str:
+    if fit := law.fits.get(measure):
+        label = f"{label}: {fit}"
+        if fit.points < len(law.cells):
+            label += f", {fit.points} of {len(law.cells)} points"
+        if fit.curved:
+            label += ", curved"
+    return label
+
+
 def _draw_law(ax: Axes, law: ScalingLaw, measure: str, label: str, look: Style) -> set[str]:
     """Draw the points, and the power law or else a line through them. Return the flags of the hollow points."""
     x = _sizes(law)
@@ -341,11 +387,6 @@ def _draw_law(ax: Axes, law: ScalingLaw, measure: str, label: str, look: Style) 
     ax.scatter(x, mean, _marker_size(ax) ** 2, facecolors=faces, edgecolors=colour, linewidths=0.8, zorder=3)
 
     if fit := law.fits.get(measure):
-        label = f"{label}: {fit}"
-        if fit.points < len(law.cells):
-            label += f", {fit.points} of {len(law.cells)} points"
-        if fit.curved:
-            label += ", curved"
         along = np.geomspace(fit.start, fit.stop, 20) if fit.factor > 0 else np.empty(0)
         fitted = np.exp(math.log(fit.factor) + fit.exponent * np.log(along)) if along.size else along
         ax.plot(along, fitted, label=escape(label), **sized(ax, look))

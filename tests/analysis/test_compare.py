@@ -12,7 +12,7 @@ from scipy import stats
 
 import fastpmdp as fp
 from fastpmdp.analysis import tables
-from fastpmdp.simulation.result import CURVES, PER_RUN
+from fastpmdp.simulation.result import CURVES, RECORDED
 
 HOSTILE = [r"\input{x}%", "[a]*_b^c~#&$", "=1+1", "a|b\nc<d>", "学習者 é δ --", '"`\x00\u202e', "w" * 10**5]
 
@@ -25,7 +25,7 @@ def planted():
     def make(learner, values, model="m"):
         values = np.array(values, float)[:, None]
         settings = real.settings | {"learner": learner, "model_hash": model}
-        others = {name: np.repeat(getattr(real, name), len(values), axis=0) for name in PER_RUN if name not in CURVES}
+        others = {name: np.repeat(getattr(real, name), len(values), axis=0) for name in RECORDED if name not in CURVES}
         return dataclasses.replace(real, regret=values, gap_regret=values, reward=-values, settings=settings, **others)
 
     return make
@@ -96,7 +96,7 @@ def test_a_score_that_cannot_be_had_says_why(planted):
 
 
 @pytest.mark.parametrize("instances", [1, 5])
-def test_tuning_chooses_on_some_runs_and_reports_on_the_others(tmp_path, monkeypatch, instances):
+def test_tuning_chooses_on_some_runs_and_reports_on_the_others(tmp_path, instances):
     deltas, models = (
         [0.001, 0.01, 0.1, 0.5],
         ["garnet:states=4,actions=2,period=3", "garnet:states=3,actions=4,period=2"],
@@ -114,8 +114,7 @@ def test_tuning_chooses_on_some_runs_and_reports_on_the_others(tmp_path, monkeyp
         assert row["mean"] == pytest.approx(units[best, 1::2].mean())
     assert len(fp.compare(study, tune=False, model=models[0]).rows) == 5
     if instances == 1:
-        monkeypatch.setattr("fastpmdp.studies.reporting.report_pages", lambda *arguments: [])
-        assert "Score" in fp.report(study) and (tmp_path / "compare.tex").read_text() == table.to_latex()
+        assert "Score" in fp.report(study, figures=False) and (tmp_path / "compare.tex").read_text() == table.to_latex()
         assert (tmp_path / "compare.csv").read_bytes().decode() == table.to_csv()
 
 

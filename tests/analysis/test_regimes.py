@@ -33,7 +33,8 @@ def planted(curves, times=TIMES):
 
     def blocks(cell, instance):
         runs = cell.curves[instance]
-        counts = dict.fromkeys(("episodes", "informed"), np.ones(len(runs))) | {"capped": np.zeros(len(runs))}
+        counts = dict.fromkeys(("episodes", "informed"), np.ones(len(runs)))
+        counts |= dict.fromkeys(("capped", "restarts", "seconds"), np.zeros(len(runs)))
         yield times, range(len(runs)), dict.fromkeys(("reward", "regret", "gap_regret"), runs) | counts
 
     study = SimpleNamespace(keys=["n"], runs=curves.shape[2], cells=cells, blocks=blocks, cell_values=lambda cell: [])

@@ -107,7 +107,7 @@ def test_the_wide_table():
     rows = [re.split(r"\s\s+", line.strip()) for line in lines[:4]]
     assert [row[0] for row in rows] == ["ppsrl", "pucrlb", "scale", "uniform"]
     assert rows[2][1:] == ["0.1", "0.1", "0.01 (edge)"]
-    assert [cell.partition(" ±")[0] for cell in rows[0][1:]] == ["2.5", "* 5", "* 250,000", "* 0.25"]
+    assert [cell.partition(" ±")[0] for cell in rows[0][1:]] == ["2.500", "* 5.000", "* 250,000", "* 0.2500"]
     assert table.to_markdown("wide").count("| **") == table.to_latex("wide").count(r"& \textbf") == 4
     assert table.to_latex("wide").count(r"\begin{tabular}{lrrrr}") == 1 and table.to_latex().isascii()
 

@@ -1,3 +1,4 @@
+import dataclasses
 import subprocess
 import sys
 import warnings
@@ -199,3 +200,31 @@ assert not [name for name in sys.modules if name.startswith(wing)]
 assert fp.plot.evidence.__module__.startswith(wing) and fp.plot.backtest.__module__.startswith(wing)
 """
     subprocess.run([sys.executable, "-c", program], check=True)
+
+
+def test_a_band_between_two_quantiles_is_drawn_whole_on_a_log_axis(mdp):
+    result = fp.simulate(mdp, "uniform", 500, runs=9)
+    result = dataclasses.replace(result, regret=result.times * 100.0 ** np.arange(9)[:, None])
+    ax = fp.plot.regret(result, log=True, spread=(0.05, 0.95))
+    np.testing.assert_allclose(ax.lines[0].get_ydata(), np.median(result.regret, axis=0))
+    x, y = ax.collections[0].get_paths()[0].vertices.T
+    assert np.unique(y[x == 500]) == pytest.approx(np.quantile(result.regret[:, -1], [0.05, 0.95]))
+    for spread in ((5, 95), (0.9, 0.1), 0.95, (0.1, 0.5, 0.9)):
+        with pytest.raises(fp.InputError, match="spread"):
+            fp.plot.regret(result, spread=spread)
+
+
+def test_a_renamed_learner_keeps_its_look_and_panels_can_share_a_legend(tmp_path):
+    plan = {"learners": ["pucrl2", "uniform"], "horizon": 300, "runs": 2, "model": {"name": "cosine"}}
+    study = fp.sweep(plan | {"grid": {"period": [3, 6]}}, tmp_path, n_jobs=1)
+    figure, axes = fp.plot.subplots(2, 2, width="page")
+    options = {"labels": {"pucrl2": "_$ours$"}, "legend": "shared"}
+    fp.plot.curves(study, ax=axes[0, 0], period=3, **options)
+    fp.plot.regimes(study, axes[0, 1], period=3, **options)
+    fp.plot.scaling(study, "period", ax=axes[1, 0], **options)
+    fp.plot.regret(study.result("pucrl2", period=3), axes[1, 1], **options)
+    figure.canvas.draw()
+    (shared,) = figure.legends
+    assert [text.get_text() for text in shared.get_texts()][:3] == [r" _\$ours\$", "uniform", "peak"]
+    assert {ax.lines[0].get_color() for ax in axes.flat} == {fp.plot.styles(["pucrl2"])["pucrl2"]["color"]}
+    assert 0 <= shared.get_window_extent().y0 < shared.get_window_extent().y1 <= axes[1, 0].get_tightbbox().y0

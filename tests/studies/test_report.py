@@ -48,10 +48,12 @@ def test_the_report_agrees_with_the_runs(tmp_path, monkeypatch):
     law = one(scaling, learner="pucrl2", key="period", measure="regret")
     assert float(law["exponent"]) == pytest.approx(np.polyfit(np.log([3, 6, 40]), np.log(finals.mean(1)), 1)[0])
     assert float(law["low"]) < float(law["exponent"]) < float(law["high"]) and "vacuous" in law["flags"]
-    law = one(scaling, learner="uniform", period="6", key="T", measure="gap_regret")
-    assert float(law["exponent"]) == pytest.approx(1, abs=0.03) and law["flags"] == "linear"
-    law = one(scaling, learner="optimal", key="period", measure="gap_regret")
-    assert law["exponent"] == "" and "<= 0" in law["note"]
+    assert {row["learner"] for row in scaling} == {"pucrl2"}
+    (law,) = fp.exponents(study, "T", "gap_regret", learners="uniform", period=6).rows
+    assert law["exponent"] == pytest.approx(1, abs=0.03) and law["flags"] == "linear"
+    (law,) = fp.exponents(study, "period", "gap_regret", learners="optimal").rows
+    assert np.isnan(law["exponent"]) and "<= 0" in law["note"]
+    assert float(row["seconds_mean"]) == pytest.approx(study.result("pucrl2", period=6).seconds.mean())
 
 
 def test_an_unfinished_study_with_instances(tmp_path):
@@ -140,10 +142,13 @@ def test_a_tuning_study_leads_with_the_wide_table(tmp_path, undrawn, capsys):
 
     text = fp.report(study, tune="leave-one-out")
     table = fp.compare(study, tune="leave-one-out")
-    assert text.startswith(table.to_text("wide")) and "exponent" not in text
+    assert text.startswith(table.to_text("wide")) and "xponent" not in text
     assert (tmp_path / "compare-wide.tex").read_text() == table.to_latex("wide")
     assert "8 of 8 cells" in capsys.readouterr().err
-    assert "exponent [95%]" in fp.report(study, fit="learner.scale", progress=False) and not capsys.readouterr().err
+    assert (
+        "in learner.scale, from 0.01 to 1" in fp.report(study, fit="learner.scale", progress=False)
+        and not capsys.readouterr().err
+    )
 
 
 def test_pooled_runs_have_their_interval_over_the_instances(tmp_path):
