@@ -16,9 +16,9 @@ TESTS = Path(__file__).parent
 ENV = os.environ | {"PYTHONPATH": os.pathsep.join([str(TESTS), str(TESTS.parent)])}
 
 
-def assert_same(one, other, runs=slice(None)):
+def assert_same(one, other, runs=slice(None), other_runs=None):
     for name in PER_RUN:
-        np.testing.assert_array_equal(getattr(one, name)[runs], getattr(other, name)[runs], name)
+        np.testing.assert_array_equal(getattr(one, name)[runs], getattr(other, name)[other_runs or runs], name)
 
 
 def start(*arguments, **options):

@@ -127,7 +127,9 @@ def new_engine(name, tuning):
     scores = new_scores(mdp, 0.0, np.zeros(mdp.rewards.shape))
     times = np.array([horizon])
     times.flags.writeable = False
-    settings = Settings([Piece(mdp, scores, horizon)], times, 0, leaps=tuning is not None, table=True, tuning=tuning or Tuning())
+    settings = Settings(
+        [Piece(mdp, scores, horizon)], times, 0, leaps=tuning is not None, table=True, tuning=tuning or Tuning()
+    )
     engine = Engine(settings, rng.streams(1, 0), INTERRUPTS)
     engine.enter(World([mdp], len(budgets)))
     engine.set_policy(np.zeros(np.shape(budgets), int) if policy is None else np.array(policy))
@@ -146,7 +148,7 @@ def p_value(name, out):
 def against_the_law(name, tuning, redo_overshoots=False):
     """The p-value of a chi-square test, and the share of episodes that ended with draws beyond the stop."""
     engine = new_engine(name, tuning)
-    link = engine.link()
+    link = engine.link
     run = engine.run()
     run.leap.state = run.leap.make_state()
     counts, top = engine.stats.counts, run.leap.state.walker.stacks.top

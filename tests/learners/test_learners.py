@@ -112,7 +112,7 @@ def test_help_gives_every_option_with_its_default_and_meaning(name):
 def test_a_trace_is_that_run_and_its_log_adds_up(learner):
     for mdp, horizon in ((fp.models.garnet(4, 2, 3, noise="bernoulli"), 30_000), (twins.masked(), 2000)):
         own, arguments = for_model(learner, mdp), {"seed": 4, "checkpoints": 2, "engine": "step"}
-        horizon //= 20 if learner in ("borl", "swucrl2") else 1
+        horizon //= 20 if learner.endswith(("borl", "swucrl2")) else 1
         run, both = (
             fp.trace(mdp, own, horizon, run=1, log=True, **arguments),
             fp.simulate(mdp, own, horizon, 2, **arguments),
