@@ -3,22 +3,21 @@
 import itertools
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ..inputs import checks, specs
+from ..inputs import checks
 from ..inputs.checks import InputError
 from ..simulation.diagnostics import CARRIED, RARE_RUNS
 from ..simulation.result import CURVES
 from . import ranking
 from .finals import Entry, Finals, Problem, Reading, gap_stands_in, problems_of_cells, problems_of_results
 from .intervals import RISK, fewest_units
-from .ranking import SCORE, Standings, measure_words
-from .regimes import PEAK_WORDS
-from .study import TOLD, TOLD_MARK, CellLike, Labels, Learners, Names, Results, StudyLike, chosen, named_learners
-from .tables import Numeric, Sheet, TextTable, checked_digits, csv_text, headings, some, with_ends, with_margin
+from .rank_tables import CARRIED_MARK, rank_table, spans, statistic_words, wide_table
+from .ranking import SCORE, Standings
+from .study import TOLD, CellLike, Labels, Learners, Names, Results, StudyLike, chosen, named_learners
+from .tables import Sheet, checked_digits, csv_text, some
 
 if TYPE_CHECKING:
     import pandas
@@ -29,11 +28,8 @@ COLUMNS = (
     *("tuning", "edge", "carried", "statistic", "tailored"),
 )
 PAIR_COLUMNS = ("measure", "better", "worse", "difference", "low", "high", "p", "significant", "ratio")
-CARRIED_MARK = "†"
-EDGE_MARK = "(edge)"
-_UNBEATEN = "the best of its column, or close to it and not beaten beyond the noise"
 PARTS = ("all", "ranks", "scores", "wide")
-_DIGITS, _SHARE_DIGITS = 4, 3
+_DIGITS = 4
 _PAIRED = "paired t tests, with Holm's correction at 5% over all the pairs"
 _APART = "intervals that are widened to hold for all the learners"
 
@@ -80,10 +76,13 @@ class Comparison:
         if not wide:
             return f"{values} 95% intervals. Learners that are not tied differ beyond the noise: {test} of a table."
         counts = np.concatenate([each.count for each in self._ranked])
-        span = " to ".join(dict.fromkeys(f"{count:,}" for count in (counts.min(), counts.max())))
         units = " or ".join(sorted({each.problem.unit for each in self._ranked}))
-        units = units if counts.max() > 1 else units.replace("runs", "run").replace("instances", "instance")
-        return f"{values} 95% intervals, from {span} {units}. The noise is judged by {test} of a column."
+        if counts.max() == 1:
+            return f"The values are those of single {units}."
+        span = " to ".join(dict.fromkeys(f"{count:,}" for count in (counts.min(), counts.max())))
+        method = f"{values} 95% intervals, from {span} {units}."
+        has_rivals = any(len(each.labels) > 1 for each in self._ranked)
+        return f"{method} The noise is judged by {test} of a column." if has_rivals else method
 
     def _learners(self, concerns: Callable[[Entry], object]) -> str:
         """The learners that a note concerns on some problem."""
@@ -118,7 +117,7 @@ class Comparison:
         for_interval, for_test = fewest_units(level), fewest_units(level, RISK / len(worst.labels))
         start = f"Too few {worst.problem.unit} ({have:,})"
         if have < for_interval:
-            yield f"{start} for an interval of the {_statistic_words(level)}: both ends need {for_interval:,}."
+            yield f"{start} for an interval of the {statistic_words(level)}: both ends need {for_interval:,}."
         if have < for_test and len(worst.labels) > 1:
             yield f"{start} to tell {len(worst.labels)} learners apart by it, which needs {for_test:,}."
 
@@ -178,11 +177,11 @@ class Comparison:
             labels = [(each.entries[i].learner, each.labels[i]) for each in (score, *shown) if each for i in each.order]
             if self._order:
                 labels.sort(key=lambda pair: self._order.index(pair[0]))
-            tables.append(_wide_table(shown, score, [label for _, label in labels], tuned, digits))
+            tables.append(wide_table(shown, score, [label for _, label in labels], tuned, digits))
         if part in ("all", "ranks"):
-            tables += [_rank_table(each, self._listed(each), tuned, digits) for each in self._ranked]
+            tables += [rank_table(each, self._listed(each), tuned, digits) for each in self._ranked]
         if part in ("all", "scores") and score:
-            tables.append(_rank_table(score, self._listed(score), tuned, digits))
+            tables.append(rank_table(score, self._listed(score), tuned, digits))
         about_score = part in ("all", "scores") or (part == "wide" and score)
         notes = [note for note in self._notes if about_score or note not in self._score_notes]
         return Sheet(tables, [*notes, self._method(wide=part == "wide")])
@@ -396,7 +395,7 @@ def _rank_rows(standings: Standings, order: Sequence[int], tuning: str) -> Itera
             "low": float(standings.low[i]),
             "high": float(standings.high[i]),
             "scaled": math.nan if problem.measure == SCORE else float(shares[i]),
-            "tied_with": _spans(standings.tied(i)),
+            "tied_with": spans(standings.tied(i)),
             "tuning": tuning,
             "edge": " ".join(standings.entries[i].edges),
             "carried": bool(standings.carried[i]),
@@ -419,111 +418,3 @@ def _pair_rows(standings: Standings) -> Iterator[dict[str, object]]:
             "significant": bool(standings.apart[worse, better]),
             "ratio": float(standings.ratio[worse, better]),
         }
-
-
-def _statistic_words(level: float) -> str:
-    return "median" if level == 0.5 else f"{level} quantile"
-
-
-def _value_words(problems: Sequence[Problem]) -> str:
-    """What a table's numbers are, such as "median of gap regret"."""
-    words = measure_words(problems)
-    words = {"peak": PEAK_WORDS, "seconds": "processor seconds a run"}.get(words, words)
-    level = problems[0].quantile
-    return words if level is None else f"{_statistic_words(level)} of {words}"
-
-
-def _rank_table(standings: Standings, order: Sequence[int], tuned: str, digits: int) -> TextTable:
-    """The learners with their ranks. `tuned` says how they were, and ends the title."""
-    problem = standings.problem
-    columns: dict[str, list[object]] = {
-        # A carried mean keeps its number, by which the column "tied with" names it.
-        "rank": [f"{standings.rank[i]}?" if standings.carried[i] else standings.rank[i] for i in order],
-        "learner": [_marked(standings.labels[i], [standings]) for i in order],
-        "chosen": [_chosen_text(standings.entries[i]) for i in order],
-        _value_words([problem]): [_value_cell(standings, i, digits) for i in order],
-    }
-    if problem.measure != SCORE:
-        if standings.has_telling_shares():
-            shares = standings.shares()[order]
-            columns["of uniform's"] = [Numeric(with_margin(share, math.nan, _SHARE_DIGITS)) for share in shares]
-        columns[problem.unit] = [standings.count[i] for i in order]
-    columns["tied with"] = [_spans(standings.tied(i)) for i in order]
-    columns = {name: cells for name, cells in columns.items() if any(cells)}
-    left = [i for i, name in enumerate(columns) if name in ("learner", "chosen", "tied with")]
-    rows = [list(columns), *zip(*columns.values(), strict=True)]
-    return TextTable(_titled(problem.title, tuned), rows, left)
-
-
-def _wide_table(
-    problems: Sequence[Standings], score: Standings | None, labels: Iterable[str], tuned: str, digits: int
-) -> TextTable:
-    """A row for each learner, with its chosen options under it, and a column for each problem and for the score."""
-    shared, header = headings([each.problem.words for each in problems])
-    words = _value_words([each.problem for each in problems])
-    if len({each.problem.measure for each in problems}) > 1:
-        header = [
-            f"{name} (regret)" if each.problem.measure == "regret" else name
-            for name, each in zip(header, problems, strict=True)
-        ]
-    columns = list(problems)
-    if score:
-        header.append(SCORE)
-        columns.append(score)
-
-    rows: list[list[object]] = [["learner", *(name or words for name in header)]]
-    cells = [_wide_cells(each, digits) for each in columns]
-    for label in dict.fromkeys(labels):
-        rows.append([_marked(label, columns), *(column.get(label, "") for column in cells)])
-        entries = [each.problem.entries.get(label) for each in columns]
-        tuned_entries = [entry if entry and entry.chosen else None for entry in entries]
-        for option in dict.fromkeys(option for entry in tuned_entries if entry for option in entry.options):
-            rows.append([f"  {option}", *(_value_text(entry, option) if entry else "" for entry in tuned_entries)])
-    title = _titled(", ".join([words.capitalize(), *shared]), tuned)
-    footnote = f"{score.problem.title}." if score else ""
-    return TextTable(title, rows, left=[0], bold=_UNBEATEN, footnote=footnote)
-
-
-def _wide_cells(standings: Standings, digits: int) -> dict[str, Numeric]:
-    """A column of the wide table, by label. Alone, a learner is not the best."""
-    leaders = standings.leaders() if len(standings.labels) > 1 else []
-    labels = enumerate(standings.labels)
-    return {label: replace(_value_cell(standings, i, digits), bold=i in leaders) for i, label in labels}
-
-
-def _value_cell(standings: Standings, i: int, digits: int) -> Numeric:
-    value, low, high = standings.value[i], standings.low[i], standings.high[i]
-    if standings.problem.quantile is not None:
-        return Numeric(with_ends(value, low, high, digits))
-    return Numeric(with_margin(value, high - value, digits), CARRIED_MARK if standings.carried[i] else "")
-
-
-def _marked(label: str, tables: Iterable[Standings]) -> str:
-    told = any(each.problem.entries[label].told for each in tables if label in each.problem.entries)
-    return f"{label} {TOLD_MARK}" if told else label
-
-
-def _spans(ranks: list[int]) -> str:
-    """Rising ranks, such as "1, 3–5"."""
-    spans: list[list[int]] = []
-    for rank in ranks:
-        if spans and spans[-1][-1] == rank - 1:
-            spans[-1].append(rank)
-        else:
-            spans.append([rank])
-    return ", ".join(f"{span[0]}–{span[-1]}" if len(span) > 1 else str(span[0]) for span in spans)
-
-
-def _titled(title: str, tuned: str) -> str:
-    return f"{title}; {tuned}" if tuned else title
-
-
-def _value_text(entry: Entry, option: str) -> str:
-    value = specs.spell(entry.options[option])
-    return f"{value} {EDGE_MARK}" if option in entry.edges else value
-
-
-def _chosen_text(entry: Entry) -> str:
-    if not entry.chosen:
-        return ""
-    return ", ".join(f"{option}={_value_text(entry, option)}" for option in entry.options)

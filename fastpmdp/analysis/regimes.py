@@ -15,7 +15,8 @@ from ..inputs.checks import InputError
 from ..simulation.diagnostics import CARRIED
 
 REGRETS = ("regret", "gap_regret")
-PEAK_WORDS = "peak of gap regret / √(t ln t)"
+IN_WORDS = {"peak": "peak of gap regret / √(t ln t)", "seconds": "processor seconds a run"}
+"""The measures whose names alone would not tell a reader what they are."""
 FLAGS = {
     "carried": f"a few runs carry the mean: {CARRIED}",
     "wrong_period": "in some runs an unknown period was not found",

@@ -9,7 +9,7 @@ from ..inputs import checks
 from ..inputs.checks import InputError
 from .finals import Problem, problem_of
 from .intervals import Fit
-from .regimes import FLAGS, PEAK_WORDS, REGRETS, refuse_changes
+from .regimes import FLAGS, IN_WORDS, REGRETS, refuse_changes
 from .study import TOLD, TOLD_MARK, Labels, Learners, Names, StudyLike, chosen, is_told, learning, named_learners, split
 from .summary import LAW_COLUMNS, MEASURES, ScalingLaw, checked_key, laws_along, laws_in_time, summaries_of
 from .tables import Numeric, Sheet, TextTable, checked_digits, csv_text, headings, short, with_ends
@@ -17,7 +17,7 @@ from .tables import Numeric, Sheet, TextTable, checked_digits, csv_text, heading
 if TYPE_CHECKING:
     import pandas
 
-_WORDS = {"peak": f"the {PEAK_WORDS}", "gap_regret": "gap regret", "seconds": "processor time"}
+_WORDS = {"peak": f"the {IN_WORDS['peak']}", "gap_regret": "gap regret", "seconds": "processor time"}
 _NO_INTERVAL = (
     "There is no interval from one run or instance, nor if a few runs carry a mean, or it is not clearly above 0."
 )

@@ -5,7 +5,7 @@ import io
 import math
 import re
 import unicodedata
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from decimal import Decimal
 
@@ -240,6 +240,11 @@ def _latex_cell(cell: object) -> str:
     return rf"\quad {text.lstrip()}" if text.startswith(" ") else text
 
 
+def _latex_width(cell: object) -> int:
+    """In characters."""
+    return len(_POWER.sub(r" × 10\1", _text_cell(cell)) if isinstance(cell, Numeric) else one_line(cell))
+
+
 def _heading_lines(header: Sequence[object]) -> list[list[str]]:
     """The lines of each heading. If one is long, all are broken at their commas and colons."""
     texts = [one_line(cell) for cell in header]
@@ -285,13 +290,13 @@ class TextTable:
             lines.append(f"{mark} {self.bold}.")
         return lines
 
-    def _narrow(self, room: int, header: Sequence[int]) -> Iterator["TextTable"]:
+    def _narrow(self, room: int, header: Sequence[int], width: Callable[[object], int]) -> Iterator["TextTable"]:
         """The table in even parts of at most `room` characters across, each of which repeats the first column.
 
-        `header` has the width of each heading.
+        `header` has the width of each heading, and `width` gives that of a cell.
         """
-        cells = zip(header, *([len(_text_cell(cell)) for cell in row] for row in self.rows[1:]), strict=True)
-        first, *widths = (max(column) + 2 for column in cells)
+        columns_widths = zip(header, *(map(width, row) for row in self.rows[1:]), strict=True)
+        first, *widths = (max(column) + 2 for column in columns_widths)
         for parts in range(1, len(widths) + 1):
             size = math.ceil(len(widths) / parts)
             if all(first + sum(widths[start : start + size]) <= room for start in range(0, len(widths), size)):
@@ -304,7 +309,9 @@ class TextTable:
             yield replace(self, rows=rows, left=[i for i, column in enumerate(columns) if column in self.left])
 
     def text(self) -> str:
-        narrow = self._narrow(_TERMINAL, [len(one_line(cell)) for cell in self.rows[0]])
+        narrow = self._narrow(
+            _TERMINAL, [len(one_line(cell)) for cell in self.rows[0]], lambda cell: len(_text_cell(cell))
+        )
         parts = [aligned([list(map(_text_cell, row)) for row in part.rows], part.left) for part in narrow]
         return "\n".join([self._title(), "\n\n".join(parts), *self._legend("*")])
 
@@ -314,7 +321,7 @@ class TextTable:
         return "\n\n".join([f"**{markdown(self._title())}**", "\n".join(lines), *map(markdown, self._legend("Bold:"))])
 
     def tabulars(self) -> Iterator[str]:
-        for part in self._narrow(_PAGE, [max(map(len, lines)) for lines in _heading_lines(self.rows[0])]):
+        for part in self._narrow(_PAGE, [max(map(len, lines)) for lines in _heading_lines(self.rows[0])], _latex_width):
             header = " & ".join(map(_latex_heading, _heading_lines(part.rows[0]))) + r" \\"
             body = [" & ".join(map(_latex_cell, row)) + r" \\" for row in part.rows[1:]]
             for start in range(0, len(body), _ROWS):

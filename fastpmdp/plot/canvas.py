@@ -5,6 +5,7 @@ import math
 import re
 import textwrap
 import warnings
+import weakref
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, cast
@@ -44,6 +45,7 @@ _UNDATED = {"png": {}, "pdf": {"CreationDate": None}, "svg": {"Date": None}}
 _SAVING: Any = {"pdf.fonttype": 42, "ps.fonttype": 42, "svg.hashsalt": "fastpmdp"}  # journals refuse fonts of Type 3
 _GLYPH = re.compile(r"Glyph \d+ .*missing from|Matplotlib currently does not support")
 _BOXES = "The font lacks some characters of a label, which are drawn as boxes. Name one that has them in font.family."
+_sharing: weakref.WeakSet[Axes] = weakref.WeakSet()  # the axes whose lines are in a shared legend
 
 
 class MissingGlyphs(UserWarning):
@@ -196,12 +198,12 @@ def legend(ax: Axes, where: str | bool = "below", title: str | None = None) -> N
 def _shared_legend(ax: Axes) -> float:
     """Make the legend under the whole figure again, with the lines of these axes too. Return its height in inches."""
     figure = ax.figure
-    ax.set_gid(SHARED)
+    _sharing.add(ax)
     for old in [each for each in figure.legends if each.get_gid() == SHARED]:
         old.remove()
     lines = {}
     for each in figure.axes:
-        if each.get_gid() == SHARED:
+        if each in _sharing:
             for handle, label in zip(*each.get_legend_handles_labels(), strict=True):
                 lines[label, str(handle.get_color()) if isinstance(handle, Line2D) else ""] = handle
     size = points(ax) - 1

@@ -10,7 +10,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import LogLocator, NullFormatter, NullLocator
 
-from ..analysis.regimes import LOGARITHMIC, PEAK_WORDS, REGRETS, local_exponent, peak_index, refuse_changes, root
+from ..analysis.regimes import IN_WORDS, LOGARITHMIC, REGRETS, local_exponent, peak_index, refuse_changes, root
 from ..analysis.study import (
     LEARNER,
     Labels,
@@ -337,7 +337,7 @@ def draw_laws(
     first = next(iter(lines.values()))
     cells = [each for law in lines.values() for each in law.cells]
     sizes = sorted({each.cell.point[first.key] for each in cells})
-    words = {"peak": PEAK_WORDS, "seconds": "processor seconds a run"}.get(measure, f"{_words(measure)} at the horizon")
+    words = IN_WORDS.get(measure, f"{_words(measure)} at the horizon")
     frame(ax, escape(first.key), words)
     if sizes[0] > 0:
         ax.set_xscale("log")
