@@ -10,15 +10,17 @@ from tqdm import tqdm
 
 from ..arrays import Array
 from ..inputs import checks, memory
+from ..inputs.advice import option
 from ..inputs.checks import InputError
 from ..logs import calendar
 from ..logs.period import checked_period
 from ..logs.timeline import Timeline, TimeOptions, timeline_of
 from ..mdp import arrays
 from ..tables import labels, series
+from ..tables.clocks import refuse_unread_counter
 from ..tables.roles import Columns
 from ..tables.table import Table, naming, report
-from ..tables.times import is_dated, refuse_unread_counter
+from ..tables.times import is_dated
 from . import devices
 from .devices import Device
 from .fitting import Candidate, Seasons
@@ -143,7 +145,7 @@ def read_series(
     with naming(source, "the series"):
         if column is not None:
             columns = {**(columns or {}), "value": column}
-        rows = series.find(source, wanted, columns, advice="say which with column=")
+        rows = series.find(source, wanted, columns)
         if "time" in rows:
             series.refuse_stacked(rows)
             if "time" not in (columns or {}) and _goes_round(rows):
@@ -186,13 +188,11 @@ def _cycle(time: Timeline, period: int | None) -> Seasons:
 
 def _natural_period(step: calendar.Step | None) -> int:
     if step is None:
-        raise InputError("the series has no dates, so give its period in steps, as in period=24 or --period 24")
+        raise InputError(f"the series has no dates, so give its period in steps, as in {option(period=24)}")
     for steps in (step.per_week, step.per_year):
         if steps and steps > 1:
             return steps
-    raise InputError(
-        f"steps of {step} make no week or year, so give the period in steps, as in period=52 or --period 52"
-    )
+    raise InputError(f"steps of {step} make no week or year, so give the period in steps, as in {option(period=52)}")
 
 
 def _test_rows(problem: Scenario, time: Timeline, test_from: Any) -> range:
@@ -204,7 +204,7 @@ def _test_rows(problem: Scenario, time: Timeline, test_from: Any) -> range:
     if rows < training + testing:
         raise InputError(
             f"the series has {rows:,} rows, and a backtest needs at least {training + testing:,}: "
-            f"{TRAINING_PERIODS} periods to train on and one to test on ({advice})"
+            f"{TRAINING_PERIODS} periods to train on and one to test on ({advice}).{time.if_closed()}"
         )
     if test_from is None:
         return range(max(training, rows - max(testing, int(TEST_SHARE * rows))), rows)
@@ -231,8 +231,8 @@ def _require_every_phase(problem: Scenario, time: Timeline, rows: int) -> None:
         names = time.phase_names(period)
         raise InputError(
             f"the first half of the training rows has no value in {empty.size:,} of the {period:,} phases, such as "
-            f"{arrays.label(names[empty[0]] if names else empty[0])}. Give more rows or a shorter period. If nothing "
-            "happens at those times, leave out the times and give the period"
+            f"{arrays.label(names[empty[0]] if names else empty[0])}. It needs more rows or a shorter period."
+            + time.if_closed()
         )
 
 
@@ -248,5 +248,5 @@ def _require_time_and_room(problem: Scenario, fits: int, refit: float) -> None:
     work_a_fit = rows + entries + _WORK_A_PHASE * period + _WORK_A_FIT
     if fits * work_a_fit > MAX_WORK:
         enough = math.ceil(1.1 * refit * fits * work_a_fit / MAX_WORK) if math.isfinite(refit) else None
-        advice = f"give refit={enough} or more, or " if enough else "give "
+        advice = f"give {option(refit=enough)} or more, or " if enough else "give "
         raise InputError(f"{what} would need {fits:,} fits, and over half an hour; {advice}fewer states or rows")

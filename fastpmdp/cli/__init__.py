@@ -12,12 +12,12 @@ import warnings
 from collections.abc import Callable, Iterator, Sequence
 from typing import NoReturn
 
-from ..inputs import checks
+from ..inputs import advice, checks
 from ..inputs.checks import InputError, explain, one_line
 from ..studies.progress import say, warnings_as_notes
 from ..studies.sweeping import SweepError
 from ..version import __version__
-from . import data, describe, reports, runs, studies
+from . import data, describe, flags, reports, runs, studies
 
 FAILED = 1
 BAD_INPUT = 2
@@ -100,7 +100,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if os.getcwd() not in sys.path:
         sys.path.append(os.getcwd())  # for specs that name users' modules
     try:
-        with warnings.catch_warnings(), _telling_what_is_read():
+        with warnings.catch_warnings(), _telling_what_is_read(), advice.spelled(flags.as_flags):
             warnings_as_notes()
             options = parse(sys.argv[1:] if arguments is None else arguments)
             options.command(options)

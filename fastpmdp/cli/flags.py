@@ -3,10 +3,12 @@
 import argparse
 import os
 import re
+import shlex
 import warnings
 from collections.abc import Callable
 from typing import Any
 
+from ..inputs.advice import Options
 from ..inputs.checks import COMMA, InputError, shown
 from ..inputs.specs import parse_value
 
@@ -42,11 +44,26 @@ def _columns(text: str) -> dict[str, str | list[str] | None]:
         role, equals, name = (part.strip() for part in item.partition("="))
         if not equals or role in columns:
             raise argparse.ArgumentTypeError(f"give each role once, as ROLE=COLUMN, not {shown(item)}")
-        if role == "time" and "+" in name:
+        if role in ("time", "run") and "+" in name:
             columns[role] = [part.strip() for part in name.split("+")]
         else:
             columns[role] = name or None  # "run=" says that there is no such column
     return columns
+
+
+def as_flags(options: Options) -> str:
+    """Options of the Python functions as a shell takes them, for advice."""
+    words = []
+    for name, given in options.items():
+        flag = name.replace("_", "-")
+        if isinstance(given, bool):
+            words.append(f"--{flag}" if given else f"--no-{flag}")
+            continue
+        if name == "columns":
+            chosen = {role: names if isinstance(names, list) else [names or ""] for role, names in given.items()}
+            given = ",".join(f"{role}={'+'.join(names)}" for role, names in chosen.items())
+        words.append(f"--{flag}{'=' if str(given).startswith('-') else ' '}{shlex.quote(str(given))}")
+    return " ".join(words)
 
 
 def files_in(*specs: str | None) -> list[str]:
@@ -87,8 +104,8 @@ def add_reading(command: argparse.ArgumentParser) -> None:
     """How to read a log or a series."""
     group = command.add_argument_group("reading a log or a series")
     columns = "what the columns mean, such as time=date+hour,reward=takings"
-    group.add_argument("--columns", type=_columns, metavar="ROLE=COLUMN,...", help=columns)
-    every = "the length of a step, such as 15min, 1h or 1workday (default: the times' usual spacing)"
+    group.add_argument("--columns", type=_columns, action="append", metavar="ROLE=COLUMN,...", help=columns)
+    every = "the length of a step, such as 15min, 1workday or '1h on Mon-Fri 09:00-17:00' (default: as the times show)"
     group.add_argument("--every", metavar="STEP", help=every)
     group.add_argument("--timezone", metavar="ZONE", help="the clock that phases follow, such as Europe/Berlin")
     group.add_argument("--dayfirst", action=argparse.BooleanOptionalAction, help="whether 01/02 is 1 February")
@@ -96,7 +113,10 @@ def add_reading(command: argparse.ArgumentParser) -> None:
 
 def reading(options: argparse.Namespace) -> dict[str, Any]:
     """The flags of `add_reading` that were given, as keyword arguments."""
-    return {name: getattr(options, name) for name in _READING if getattr(options, name) is not None}
+    given = {name: getattr(options, name) for name in _READING if getattr(options, name) is not None}
+    if "columns" in given:  # advice may add the flag a second time
+        given["columns"] = {role: names for each in given["columns"] for role, names in each.items()}
+    return given
 
 
 def history(options: argparse.Namespace) -> Any:

@@ -1,12 +1,13 @@
 """A model counted from logged steps, which pays a small law of the logged rewards. See docs/reference/logs.md."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from ..arrays import Array
+from ..inputs.advice import option
 from ..inputs.checks import InputError
 from ..learners import sharing
 from ..mdp import arrays
@@ -50,7 +51,7 @@ def usable(phase: Array, state: Array, next_state: Array, period: int, states: i
     return moves.leading_to(main), main
 
 
-def count(steps: Steps, names: Names, share: bool) -> Counted:
+def count(steps: Steps, names: Names, share: bool, if_closed: Callable[[], str] = str) -> Counted:
     """The model with these labels: frequencies of next states and rewards, which neighbouring phases may `share`."""
     shape = (len(names["phase"]), len(names["state"]), len(names["action"]))
     period, states, _ = shape
@@ -58,7 +59,7 @@ def count(steps: Steps, names: Names, share: bool) -> Counted:
     apart = 1 if share else period  # phases that share know a way on wherever one of them does
     kept, main = usable(phase % apart, steps.state, steps.next_state, apart, states)
     if not main.any():
-        raise InputError(_why_no_model(steps, names["phase"] if apart > 1 else ["0"]))
+        raise InputError(_why_no_model(steps, names["phase"] if apart > 1 else ["0"], states, if_closed))
     arrays.require_room(math.prod(shape), len(steps))
 
     used = steps[kept]
@@ -158,7 +159,7 @@ def _is_coin(steps: Steps, outcomes: Outcomes, share: bool) -> bool:
     return bool(np.unique(moves).size < moves.size or (share and between.any()))
 
 
-def _why_no_model(steps: Steps, phases: Sequence[str]) -> str:
+def _why_no_model(steps: Steps, phases: Sequence[str], states: int, if_closed: Callable[[], str]) -> str:
     period = len(phases)
     known = steps.next_state >= 0
     if not known.any():
@@ -167,12 +168,13 @@ def _why_no_model(steps: Steps, phases: Sequence[str]) -> str:
     if empty.size:
         return (
             f"with period {period}, {empty.size:,} phases have no step with a known next state, the first being "
-            f"{arrays.label(phases[empty[0]])}. Give a shorter period or, if nothing happens then, leave out the time "
-            "and number the steps that do happen"
+            f"{arrays.label(phases[empty[0]])}. It needs more steps or a shorter period.{if_closed()}"
         )
+    may_share = period > 1 and usable(0 * steps.clock, steps.state, steps.next_state, 1, states)[1].any()
+    sharing_too = f", or give {option(share=True)}" if may_share else ""
     return (
         f"with period {period}, the log never comes back to a state in the same phase, so it says nothing of the long "
-        "run. It needs more steps, fewer states (round them into bands), a shorter period, or share=True"
+        f"run. It needs more steps, fewer states (bands of them) or a shorter period{sharing_too}"
     )
 
 

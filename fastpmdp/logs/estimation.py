@@ -10,6 +10,7 @@ import numpy as np
 from ..arrays import Array, frozen
 from ..exact.optimum import solve
 from ..inputs import checks
+from ..inputs.advice import option
 from ..inputs.checks import InputError
 from ..mdp.arrays import Names, numbers
 from ..mdp.model import PeriodicMDP
@@ -108,7 +109,8 @@ def estimate_model(
     max_period : int, optional
         The longest period to consider. By default, as long as the log can support, up to 10,080.
     every : str, optional
-        The length of a step, such as "15min", "1h", "1workday" or "1month". By default, the times' usual spacing.
+        The length of a step, such as "15min", "1h", "1month" or "1h on Mon-Fri 09:00-17:00". By default, the times'
+        usual spacing, at the hours and on the days that habitually have rows.
     columns : dict, optional
         The column of each role, such as `{"time": ["date", "hour"], "reward": "takings"}`. By default, columns are
         known by their names.
@@ -145,7 +147,7 @@ def estimate_model(
         search = PeriodSearch(read, steps, given, max_period)
         phases = read.time.phase_names(search.period) or numbers(search.period)
         names = {"phase": phases, "state": read.states, "action": read.actions}
-        counted = counting.count(steps, names, share)
+        counted = counting.count(steps, names, share, read.time.if_closed)
 
     notes = (*_thin(counted, share), *_losses(read, counted), *read.time.notes, *_lookalikes(read))
     hold_out = partial(_held_out, read, steps, names, share)
@@ -181,7 +183,9 @@ def _thin(counted: Counted, share: bool) -> list[str]:
     few = model.allowed & (rests_on < FEW_VISITS)
     if few.any():
         fewest = np.unravel_index(np.where(few, rests_on, FEW_VISITS).argmin(), visits.shape)
-        advice = "" if share or model.period == 1 else " With share=True, phases borrow from their neighbours."
+        advice = (
+            "" if share or model.period == 1 else f" With {option(share=True)}, phases borrow from their neighbours."
+        )
         notes.append(
             f"{few.sum():,} of {model.allowed.sum():,} pairs rest on fewer than {FEW_VISITS} visits, such as "
             f"{model.place(fewest)} on {rests_on[fewest]}. The best policy will favour those that were lucky, so go "

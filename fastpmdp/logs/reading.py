@@ -10,15 +10,17 @@ from typing import Any, Protocol
 import numpy as np
 
 from ..arrays import Array
+from ..inputs.advice import Options, as_arguments, option, spelled
 from ..inputs.checks import InputError, PathLike, shown
 from ..mdp import arrays
 from ..mdp.model import PeriodicMDP
 from ..mdp.rewards import outside
 from ..simulation.setup import History
-from ..tables import labels, roles, sheets
+from ..tables import labels, sheets
+from ..tables.clocks import choose_time, column_named, is_counter, refuse_unlikely, refuse_unread_counter
 from ..tables.roles import Columns, Wanted
 from ..tables.table import Table, naming, report
-from ..tables.times import choose_time, column_named, is_counter, refuse_unlikely, refuse_unread_counter
+from ..tables.times import is_dated
 from . import calendar, counting
 from .steps import Steps
 from .timeline import Timeline, TimeOptions, timeline_of
@@ -135,6 +137,8 @@ def read(
     rows = sheets.read(given.log, wanted, labelled=("state", "action", "next_state", "phase", "run"))
     if _is_model(rows):
         raise InputError("its probabilities sum to 1 for each pair, so it is a model, not a log: use load_model")
+    if "next_state" in rows and is_dated(rows, "next_state") and not is_dated(rows, "state"):
+        del rows.roles["next_state"]  # "to" ends a span of time
     reward = _rewards(rows)
     paid = ~np.isnan(reward)
     rows.refuse_remarks(~paid)
@@ -192,7 +196,7 @@ def _flags(rows: Table, role: str) -> Array:
     cells, codes = rows.distinct(role)
     words = [cell.strip().lower().removesuffix(".0") for cell in cells]
     unknown = np.array([word not in _FLAGS for word in words])[codes]
-    rows.refuse_cells(role, role, unknown, f"true or false; to ignore the column, give {roles.argument(role)}")
+    rows.refuse_cells(role, role, unknown, f"true or false; to ignore the column, give {option(columns={role: None})}")
     return np.array([_FLAGS[word] for word in words])[codes]
 
 
@@ -285,7 +289,7 @@ def _refuse_unread_runs(rows: Table, successor: Array) -> None:
     if suspects:
         raise InputError(
             f"{labels.listed(suspects, 3)} may tell units or episodes apart. If so give "
-            f"{roles.argument('run', suspects[:1])}, and if each row follows the last, {roles.argument('run')}"
+            f"{option(columns={'run': suspects[0]})}, and if each row follows the last, {option(columns={'run': None})}"
         )
 
 
@@ -298,15 +302,19 @@ def _next_states(rows: Table, time: Timeline, state: Array, given: Array, done: 
     differs = (given != UNKNOWN) & (following != UNKNOWN) & (given != following)
     if differs.any():
         time.notes.append(
-            f"The column {shown(rows.name('next_state'), 30)} gave the next state, although in {differs.sum():,} rows "
+            f"The column {rows.quoted('next_state')} gave the next state, although in {differs.sum():,} rows "
             f"it is not the state of the next step, first at {rows.where(time.rows[differs.argmax()])}."
         )
     return np.where(done, np.roll(state, -1), np.where(given != UNKNOWN, given, following))
 
 
+def _in_a_log_file(options: Options) -> str:
+    return f"history=fp.LogFile(log, {as_arguments(options)})"
+
+
 def read_history(log: Source, mdp: PeriodicMDP) -> History:
     """The steps of a log, which must fit the model's phases, labels, allowed pairs and reward range."""
-    with naming_log(log):
+    with naming_log(log), spelled(_in_a_log_file, only_in_python=True):
         steps = read(log, mdp=mdp)
         clock = _clock(steps, mdp)
         kept = _playable(steps, clock % mdp.period, mdp)
@@ -336,7 +344,7 @@ def _clock(log: Log, mdp: PeriodicMDP) -> Array:
     if in_numbers and time.options.every is None and mdp.period > 1 and gaps.size and gaps.min() > 1:
         raise InputError(
             f"its times are numbers at least {gaps.min():,} apart, so their phases are in doubt. Give the length of a "
-            f"step, as in history=fp.LogFile(log, every={gaps.min()})"
+            f"step, as in {option(every=int(gaps.min()))}"
         )
     return time.clock + (time.phases_among(mdp.names("phase")) - time.clock) % mdp.period
 

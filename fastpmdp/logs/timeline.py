@@ -13,16 +13,31 @@ import numpy as np
 import pandas as pd
 
 from ..arrays import Array
+from ..inputs.advice import option
 from ..inputs.checks import MAX_HORIZON, InputError, shown
 from ..mdp.arrays import numbers
-from ..tables import labels, roles
+from ..tables import labels
+from ..tables.clocks import dividers
+from ..tables.labels import listed
 from ..tables.table import Table
-from ..tables.times import DAY, HOUR, UNIX, Stamps, dividers, in_zone, is_time_of_day, read_times, spelled, time_zone
-from . import calendar
-from .calendar import Step, hour_lived_twice
+from ..tables.times import (
+    DAY,
+    HOUR,
+    UNIX,
+    Hints,
+    Stamps,
+    is_dated,
+    is_time_of_day,
+    longest_step,
+    read_times,
+    spelled,
+    time_zone,
+)
+from . import calendar, summer_time
+from .calendar import Step
 
 _SHORTEST_SEASON = 14 * DAY  # an offset from UTC that changes sooner is not summer time
-
+_LONGEST_ADVICE = 150  # characters of opening hours that a user may be asked to type
 _RESTARTS_SEEN = 0.75  # the share of restarts that must fall in a phase in which some episode starts
 
 
@@ -35,17 +50,17 @@ class TimeOptions:
     dayfirst: bool | None = None
     phases: Sequence[str] = ()
 
-    def stamps(self, table: Table, run: Array) -> Stamps | None:
+    def stamps(self, table: Table, run: Array, content: Sequence[Array] = ()) -> Stamps | None:
         """The times in the role `time`, on the clock of `timezone` if there is one. None if they are plain numbers."""
-        if is_time_of_day(table, table.roles["time"][0]):
-            as_phase = roles.argument("phase", [table.name("time")])
-            raise InputError(f"{shown(table.name('time'))} has times of day but no dates; add them, or give {as_phase}")
+        if is_time_of_day(table, "time"):
+            advice = option(columns={"phase": table.name("time")} if "state" in table else {"time": None})
+            raise InputError(f"{table.quoted('time')} has times of day but no dates; add them, or give {advice}")
         zone = time_zone(self.timezone)
-        if self.every is None:
-            found = read_times(table, self.dayfirst, unix=zone is not None)
-        else:
-            found = read_times(table, self.dayfirst, unix=labels.whole(str(self.every)) is None)
-        return found if found is None or zone is None else in_zone(table, found, zone, run)
+        is_length = self.every is not None and labels.whole(str(self.every)) is None
+        length = calendar.parse_step(self.every).length if is_length else None
+        unix = zone is not None if self.every is None else is_length
+        found = read_times(table, Hints(self.dayfirst, unix, zone, length))
+        return None if found is None else summer_time.resolved(table, found, run, content, zone)
 
 
 @dataclass
@@ -123,17 +138,38 @@ class Timeline:
         if self.phases:
             return self.clock
         if self.times is None or self.every is None or list(names) == numbers(len(names)):
-            self.require_fit(len(names))
+            self.require_fit(len(names), may_change=False)
             return self.clock % len(names)
         inside = np.maximum(self.times.astype(np.int64), self.every.starts(self.clock))  # early stamps were rounded
         return calendar.phases_by_name(inside, self.clock, self.every, names)
 
-    def require_fit(self, period: int) -> None:
+    def require_fit(self, period: int, may_change: bool = True) -> None:
         """Refuse a period that does not go round with the rows' own clock."""
-        if self.every is not None:
-            calendar.require_fit(self.clock, self.every, period)
         if self.done is not None:
             _require_restarts(self.clock, self.done, period)
+        if (step := self.every) is None or not step.may_close:
+            return
+        if step.miscounts(period):
+            cycle = step.per_day if step.per_day and period % (calendar.WEEK // step.length) else step.per_week
+            advice = option(period=cycle) if may_change else option(every=str(Step(step.length)))
+            problem = f"a step is {step}, so a week is {step.per_week} steps, which does not fit period {period}"
+            raise InputError(f"{problem}; give {advice}")
+        day = step.per_day
+        if may_change and day and period % day and np.ptp(self.clock) > day:
+            used = np.count_nonzero(np.bincount(self.clock % day))
+            if used > 1 and period % used == 0:
+                problem = f"a day is {day} steps of {step}, of which only {used} have rows"
+                raise InputError(f"{problem}, so period {period} does not go round with the day.{self.if_closed()}")
+
+    def if_closed(self) -> str:
+        """A sentence on how to leave out the times of the week that have no rows, if there are such."""
+        if self.every is None or not self.every.may_close:
+            return ""
+        used = self.every.only(self.every.ticks(self.every.starts(self.clock)))
+        if used == self.every or len(str(used)) > _LONGEST_ADVICE:
+            return ""
+        advice = option(every=str(used), period=used.per_day or used.per_week)
+        return f" If it is closed whenever it has no rows, give {advice}"
 
     def step_of(self, time: object) -> int:
         """The step number of one date and time, or of a whole number if the rows have no time stamps."""
@@ -155,7 +191,7 @@ class Timeline:
             raise InputError(f"the time {shown(time)} is not a date and time such as 2025-03-31 14:00")
         foreign = self.offsets and found.offset is not None and found.offset[0] not in self.offsets
         if foreign and self.options.timezone is None:
-            raise InputError(f"{shown(text)} is in another time zone than the rows; give timezone= to convert it")
+            raise InputError(f"{shown(text)} is in another time zone than the rows; write it on their clock")
         return int(self.every.numbers(found.local)[0])
 
 
@@ -164,7 +200,7 @@ def timeline_of(table: Table, content: Sequence[Array], options: TimeOptions, ru
     run = np.zeros(len(table), np.int64) if run is None else run
     if len(table.roles.get("time", ())) == 1 and table["time"].dtype.kind == "M" and options.timezone is None:
         options = dataclasses.replace(options, timezone=table["time"].dt.tz)
-    found = options.stamps(table, run) if "time" in table else None
+    found = options.stamps(table, run, content) if "time" in table else None
     if found is not None:
         table.roles.pop("step", None)
         line = _stamped(table, found, run, content, options)
@@ -176,7 +212,7 @@ def timeline_of(table: Table, content: Sequence[Array], options: TimeOptions, ru
     elif "time" in table:
         line = _numbered(table, "time", run, content, options.every)
     elif options.every is not None:
-        raise InputError(f"every needs a column of times; name it, as in {roles.argument('time', ['…'])}")
+        raise InputError(f"the length of a step needs a column of times; give {option(columns={'time': '…'})}")
     else:
         line = _counted(run)
     line.options = options
@@ -206,34 +242,32 @@ def _in_order(run: Array, when: Array, content: Sequence[Array]) -> tuple[Array,
     """The rows sorted by run and by `when`, without those that repeat another in time and content."""
     if ((np.diff(run) > 0) | ((np.diff(run) == 0) & (np.diff(when) > 0))).all():
         return np.arange(when.size), []
-
-    def like_the_next(rows: Array, columns: Sequence[Array]) -> Array:
-        return np.logical_and.reduce([values[rows[:-1]] == values[rows[1:]] for values in columns])
-
     rows = np.lexsort((when, run))
-    tied = like_the_next(rows, (run, when))
-    if (tied & ~like_the_next(rows, content)).any():
-        rows = np.lexsort((*content, when, run))
-    repeats = np.flatnonzero(tied & like_the_next(rows, content)) + 1
+    alike = [values[rows[:-1]] == values[rows[1:]] for values in (run, when, *content)]
+    repeats = np.flatnonzero(np.logical_and.reduce(alike)) + 1
     notes = [f"Rows that repeat another were counted once: {repeats.size:,} left out."] if repeats.size else []
     return np.delete(rows, repeats), notes
 
 
-def _refuse_clash(table: Table, role: str, rows: Array, run: Array, clash: Array, step: object = None) -> None:
-    """Refuse two rows of one run in one step. `step` is its length, if they differ in time."""
+def _refuse_clash(table: Table, role: str, rows: Array, run: Array, clash: Array, why: str = "") -> None:
+    """Refuse two rows of one run in one step. If they differ in time, say `why` that does not tell them apart."""
     clash = clash & (np.diff(run[rows]) == 0)
     if not clash.any():
         return
     first, second = sorted(rows[clash.argmax() :][:2])
     problem = f"the {role} {shown(table.cell(role, second), 40)} is the same step as {table.where(first)}"
-    if step is not None:
-        raise table.fault(second, f"{problem}, but there is one row a step of {step}; every= sets that length")
+    if why:
+        raise table.fault(second, f"{problem}, but there is one row a step of {why}")
     units = table.names(dividers(table, table.roles[role], run))
+    advices = []
     if units and "state" in table:
-        advice = f"If {labels.listed(units, 3)} tells units or episodes apart, give {roles.argument('run', units[:1])}"
-    else:
-        advice = f"If the time goes on in another column, give {roles.argument('time', [table.name(role), '…'])}"
-    raise table.fault(second, f"{problem}, but the rows differ. {advice}")
+        runs = [*table.names(table.roles.get("run", [])), units[0]]
+        runs_advice = option(columns={"run": runs if len(runs) > 1 else units[0]})
+        advices.append(f"If {listed(units[:1])} tells units or episodes apart, give {runs_advice}")
+    if role == "time" and table.others() and is_dated(table, role):
+        finer = option(columns={"time": [*table.names(table.roles[role]), units[0] if units else "…"]})
+        advices.append(f"If the time goes on in another column, give {finer}")
+    raise table.fault(second, ". ".join([f"{problem}, but the rows differ", *advices]))
 
 
 def _numbered(table: Table, role: str, run: Array, content: Sequence[Array], every: calendar.Every) -> Timeline:
@@ -253,15 +287,16 @@ def _numbered(table: Table, role: str, run: Array, content: Sequence[Array], eve
         length = labels.whole(str(every)) or 0
         if role == "step" or not 0 < length <= MAX_HORIZON:
             raise InputError(
-                f"every={shown(every)} does not fit the column {role}: it is a length such as 1h for dates and times, "
-                "or a whole number for a time that is a whole number"
+                f"a step of {shown(every)} does not fit the column {role}: it is a length such as 1h for dates and "
+                "times, or a whole number for a time that is a whole number"
             )
         clock = clock // length
-        _refuse_clash(table, role, rows, run, np.diff(clock) == 0, length)
+        _refuse_clash(table, role, rows, run, np.diff(clock) == 0, str(length))
     elif stride > 1 and role == "time" and (clock[0] > UNIX or "next_state" not in table):
         raise InputError(
-            f"the times are numbers {stride:,} apart, so no row directly follows another; "
-            f"if that is one step, give every={stride}"
+            f"the times are numbers {stride:,} apart, so no row directly follows another; if that is one step, give "
+            + option(every=stride)
+            + (f", and if they are Unix time, {option(timezone='UTC')}" if clock[0] > UNIX else "")
         )
     elif stride > 1:
         notes.append(f"The {role}s are {stride:,} apart, so no row directly follows another.")
@@ -270,50 +305,63 @@ def _numbered(table: Table, role: str, run: Array, content: Sequence[Array], eve
 
 def _stamped(table: Table, found: Stamps, run: Array, content: Sequence[Array], options: TimeOptions) -> Timeline:
     """Rows go in the order of the world's clock, and get their steps from the local one."""
-    offset = np.zeros_like(found.local) if found.offset is None else found.offset
-    rows, notes = _in_order(run, found.local - offset, content)
-    local, offset = found.local[rows], offset[rows]
+    rows, notes = _in_order(run, found.instants, content)
+    local = found.local[rows]
+    offset = local - found.instants[rows]
     same_run = np.diff(run[rows]) == 0
     elapsed = np.diff(local - offset)
     turned = same_run & (np.diff(offset) != 0)  # the clocks were put forward or back
-    _refuse_mixed_zones(table, rows, run[rows], Stamps(local, offset), turned)
-    gaps = np.diff(local)[same_run & (elapsed > 0)]
-    twice = np.zeros_like(turned)
-    if found.offset is None and (gaps <= HOUR).any():
-        twice = same_run & hour_lived_twice(local)
-    _refuse_clash(table, "time", rows, run, (elapsed == 0) & ~twice)
+    if found.guessed:
+        where = table.where(rows[turned.argmax() + 1])
+        notes.append(f"The clocks were taken to change for summer time or its end, first at {where}.")
+    else:
+        _refuse_mixed_zones(table, rows, run[rows], Stamps(local, offset), turned)
+    _refuse_clash(table, "time", rows, run, elapsed == 0)
 
-    step = _step(table, options, local, gaps, notes)
-    table.refuse_cells("time", "time", ~step.counts(found.local), f"on a day that steps of {step} count")
-    must_differ = same_run & ~turned & ~twice
-    clock = step.numbers(local)
-    if (clash := must_differ & (np.diff(clock) == 0)).any():
-        clock = step.numbers(local + step.length // 2)
-        if (must_differ & (np.diff(clock) == 0)).any():
-            _refuse_clash(table, "time", rows, run, clash, step)
-        notes.append(f"The times jitter, and were rounded to the nearest {step}.")
-
+    step = _calendar(table, options, local, np.diff(local)[same_run])
+    inside = local
+    apart = same_run & ~turned
+    if (clash := apart & (np.diff(step.ticks(local)) == 0)).any():
+        inside = local + step.length // 2
+        if (apart & (np.diff(step.ticks(inside)) == 0)).any():
+            shorter = option(every=longest_step(int(np.diff(local)[apart].min())))
+            advice = "" if labels.calendar_places(options.phases) else f"; for shorter steps give {shorter}"
+            _refuse_clash(table, "time", rows, run, clash, f"{step}{advice}")
+        step = _calendar(table, options, inside, np.diff(local)[same_run])  # an early row shows no earlier opening
+        notes.append(f"The times jitter, and were rounded to the nearest {Step(step.length)}.")
+    clock = step.numbers(inside)
     follows = np.diff(clock) == 1
-    over_a_turn = turned & (elapsed < DAY)
+    over_a_turn = turned & (elapsed < DAY) & ~(follows & (np.diff(step.ticks(inside)) > 1))
     follows[over_a_turn] = np.round(elapsed[over_a_turn] / step.length) == 1
-    if twice.any():  # which of two such rows came first is unknown
-        follows &= ~(twice | np.r_[False, twice[:-1]] | np.r_[twice[1:], False])
-        where = table.where(rows[twice.argmax()])
-        notes.append(f"The hour at {where} comes twice, which was taken for the end of summer time.")
-    offsets = frozenset(() if found.offset is None else offset[np.r_[True, turned | ~same_run]].tolist())
-    return Timeline(rows, run[rows], clock, follows, local.astype("M8[us]"), step, notes=notes, offsets=offsets)
+    if step.open:
+        notes.append(f"A step is {step}, so a week is {step.per_week:,} steps, and other times do not count.")
+
+    is_known = found.offset is not None and not found.guessed
+    offsets = frozenset(offset[np.r_[True, turned | ~same_run]].tolist() if is_known else ())
+    line = Timeline(rows, run[rows], clock, follows, local.astype("M8[us]"), step, notes=notes, offsets=offsets)
+    return line if "phase" in table or not step.open else _while_open(table, line, step.starts(clock) > inside)
 
 
-def _step(table: Table, options: TimeOptions, local: Array, gaps: Array, notes: list[str]) -> Step:
-    """The step that the user gave, or that a model's phases show, or else that the times do."""
+def _calendar(table: Table, options: TimeOptions, local: Array, gaps: Array) -> Step:
+    """The calendar that the user gave, or that a model's phases show, or else that the times do."""
     if options.every is not None:
         return calendar.parse_step(options.every)
-    if "phase" not in table and (step := calendar.step_of_phases(options.phases)):
+    if "phase" not in table and (step := calendar.step_of_phases(options.phases, local)):
         return step
     step = calendar.usual_step(local, gaps)
-    if step.days != calendar.ALL_DAYS:
-        notes.append(f"Some days of the week have no rows, so a step is {step}, and the days between do not count.")
-    return step
+    counts_nights = step.per_day != step.ticks_in(DAY) and step.miscounts(len(options.phases))
+    return Step(step.length) if counts_nights and "phase" not in table else step  # as a model of 24 hours does
+
+
+def _while_open(table: Table, line: Timeline, closed: Array) -> Timeline:
+    """Leave out a few rows at `closed` times, such as those of one Sunday's sale, and refuse many."""
+    if not closed.any():
+        return line
+    first = line.rows[closed.argmax()]
+    if closed.mean() > calendar.STRAYS:
+        raise table.fault(first, f"the time {shown(table.cell('time', first))} is not in a step of {line.every}")
+    line.notes.append(f"Rows at other times were left out: {closed.sum():,}, the first being {table.where(first)}.")
+    return line.only(~closed)
 
 
 def _refuse_mixed_zones(table: Table, rows: Array, run: Array, ordered: Stamps, turned: Array) -> None:
@@ -326,7 +374,7 @@ def _refuse_mixed_zones(table: Table, rows: Array, run: Array, ordered: Stamps, 
         raise table.fault(
             rows[at[strange.argmax()]],
             "the offset from UTC changes in a way that summer time does not explain. If the times mix time zones, "
-            'say on whose clock the phases are, as in timezone="Europe/Berlin"',
+            f"give the clock that the phases follow, as in {option(timezone='Europe/Berlin')}",
         )
 
 
@@ -370,5 +418,5 @@ def _require_restarts(clock: Array, done: Array, period: int) -> None:
     if done.any() and np.isin(restarts, starts).mean() < _RESTARTS_SEEN:
         raise InputError(
             f"its clock starts again with each episode, but with period {period} the phase would go on. "
-            "Give period=1, and put the step in the state if it matters"
+            "Such a log has period 1, and a step that matters is part of the state"
         )

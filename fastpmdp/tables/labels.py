@@ -1,4 +1,4 @@
-"""What the columns of a table mean. A role, such as `state` or `time`, goes to a column by its name."""
+"""Labels as people write them: which are one, the order of phases, and which label of a model a cell means."""
 
 import itertools
 import math
@@ -17,6 +17,7 @@ MONTH_NAMES = tuple(month[:3].title() for month in _MONTHS)
 _CLOCK = re.compile(r"(\d\d?)(?:[:h](\d\d)(?::(\d\d))?)? ?(?:([ap])\.?m\.?|h)?")
 _NUMBER = re.compile(r"((?:^-)?[0-9]+(?:[.,][0-9]+)?)")
 _LONGEST = 60  # characters of a label that may be a number or a time
+WHOLE_NAME = 120  # characters of a name that a message prints
 DAY = 86_400  # seconds
 _CYCLES = {"clock": DAY, "week": 7 * DAY, "month": 12}  # in the units of `calendar`
 _NEARLY_WHOLE = 0.15  # of a step; months differ by a tenth
@@ -25,7 +26,7 @@ _LONG_CYCLE = 12  # steps: one that lacks only its last is incomplete, whereas a
 
 def listed(names: Sequence[str], most: int = 8) -> str:
     """A few of a user's names, for a message."""
-    return ", ".join(shown(name, 24) for name in names[:most]) + (", …" if len(names) > most else "")
+    return ", ".join(shown(name, WHOLE_NAME) for name in names[:most]) + (", …" if len(names) > most else "")
 
 
 def clean(cell: str) -> str:

@@ -14,13 +14,14 @@ import numpy as np
 from ..arrays import ROW_TOLERANCE, Array
 from ..files import check_version
 from ..inputs import checks
+from ..inputs.advice import spelled
 from ..inputs.checks import InputError, shown
 from ..mdp import arrays
 from ..mdp.arrays import LABELLED, Names
 from ..mdp.rewards import Outcomes, default_range, from_outcomes
 from . import labels, sheets
 from .labels import listed
-from .roles import HeaderError, Wanted
+from .roles import HeaderError, Wanted, as_renaming
 from .table import Table
 
 FORMAT = 2  # written only where labels must be taken to the letter; a file without a version is format 1
@@ -79,7 +80,7 @@ def read(path: Path) -> dict[str, Any]:
     if not spelling.literal:
         names["phase"], notes = _phases_in_order(names["phase"])
         gap = labels.missing_phase(names["phase"])
-        if gap and not _is_saved_week(rows, names["phase"]):
+        if gap and not _was_saved(path, rows, names["phase"]):
             raise InputError(
                 f"{gap}. Add the rows or, if the period is just these {len(names['phase']):,} phases in the order "
                 f"of the file, add a column format_version that holds {FORMAT}"
@@ -103,7 +104,8 @@ def read(path: Path) -> dict[str, Any]:
 
 def _table(path: Path) -> Table:
     try:
-        rows = sheets.read(path, _ROLES)
+        with spelled(as_renaming):
+            rows = sheets.read(path, _ROLES)
     except HeaderError as error:
         lacking = set(_ROLES.lacking(error.header))
         if "probability" in lacking and lacking <= {"probability", "next_state"}:
@@ -159,9 +161,16 @@ def _phases_in_order(phases: list[str]) -> tuple[list[str], list[str]]:
     return ordered, notes
 
 
-def _is_saved_week(rows: Table, phases: Sequence[str]) -> bool:
-    """Whether these are weekdays as `save` wrote them in format 1, which had no mark for a day that is left out."""
-    if tuple(rows.header[: len(COLUMNS)]) != COLUMNS or not set(phases) <= set(labels.DAY_NAMES):
+def _was_saved(path: Path, rows: Table, phases: Sequence[str]) -> bool:
+    """Whether `save` wrote this file in format 1, which marked no gaps but those in whole numbers.
+
+    It shows in the header, the ends of lines, and every number being spelled as Python spells a float.
+    """
+    with open(path, "rb") as file:
+        header = file.readline(1000)
+    if not (header.startswith(",".join(COLUMNS).encode()) and header.endswith(b"\r\n")):
+        return False
+    if labels.first_missing(phases) is not None:
         return False
     return all(list(map(repr, rows.values(role).tolist())) == rows.text(role).tolist() for role in COLUMNS[-2:])
 
@@ -226,7 +235,7 @@ def _refuse_misspelt(rows: Table, absent: Sequence[str]) -> None:
         word = re.sub(r"[\s_-]*state$", "", name[:40].lower())
         near = difflib.get_close_matches(word, absent, n=1, cutoff=_ALIKE)
         if near:
-            raise InputError(f"the column {shown(name)} looks like {near[0]!r}; rename it to that, or remove it")
+            raise InputError(f"the column {listed([name])} looks like {near[0]!r}; rename it to that, or remove it")
 
 
 def _refuse_repeats(rows: Table, pair: Array, probability: Array) -> None:
@@ -245,7 +254,7 @@ def _refuse_repeats(rows: Table, pair: Array, probability: Array) -> None:
     if repeating:
         count, name = min(repeating)
         advice = "keep the rows of one" + ("" if "phase" in rows else ", or rename it to phase if it is the phase")
-        raise InputError(f"{problem}: the column {shown(name)} repeats the model for its {count:,} values; {advice}")
+        raise InputError(f"{problem}: the column {listed([name])} repeats the model for its {count:,} values; {advice}")
     of_pair = np.flatnonzero(pair == pair[row])
     same = rows.only(of_pair).groups(range(len(rows.columns)))
     first = np.unique(same, return_index=True)[1][same]

@@ -6,12 +6,13 @@ from collections.abc import Mapping
 import numpy as np
 
 from ..arrays import Array
+from ..inputs.advice import spelled
 from ..inputs.checks import PathLike
 from ..mdp import arrays
 from ..mdp.arrays import LABELLED, MISSING, Names
 from . import labels, sheets
 from .labels import listed
-from .roles import Wanted
+from .roles import Wanted, as_renaming
 from .table import Table, naming
 
 ROUNDING = 1e-3  # how far from 1 the probabilities typed for one state may sum
@@ -34,7 +35,7 @@ def read(path: PathLike, names: Names) -> Array:
 
     Without a phase column, every row holds in all phases.
     """
-    with naming(path):
+    with naming(path), spelled(as_renaming):
         rows = sheets.read(path, _ROLES)
         given = {axis: names[axis] for axis in LABELLED if axis in rows}
         policy = _policy(rows, given, {axis: rows.indices(axis, given[axis]) for axis in given})
@@ -46,7 +47,7 @@ def read_with_labels(path: PathLike) -> tuple[dict[str, tuple[str, ...]], Array]
 
     Without a phase column there are no labels for "phase", and N is 1.
     """
-    with naming(path):
+    with naming(path), spelled(as_renaming):
         rows = sheets.read(path, _ROLES)
         names, indices = {}, {}
         for axis in (axis for axis in LABELLED if axis in rows):

@@ -4,7 +4,7 @@ The header is the first line that has the roles that we need, below any title li
 """
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
@@ -12,9 +12,10 @@ import numpy as np
 import pandas as pd
 
 from ..inputs import checks
+from ..inputs.advice import Options, option
 from ..inputs.checks import InputError, shown
-from .labels import listed
-from .table import Table
+from .labels import WHOLE_NAME, listed
+from .table import Table, column_names
 
 Columns = Mapping[str, str | Sequence[str] | None]
 """A user's own choice, {role: column}. None says that no column has the role."""
@@ -39,18 +40,22 @@ OTHER_NAMES = {
 }
 _SEVERAL = ("time", "run")  # the roles that several columns may share
 _RIVALS = {"cost": ("reward",), "reward": ("cost",), "step": ("time", "date"), "time": ("date",)}
-_LONGEST_NAME = 60
 
 MAX_TITLE_LINES = 100
 
 
 def _key(name: str) -> str:
-    return re.sub(r"[\s_.-]", "", name[:_LONGEST_NAME].lower())
+    return re.sub(r"[\s_.-]", "", name[: 2 * WHOLE_NAME].lower())
 
 
 def bare(name: str) -> str:
     """A column's name without its case, spacing and unit: "Next state (id)" gives "nextstate"."""
     return re.sub(r"^#|[(\[].{0,20}[)\]]$", "", _key(name))
+
+
+def words(name: str) -> list[str]:
+    """The words in a column's name: "SettlementPeriod" gives "settlement" and "period"."""
+    return [word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name[:WHOLE_NAME])]
 
 
 def recognise(header: Sequence[str], role: str) -> list[int]:
@@ -64,8 +69,20 @@ def recognise(header: Sequence[str], role: str) -> list[int]:
 
 
 def _called(header: Sequence[str], name: str) -> list[int]:
-    exact = [i for i, cell in enumerate(header) if cell == name]
-    return exact or [i for i, cell in enumerate(header) if _key(cell) == _key(name)]
+    """The columns that a user's name may mean: by the whole of their own, or else without a unit, or by any part."""
+    keys = [_key(cell) for cell in header]
+    exact = [i for i, cell in enumerate(column_names(header)) if cell == name]
+    alike = [i for i, key in enumerate(keys) if key == _key(name)]
+    without_unit = [i for i, cell in enumerate(header) if bare(cell) == _key(name)]
+    return exact or alike or without_unit or [i for i, key in enumerate(keys) if _key(name) and _key(name) in key]
+
+
+def as_renaming(options: Options) -> str:
+    """Advice for a reader that takes no options, where a column gets its role by its name alone."""
+    ((role, name),) = options.get("columns", {"value": options.get("column", "")}).items()
+    if isinstance(name, list):  # a date and what follows it
+        role, name = "interval", name[-1]
+    return f"the column {listed([name])} the name {role!r}"
 
 
 @dataclass(frozen=True)
@@ -82,7 +99,7 @@ class Wanted:
         if columns is None:
             return self
         if not isinstance(columns, Mapping):
-            raise InputError(f'columns must be a dict such as {{"time": "date"}}, not {shown(columns)}')
+            raise InputError(f"columns must be a dict of roles and their columns, not {shown(columns)}")
         chose: dict[str, list[str]] = {}
         for role, given in columns.items():
             checks.choice("role in columns", role, (*self.required, *self.optional))
@@ -93,8 +110,13 @@ class Wanted:
         silenced = [rival for role in chose if chose[role] or role == "time" for rival in _RIVALS.get(role, ())]
         return replace(self, chose={**dict.fromkeys(silenced, ()), **chose})
 
+    def _named(self, role: str, header: Sequence[str]) -> Sequence[str]:
+        """The names that were chosen for a role. The command line splits one such as "Time (UTC+1)" in two."""
+        joined = "+".join(self.chose[role])
+        return [joined] if joined and joined in header else self.chose[role]
+
     def _candidates(self, header: Sequence[str]) -> dict[str, list[int]]:
-        chosen = {role: [i for name in names for i in _called(header, name)] for role, names in self.chose.items()}
+        chosen = {role: [i for name in self._named(role, header) for i in _called(header, name)] for role in self.chose}
         taken = {i for columns in chosen.values() for i in columns}
         free = ["" if i in taken else name for i, name in enumerate(header)]
         found = {role: recognise(free, role) for role in (*self.required, *self.optional)} | chosen
@@ -105,7 +127,7 @@ class Wanted:
         found = set(self._candidates(header))
         if "cost" in found:
             found.add("reward")
-        absent = [shown(name) for names in self.chose.values() for name in names if not _called(header, name)]
+        absent = [listed([name]) for names in self.chose.values() for name in names if not _called(header, name)]
         return [role for role in self.required if role not in found and not self.chose.get(role)] + absent
 
     def find(self, header: Sequence[str]) -> dict[str, list[int]]:
@@ -114,18 +136,11 @@ class Wanted:
         if "reward" in found:
             found.pop("cost", None)
         for role, columns in found.items():
-            if role != "run" and len(columns) > len(self.chose.get(role, [role])):
-                names = [header[i] for i in columns]
-                advice = f"; say which with {argument(role, names[:1])}" if self.takes_choice else ""
-                raise InputError(f"the column {role!r} appears twice, as {listed(names)}{advice}")
+            if len(columns) > len(self.chose.get(role, columns if role == "run" else [role])):
+                names = [column_names(header)[i] for i in columns]
+                advice = option(columns={role: names[0]})
+                raise InputError(f"the {role} may be in any of {listed(names)}; give {advice}, for instance")
         return found
-
-
-def argument(role: str, names: Iterable[str] = ()) -> str:
-    """The `columns=` that gives a role to some columns, or to none, for a message."""
-    quoted = [shown(name, 24) for name in names]
-    value = f"[{', '.join(quoted)}]" if len(quoted) > 1 else "".join(quoted) or "None"
-    return f"columns={{{role!r}: {value}}}"
 
 
 class HeaderError(InputError):
@@ -174,7 +189,8 @@ def what_is_lacking(header: Sequence[str], wanted: Wanted) -> str:
     """What a header lacks, in words."""
     missing = wanted.lacking(header)
     can_name = wanted.takes_choice and missing[0] in wanted.required
-    return ", ".join(missing) + (f"; name yours, as in {argument(missing[0], ['…'])}" if can_name else "")
+    advice = f"; give {option(columns={missing[0]: '…'})}" if can_name else ""
+    return ", ".join(missing) + advice
 
 
 def table_under(header: Header, frame: pd.DataFrame) -> Table:

@@ -13,12 +13,14 @@ import numpy as np
 import pandas as pd
 
 from ..arrays import Array
+from ..inputs.advice import option, spelled
 from ..inputs.checks import InputError, PathLike, shown
 from . import labels, roles, sheets
+from .clocks import choose_time, column_named, dividers, is_steady
 from .labels import listed
 from .roles import Columns, Head, Header, HeaderError, Record, Wanted
 from .table import Table, naming, parse_numbers, report
-from .times import DAY, DayOrMonthError, choose_time, column_named, dividers, is_dated, is_steady, read_times
+from .times import DAY, DayOrMonthError, Hints, is_dated, read_times
 
 _ROLES = Wanted((), ("value", "time", "date", "step"))
 _SURELY_COUNTS = 7  # rows that count up, which values under a name of their own would hardly do
@@ -38,8 +40,8 @@ def read(path: PathLike, wanted: str | None = None) -> Array:
 
     `wanted` is what the values are, "prices" or "demand", which chooses among several columns of numbers.
     """
-    with naming(path):
-        rows = find(path, wanted, advice="keep one of them, or call it 'value'")
+    with naming(path), spelled(roles.as_renaming):
+        rows = find(path, wanted)
         order = _order(rows)
         values = rows.values("value")[order]
         wrong = ~np.isfinite(values)
@@ -47,17 +49,14 @@ def read(path: PathLike, wanted: str | None = None) -> Array:
             phase = int(wrong.argmax())
             cell = rows.cell("value", order[phase])
             problem = f"{shown(cell)}, not a finite number without units" if cell else "empty"
-            raise rows.fault(order[phase], f"the value of phase {phase} is {problem}, in {shown(rows.name('value'))}")
+            raise rows.fault(order[phase], f"the value of phase {phase} is {problem}, in {rows.quoted('value')}")
     span = f", from {rows.cell('time', order[0])} to {rows.cell('time', order[-1])}" if "time" in rows else ""
     report(path, "", rows, f"{len(rows):,} phases{span}")
     return values
 
 
-def find(source: Any, wanted: str | None, columns: Columns | None = None, advice: str = "") -> Table:
-    """The table of a series, with the roles `value` and, if it has a clock, `time` or `step`.
-
-    `advice` says how to choose among several columns of numbers.
-    """
+def find(source: Any, wanted: str | None, columns: Columns | None = None) -> Table:
+    """The table of a series, with the roles `value` and, if it has a clock, `time` or `step`."""
     chosen = _ROLES.choosing(columns)
     rows = _one_column(sheets.load(_as_table(source), _find_header, as_text=lambda _: ()))
     if missing := chosen.lacking(rows.header):
@@ -65,10 +64,12 @@ def find(source: Any, wanted: str | None, columns: Columns | None = None, advice
     rows.roles = Wanted((), chose=chosen.chose).find(rows.header)
     if rows.lines is not None:
         _refuse_other_rows(rows)
+    if "time" not in chosen.chose and len(rows.header) > 1:
+        _choose_dates(rows)
     if "value" not in rows:
-        rows.roles["value"] = [_value_column(rows, wanted, advice)]
-    if "time" not in chosen.chose:
-        _choose_time(rows)
+        rows.roles["value"] = [_value_column(rows, wanted)]
+    if "time" not in chosen.chose and "time" not in rows and "step" not in rows:
+        _choose_counter(rows)
     return rows
 
 
@@ -116,7 +117,7 @@ def _is_clock(rows: Table, column: int) -> bool:
     return (unnamed or len(rows) >= _SURELY_COUNTS) and _counts_up(sample.values(column))
 
 
-def _value_column(rows: Table, wanted: str | None, advice: str) -> int:
+def _value_column(rows: Table, wanted: str | None) -> int:
     """The only column of numbers that is no clock, or else the one that is named after what is `wanted`."""
     free = rows.others()
     if not free:
@@ -124,7 +125,7 @@ def _value_column(rows: Table, wanted: str | None, advice: str) -> int:
     numeric = [i for i in free if _is_numeric(rows, i)]
     if len(free) == 1:
         if CLOCK_NAME.fullmatch(roles.bare(rows.header[free[0]])) and is_steady(rows, free[0]):
-            raise InputError(f"it has no column for the values, only {shown(rows.name(free[0]))}")
+            raise InputError(f"it has no column for the values, only {rows.quoted(free[0])}")
         return free[0]
     candidates = [i for i in numeric if not _is_clock(rows, i)]
     if not candidates:  # the values are unreadable, which is said later, or they happen to count up
@@ -136,18 +137,20 @@ def _value_column(rows: Table, wanted: str | None, advice: str) -> int:
             candidates = called
             break
     if len(candidates) > 1:
-        raise InputError(f"the values may be in any of {listed(rows.names(candidates))}; {advice}")
+        names = rows.names(candidates)
+        raise InputError(f"the values may be in any of {listed(names)}; give {option(column=names[0])}, for instance")
     return candidates[0]
 
 
-def _choose_time(rows: Table) -> None:
-    """Dates if there are any, or else the last column that is named like a clock or holds no numbers."""
+def _choose_dates(rows: Table) -> None:
     for role in ("time", "date"):
         if role not in rows and (column := column_named(rows, role)):
             rows.roles[role] = column
     choose_time(rows)
-    if "time" in rows or "step" in rows:
-        return
+
+
+def _choose_counter(rows: Table) -> None:
+    """Without dates, the clock is the last column that is named like one or holds times of day, weekdays or months."""
     named = [i for i in rows.others() if CLOCK_NAME.match(rows.header[i].lower()) and _is_clock(rows, i)]
     texts = [i for i in rows.others() if labels.calendar(rows.cell(i, 0))]
     columns = sorted({*named, *texts}, key=lambda i: (rows.variety(i), i))[-1:]
@@ -173,7 +176,7 @@ def _order(rows: Table) -> Array:
 
 
 def _missing(rows: Table, gap: str) -> InputError:
-    clock = listed(rows.names(rows.roles["time"]))
+    clock = rows.quoted(*rows.roles["time"])
     return InputError(f"{gap}. Add its row or, if the period is just these {len(rows):,} rows, delete {clock}")
 
 
@@ -211,7 +214,11 @@ def refuse_stacked(rows: Table) -> None:
         return
     for i in dividers(rows, rows.roles["time"]):
         if not CLOCK_NAME.match(rows.header[i].lower()) and not labels.calendar(rows.cell(i, 0)):
-            raise InputError(f"its times repeat, as it has a series for each {shown(rows.name(i))}; keep one's rows")
+            problem = f"its times repeat, as it has a series for each {rows.quoted(i)}; keep one's rows"
+            if _is_numeric(rows, i) and len(rows.roles["time"]) < 3 and is_dated(rows, "time"):
+                finer = option(columns={"time": rows.names([*rows.roles["time"], i])})
+                problem += f" or, if that numbers the parts of a day or an hour, give {finer}"
+            raise InputError(problem)
 
 
 def _by_name(rows: Table) -> Array:
@@ -228,10 +235,8 @@ def _instants(rows: Table) -> Array:
     """When each row was. Only the order matters, so 03/04/2025 may stay in doubt if both readings give one order."""
 
     def read_with(dayfirst: bool | None) -> Array:
-        found = read_times(rows, dayfirst)
-        if found is None:
-            return rows.numbers("time")
-        return found.local if found.offset is None else found.local - found.offset
+        found = read_times(rows, Hints(dayfirst, interval=0))
+        return rows.numbers("time") if found is None else found.instants
 
     try:
         return read_with(None)

@@ -8,6 +8,7 @@ import logging
 import math
 import os
 import re
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
 import numpy as np
@@ -48,9 +49,15 @@ def naming(source: object, otherwise: str = "the table") -> Iterator[None]:
 
 def report(source: object, otherwise: str, table: "Table", extent: str) -> None:
     """Say which columns were read and how far the rows reach. Commands print what is logged here."""
-    columns = (f"{role} from {' and '.join(map(shown, table.names(keys)))}" for role, keys in table.roles.items())
-    description = f"Read {name_of(source, otherwise)}: {', '.join(columns)}; {printable(extent, 200)}."
+    columns = (f"{role} from {' and '.join(map(table.quoted, keys))}" for role, keys in table.roles.items())
+    description = f"Read {name_of(source, otherwise)}: {', '.join(columns)}; {printable(extent, 400)}."
     logging.getLogger("fastpmdp.reading").info(description)
+
+
+def column_names(header: Sequence[str]) -> list[str]:
+    """What to call the columns. One without a name of its own is called by its number."""
+    count = Counter(header)
+    return [name if name and count[name] == 1 else f"{name} column {i + 1}".lstrip() for i, name in enumerate(header)]
 
 
 class Table:
@@ -64,6 +71,7 @@ class Table:
         self, header: Sequence[str], columns: Sequence[pd.Series], lines: Array | None = None, delimiter: str = ""
     ) -> None:
         self.header = list(header)
+        self._names = column_names(header)
         self.columns = list(columns)
         self.lines = lines
         self.delimiter = delimiter
@@ -86,11 +94,14 @@ class Table:
 
     def name(self, key: Key) -> str:
         """A column's name in the header."""
-        position = self._position(key)
-        return self.header[position] or f"column {position + 1}"
+        return self._names[self._position(key)]
 
     def names(self, keys: Sequence[Key]) -> list[str]:
         return [self.name(key) for key in keys]
+
+    def quoted(self, *keys: Key) -> str:
+        """The whole names of some columns, for a message."""
+        return listed(self.names(keys))
 
     def others(self) -> list[int]:
         """The columns that have no role."""

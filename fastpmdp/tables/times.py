@@ -1,4 +1,4 @@
-"""The times in a table: which columns hold them, and each row's time, in whichever form and time zone they have it.
+"""Each row's time: a date and a place within the day, in whichever form and time zone a table has them.
 
 pandas parses dates that are written as text, but is never left to guess the order of day and month.
 """
@@ -15,24 +15,29 @@ import pandas as pd
 
 from ..arrays import Array
 from ..inputs import checks
+from ..inputs.advice import option
 from ..inputs.checks import InputError, shown
-from . import labels, roles
-from .table import Table
+from . import roles
+from .table import Key, Table
 
 SECOND = 10**6
 MINUTE = 60 * SECOND
 HOUR = 60 * MINUTE
 DAY = 24 * HOUR
 YEARS = (1800, 2200)  # a date outside them was misread, or is a placeholder
-
-_STRAYS = 0.1  # the share of repeated times that may stay repeated within the units
-_MOSTLY = 1 / 3  # of the rows: if so many repeat a date, it does not tell the steps apart
-_COUNTERS = ("minute", "hour", "day", "weekday", "dayofweek", "week", "month", "quarter", "year", "period", "slot")
+ROUND_LENGTHS = np.array(
+    [k * unit for unit in (SECOND, MINUTE) for k in (1, 2, 5, 10, 15, 20, 30)]
+    + [k * HOUR for k in (1, 2, 3, 4, 6, 8, 12, 24, 168)]
+)
+_INTERVALS = (24, 48, 96, 144, 288, 1440)  # a day's numbered intervals, where their count shows their length
+_INTERVAL_WORDS = {"period", "periode", "periodo", "interval", "slot", "quarter", "half", "halfhour", "isp", "ptu"}
+_TURNING_MONTHS = (3, 4, 9, 10, 11)  # in which clocks change, in the north and in the south
+_TURNING_HOUR = HOUR  # the hour that is skipped or repeated, where nothing tells which
 
 UNIX = 10**8  # times in numbers beyond this may be seconds since 1970
 _SERIALS = (20_000, 80_000)  # Excel's numbers for the days from 1954 to 2119
 _EXCEL_1970 = 25_569
-_SAMPLE = 20  # the first rows, which show what a column holds
+SAMPLE = 20  # the first rows, which show what a column holds
 
 _LONGEST = 60  # characters of a date
 _EXPECTED = "a date and time such as 2025-03-31 14:00"
@@ -52,153 +57,54 @@ class DayOrMonthError(InputError):
 
 
 class Stamps(NamedTuple):
-    """int64 microseconds since 1970 on the local clock, and that clock's lead over UTC if it is known."""
+    """int64 microseconds since 1970 on the local clock, and that clock's lead over UTC if it is known.
+
+    If the lead was `guessed` from the rows, only its changes mean anything.
+    """
 
     local: Array
     offset: Array | None = None
+    guessed: bool = False
+
+    @property
+    def instants(self) -> Array:
+        """The times on a clock that is never put forward or back."""
+        return self.local if self.offset is None else self.local - self.offset
 
 
-# Which columns hold the time
+class Hints(NamedTuple):
+    """What is known of the times beforehand. With `unix`, large numbers are seconds or milliseconds since 1970."""
+
+    dayfirst: bool | None = None
+    unix: bool = False
+    zone: dt.tzinfo | None = None
+    interval: int | None = None  # the length of a day's numbered intervals; 0 if any will do
 
 
-def dividers(table: Table, clock: Sequence[int], run: Array | None = None) -> list[int]:
-    """The columns that may name a unit: they have few values, and within each the `clock` hardly repeats."""
-    times = table.groups(clock, run)
-    repeated = table.repeats(clock, run)
-    few = [i for i in table.others() if table.variety(i) <= (len(table) + 1) // 2]
-    return [i for i in few if table.repeats([i], times) <= repeated * _STRAYS < repeated]
-
-
-def column_named(table: Table, role: str) -> list[int]:
-    """The first column without a role that is called `role`, or none."""
-    return [i for i in roles.recognise(table.header, role) if i in table.others()][:1]
-
-
-def choose_time(table: Table, run: Array | None = None, search: bool = True) -> None:
-    """Give the role `time` to the columns that hold it, if there are any. The role `date` is merged into it.
-
-    With `search`, dates are also looked for in columns of any other name.
-    """
-    date, time = table.roles.pop("date", []), table.roles.pop("time", [])
-    if date and time and _is_hour_beside(table, time[0], run):
-        table.roles["time"] = date + time
-        return
-    columns = time or date or _dated(table, table.of_index) or (_found(table) if search else [])
-    if not columns:
-        return
-    table.roles["time"] = columns
-    has_day = len(columns) == 3 or (len(columns) == 1 and (bool(date) or is_dated(table, columns[0])))
-    for part in ("hour", "minute"):
-        finer = column_named(table, part)
-        if not (has_day and finer and _mostly_repeats(table, columns, run)):
-            return
-        columns += finer
-
-
-def _mostly_repeats(table: Table, columns: Sequence[int], run: Array | None) -> bool:
-    return table.repeats(columns, run) >= _MOSTLY * len(table)
-
-
-def _is_hour_beside(table: Table, time: int, run: Array | None) -> bool:
-    """Whether `time` is the time of day on the `date` beside it, rather than a clock of its own."""
-    if is_time_of_day(table, time):
-        return True
-    return not is_dated(table, time) and _mostly_repeats(table, [time], run)
-
-
-def _dated(table: Table, among: Sequence[int]) -> list[int]:
-    """The one column of dates `among` those without a role, or none. A date that never changes is no clock."""
-    dated = [i for i in among if i in table.others() and is_dated(table, i) and table.variety(i) > 1]
-    if len(dated) > 1:
-        names = table.names(dated)
-        choice = roles.argument("time", names[:1])
-        raise InputError(f"the time may be in any of {labels.listed(names)}; say which with {choice}")
-    return dated
-
-
-def _found(table: Table) -> list[int]:
-    """Dates under a name that we do not know, or else a year, a month and perhaps a day."""
-    dated = _dated(table, table.others())
-    year, month = column_named(table, "year"), column_named(table, "month")
-    if not dated and year and month and has_years(table, year[0]):
-        return year + month + column_named(table, "day")
-    return dated
-
-
-def refuse_unlikely(table: Table, order: Array) -> None:
-    """Refuse to shuffle the rows into an `order` [T] by dates whose name does not say that they are the clock."""
-    if "time" not in table or table.roles["time"][0] in table.of_index:
-        return
-    name = table.name("time")
-    forwards = np.mean(np.diff(order) > 0) if order.size > 1 else 1
-    if _MOSTLY < forwards < 1 - _MOSTLY and not any(roles.recognise([name], role) for role in ("time", "date", "year")):
-        raise InputError(
-            f"the rows are not in the order of the dates in {shown(name)}. If those are the steps' times, give "
-            f"{roles.argument('time', [name])}, and if each row follows the last, {roles.argument('time')}"
-        )
-
-
-def is_counter(table: Table, column: int) -> bool:
-    """Whether a column is named after a length of time."""
-    return roles.bare(table.header[column]) in _COUNTERS
-
-
-def refuse_unread_counter(table: Table) -> None:
-    """Without a clock the rows are taken for consecutive steps. Refuse that if a column like `hour` says otherwise."""
-    counters = [i for i in table.others() if is_counter(table, i) and table.variety(i) > 1]
-    counters += [i for i in table.others() if may_be_numbered_dates(table, i) and i not in counters]
-    if counters and not any(is_steady(table, i) for i in counters):
-        names = table.names(counters)
-        as_phase = f", {roles.argument('phase', names[:1])} if it goes round" if "state" in table else ""
-        raise InputError(
-            f"{labels.listed(names)} may be a clock, by which the rows are not evenly spaced. Give "
-            f"{roles.argument('time', names[:1])} if it counts steps{as_phase}, "
-            f"or {roles.argument('time')} to take the rows as they come"
-        )
-
-
-def is_steady(table: Table, column: int) -> bool:
-    """Whether a column counts up evenly or goes round and round, staying equally long on each value."""
-    codes = table.distinct(column)[1]
-    starts = np.flatnonzero(np.diff(codes, prepend=-1))
-    if np.unique(np.diff(starts)[1:]).size > 1:
-        return False
-    visited = codes[starts]
-    if visited.size > visited.max() + 1:
-        return bool((visited == np.arange(visited.size) % (visited.max() + 1)).all())
-    rises = np.diff(table.values(column)[starts])
-    return bool(np.isnan(rises).all() or np.allclose(rises, abs(rises[0]), rtol=0.01, atol=0))
-
-
-# Each row's time
-
-
-def read_times(table: Table, dayfirst: bool | None = None, unix: bool = False) -> Stamps | None:
+def read_times(table: Table, hints: Hints) -> Stamps | None:
     """The times in the columns of the role `time`, or None if they are plain numbers.
 
-    Several columns are a date, or else a year, a month and a day, and then an hour and a minute.
-    With `unix`, large numbers are seconds or milliseconds since 1970.
+    Several columns are a date, or else a year, a month and a day, and then the place within the day.
     """
-    if dayfirst is not None:
-        checks.flag("dayfirst", dayfirst)
+    if hints.dayfirst is not None:
+        checks.flag("dayfirst", hints.dayfirst)
     first, *rest = table.roles["time"]
     if rest and has_years(table, first):
         found: Stamps | None = _from_parts(table, [first, *rest[:2]])
         rest = rest[2:]
     else:
-        found = _from_column(table, first, dayfirst, unix)
+        found = _from_column(table, first, hints.dayfirst, hints.unix)
     if not rest:
         return found
     if found is None or len(rest) > 2 or (found.local % DAY).any():
-        raise InputError(f"the time is in {labels.listed(table.names(table.roles['time']))}: give a date, then an hour")
-    hours = _hours(table, rest[0])
-    minutes = _whole(table, rest[1], 59) * MINUTE if len(rest) > 1 else 0
-    return Stamps(found.local + hours.local + minutes, hours.offset)
+        names = table.quoted(*table.roles["time"])
+        raise InputError(f"the time is in {names}, which are not a date and then a place within the day")
+    return _within_days(table, found.local, rest, hints)
 
 
-def is_dated(table: Table, column: int) -> bool:
+def is_dated(table: Table, column: Key) -> bool:
     """Whether a column starts with dates, whatever its name is."""
-    sample = table.only(slice(_SAMPLE))
+    sample = table.only(slice(SAMPLE))
     numbers = sample.values(column)
     if np.isnan(numbers).any():
         return sample[column].dtype.name.startswith("period") or _share_of_dates(sample.text(column)) > 0.5
@@ -207,18 +113,18 @@ def is_dated(table: Table, column: int) -> bool:
 
 def may_be_numbered_dates(table: Table, column: int) -> bool:
     """Whether a column starts with numbers like Unix time or Excel's days, which mostly rise by one amount."""
-    numbers = table.only(slice(_SAMPLE)).values(column)
-    if numbers.size < _SAMPLE or not (_within(numbers, _SERIALS) or _within(numbers, (UNIX, np.inf))):
+    numbers = table.only(slice(SAMPLE)).values(column)
+    if numbers.size < SAMPLE or not (_within(numbers, _SERIALS) or _within(numbers, (UNIX, np.inf))):
         return False
     rises = np.diff(numbers)
     return bool((rises > 0).all() and np.isclose(rises, np.median(rises), rtol=0.01).mean() > 0.5)
 
 
 def has_years(table: Table, column: int) -> bool:
-    return _within(table.only(slice(_SAMPLE)).values(column), YEARS)
+    return _within(table.only(slice(SAMPLE)).values(column), YEARS)
 
 
-def is_time_of_day(table: Table, column: int) -> bool:
+def is_time_of_day(table: Table, column: Key) -> bool:
     """Whether a column starts with a time like 06:00 or 6 PM, without a date."""
     return bool(re.match(r"(0 days )?\d\d?(:\d\d| ?[ap]\.?m)", table.cell(column, 0).lower()))
 
@@ -233,20 +139,34 @@ def time_zone(timezone: str | dt.tzinfo | None) -> dt.tzinfo | None:
         raise InputError(f'timezone must be a name such as "Europe/Berlin" or "UTC", not {shown(timezone)}') from error
 
 
-def in_zone(table: Table, found: Stamps, timezone: dt.tzinfo, run: Array) -> Stamps:
-    """Times on the clock of `timezone`. Those without an offset are taken to be on it already."""
+def in_zone(table: Table, found: Stamps, timezone: dt.tzinfo, second: Array) -> Stamps:
+    """Times on the clock of `timezone`. Those without an offset are taken to be on it already.
+
+    Of an hour that comes twice, the rows that are not `second` are in summer time.
+    """
+    times = pd.Series(found.instants.astype("M8[us]")).dt
     if found.offset is not None:
-        times = pd.Series((found.local - found.offset).astype("M8[us]")).dt.tz_localize("UTC")
-        return _from_times(times.dt.tz_convert(timezone))
-    # Of the hour that comes twice, the earlier rows are in summer time.
-    earlier = "last" if found.local[0] > found.local[-1] else "first"
-    summer = ~pd.DataFrame({"run": run, "local": found.local}).duplicated(keep=earlier).to_numpy()
-    times = pd.Series(found.local.astype("M8[us]")).dt.tz_localize(timezone, ambiguous=summer, nonexistent="NaT")
-    advice = "if the times are UTC, end them with Z"
-    table.refuse(
-        times.isna().to_numpy(), lambda row: f"clocks in {timezone} skip {spelled(found.local[row])}; {advice}"
-    )
-    return _from_times(times)
+        return _from_times(times.tz_localize("UTC").dt.tz_convert(timezone))
+    zoned = times.tz_localize(timezone, ambiguous=~second, nonexistent="NaT")
+    if zoned.hasnans:
+        row = int(zoned.isna().argmax())
+        advice = f"If the times are UTC, end them with Z. To take them as they are, give {option(timezone='UTC')}"
+        raise table.fault(row, f"clocks in {timezone} skip {spelled(found.local[row])}. {advice}")
+    return _from_times(zoned)
+
+
+def on_turning_day(local: Array) -> Array:
+    """Whether each time lies on a Sunday of a month in which clocks change."""
+    turning = local // DAY % 7 == 3  # 1970 began on a Thursday
+    turning[turning] = pd.DatetimeIndex(local[turning].astype("M8[us]")).month.isin(_TURNING_MONTHS)
+    return turning
+
+
+def longest_step(within: int) -> str:
+    """The longest round length of a step that is no longer than `within`, for advice."""
+    length = int(ROUND_LENGTHS[within >= ROUND_LENGTHS].max(initial=SECOND // 1000))
+    units = {"h": HOUR, "min": MINUTE, "s": SECOND, "ms": SECOND // 1000}
+    return next(f"{length // unit}{name}" for name, unit in units.items() if length % unit == 0)
 
 
 def spelled(local: int) -> str:
@@ -308,22 +228,80 @@ def _from_parts(table: Table, columns: Sequence[int]) -> Stamps:
     return Stamps(_midnights(table, columns[-1], year.str.cat(rest, sep="-"), None))
 
 
+# The place within the day
+
+
+def is_interval(name: str) -> bool:
+    """Whether a column is named like the number of a part of a day or an hour."""
+    return not _INTERVAL_WORDS.isdisjoint(roles.words(name))
+
+
+def _within_days(table: Table, midnight: Array, columns: Sequence[int], hints: Hints) -> Stamps:
+    """Dates with 14:30, 2 PM, 14:00-15:00 or 1430, with an hour or an interval's number, and perhaps a finer part."""
+    first, *finer = columns
+    minutes, parts = _of_the_hour(table, finer[0]) if finer else (0, 1)
+    if is_time_of_day(table, first):
+        text = table.text(first).str.removeprefix("0 days ").replace("", "empty")
+        clock = _times_of_day(table, first, text.str.replace(r"^(\s*\d+:\d\d)[-–]\d+:\d\d\s*$", r"\1", regex=True))
+        return Stamps(midnight + clock.local + minutes, clock.offset)
+
+    number = _whole(table, first, 2400)
+    if np.median(number) >= 100 and (number % 100 < 60).all():
+        return Stamps(midnight + number // 100 * HOUR + number % 100 * MINUTE + minutes)
+    from_one = bool(number.min() > 0)
+    if not finer and (is_interval(table.name(first)) or number.max() > 25):
+        length = hints.interval or _interval(table, first, midnight, number + 1 - from_one, hints.interval is None)
+        return _elapsed(table, first, midnight, (number - from_one) * length, length, hints.zone)
+    if not from_one or number.max() < 24:
+        return Stamps(midnight + _whole(table, first, 24) * HOUR + minutes)
+    found = _elapsed(table, first, midnight, (number - 1) * HOUR + minutes, HOUR // parts, hints.zone)
+    return found if finer else found._replace(local=found.local + HOUR)  # an hour on its own is named by its end
+
+
 def _whole(table: Table, column: int, highest: int) -> Array:
     numbers = table.values(column)
     table.refuse_cells(column, "time", ~np.isin(numbers, np.arange(highest + 1)), f"a whole number from 0 to {highest}")
     return numbers.astype(np.int64)
 
 
-def _hours(table: Table, column: int) -> Stamps:
-    """A column of its own for the time of day: 14, 1430, 14:30, 2 PM or 14:00-15:00."""
-    if is_time_of_day(table, column):
-        text = table.text(column).str.removeprefix("0 days ").replace("", "empty")
-        return _times_of_day(table, column, text.str.replace(r"^(\s*\d+:\d\d)[-–]\d+:\d\d\s*$", r"\1", regex=True))
-    numbers = table.values(column)
-    if np.median(numbers) >= 100 and _within(numbers, (0, 2400)) and (numbers % 100 < 60).all():
-        hours, minutes = np.divmod(_whole(table, column, 2400), 100)
-        return Stamps(hours * HOUR + minutes * MINUTE)
-    return Stamps(_whole(table, column, 24) * HOUR)
+def _of_the_hour(table: Table, column: int) -> tuple[Array, int]:
+    """The time since the full hour, from minutes or from numbered parts such as quarters, and the parts of an hour."""
+    number = _whole(table, column, 60)
+    parts, first = table.variety(column), number.min()
+    counts_up = first <= 1 < parts == np.ptp(number) + 1
+    if counts_up and 60 % parts == 0 and not roles.recognise([table.name(column)], "minute"):
+        return (number - first) * (HOUR // parts), parts
+    return number * MINUTE, parts
+
+
+def _interval(table: Table, column: int, midnight: Array, number: Array, must_show: bool) -> int:
+    """The length of intervals that are numbered from 1, by how many an ordinary day has."""
+    count = int(number[~on_turning_day(midnight)].max(initial=0) or number.max())
+    if must_show and (count not in _INTERVALS or number.min() > 1):
+        raise InputError(
+            f"{table.quoted(column)} numbers intervals up to {count:,}, which does not show how long "
+            f"they are; give that, as in {option(every=longest_step(DAY // count))}"
+        )
+    return DAY // count
+
+
+def _elapsed(table: Table, column: int, midnight: Array, since: Array, length: int, zone: dt.tzinfo | None) -> Stamps:
+    """Intervals that start so long `since` midnight. A day on which the clocks change has an hour less or more."""
+    days, day = np.unique(midnight, return_inverse=True)
+    ends = pd.Series(since + length).groupby(day).max().to_numpy()
+    turning = on_turning_day(days)
+    short = turning & (ends > DAY - 2 * HOUR) & (ends <= DAY - HOUR) & (days < days[-1]) & (ends.max() >= DAY)
+    change = HOUR * (short.astype(np.int64) - (turning & (ends > DAY)))
+    if not change.any():
+        found = Stamps(midnight + since)
+    elif zone is None:
+        turned = change[day] * (since >= _TURNING_HOUR + HOUR * (change[day] < 0))
+        found = Stamps(midnight + since + turned, (np.cumsum(change) - change)[day] + turned, guessed=True)
+    else:
+        starts = pd.Series(midnight.astype("M8[us]")).dt.tz_localize(zone, ambiguous=True, nonexistent="shift_forward")
+        found = _from_times(starts + since.astype("m8[us]"))
+    table.refuse_cells(column, "time", found.local >= midnight + DAY, "the number of an interval of its day")
+    return found
 
 
 # Dates that are written as text
@@ -402,7 +380,7 @@ def _midnights(table: Table, column: int, text: pd.Series, dayfirst: bool | None
         row = int((by_day != by_month).to_numpy()[codes].argmax())
         raise DayOrMonthError(
             f"{table.where(row)}: {shown(table.cell(column, row))} may have the day or the month first; "
-            "say which with dayfirst=True or dayfirst=False"
+            f"give {option(dayfirst=True)} or {option(dayfirst=False)}"
         )
     if not cells.str.contains(r"\d{4}").any() and _year_is_in_doubt(numbers, days):
         raise table.fault(0, f"the year of {shown(table.cell(column, 0))} is in doubt; write years with four digits")

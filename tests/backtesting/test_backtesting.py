@@ -230,7 +230,11 @@ def test_a_constant_series(value):
         (series(5), {}, "has 67 rows, and a backtest needs at least 70"),
         (series(), {"test_from": "2025-01-20"}, "only 36 rows come before .* needs at least 56"),
         (series(), {"test_from": "2026-01-01"}, "only 0 rows come from .* at least 14"),
-        (series()[lambda s: s.index.strftime("%a %H") != "Wed 12"], {}, "no value in 1 of the 14 phases.* Wed 12:00"),
+        (
+            series()[lambda s: s.index.strftime("%a %H") != "Wed 12"],
+            {"every": "12h"},
+            "no value in 1 of the 14 phases.* Wed 12:00",
+        ),
         (series().to_numpy(), {}, "no dates, so give its period"),
         (series()[::14].iloc[5:], {}, "give the period in steps"),
         (series(), {"refit": 0}, "refit must be at least 1"),

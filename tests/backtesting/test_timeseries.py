@@ -34,7 +34,7 @@ def test_without_times_the_rows_are_the_steps(tmp_path):
 def test_the_column_is_never_guessed():
     path = CASES / "demand_taken_as_price.csv"
     for wanted in (None, "price"):
-        with pytest.raises(InputError, match="any of 'demand', 'spot'; say which with column="):
+        with pytest.raises(InputError, match="any of 'demand', 'spot'; give column="):
             run.read_series(path, wanted=wanted)
     assert run.read_series(path, wanted="demand").values.tolist() == pd.read_csv(path)["demand"].tolist()
     assert run.read_series(path, "spot").values.tolist() == [10, 30, 20, 60]

@@ -87,9 +87,10 @@ def test_working_days_on_a_model_of_the_whole_week_have_gaps():
     "phases, freq, message",
     [
         (["day", "night"], "12h", "do not tell which of the phases 'day', 'night'"),
-        (["06:00", "07:00", "17:00"], "8h", "do not go through the phases"),
+        (["06:00", "07:00", "17:00"], "8h", "not in a step of 1h on Mon-Sun 06:00-08:00 17:00-18:00"),
+        (["Jan", "Feb", "Jul"], "MS", "do not go through the phases"),
         (WEEK, "h", "one row a step of 1d"),
-        (WEEK[1:6], "D", "not on a day that steps of 1workday count"),
+        (WEEK[1:6], "D", "not in a step of 1workday"),
         (range(7), "B", "does not fit period 7"),
     ],
 )

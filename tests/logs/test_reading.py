@@ -52,7 +52,7 @@ def test_every_form_gives_the_same_steps(tmp_path, frame):
 def test_the_user_names_columns_and_is_told_what_was_read(tmp_path, caplog):
     rows = "2025-01-06,6,low,buy,3,9\n2025-01-06,12,high,buy,4,9\n"
     path = written(tmp_path, f"My shop\nDay,At,Stock,action,takings,reward\n{rows}")
-    with pytest.raises(InputError, match=r"lacks state; name yours, as in columns=\{'state': '…'\}"):
+    with pytest.raises(InputError, match=r"lacks state; give columns=\{'state': '…'\}"):
         reading.read(path)
     with caplog.at_level(logging.INFO, "fastpmdp.reading"):
         log = reading.read(path, columns={"state": "stock", "cost": "takings", "time": ["Day", "At"]})
@@ -70,7 +70,7 @@ def test_the_user_names_columns_and_is_told_what_was_read(tmp_path, caplog):
         (plain(2), {"reward": "takings"}, "lack 'takings'"),
         (plain(2), {"state": ["state", "action"]}, "it takes one"),
         (plain(2), "state", "columns must be a dict"),
-        (plain(2, t=[1, 2], timestamp=[3, 4]), None, r"'t', 'timestamp'; say which with columns=\{'time': 't'\}"),
+        (plain(2, t=[1, 2], timestamp=[3, 4]), None, r"'t', 'timestamp'; give columns=\{'time': 't'\}"),
         (plain(2, reward=[1, "x"]), None, "row 1 .*the reward 'x' is not a finite number"),
         (plain(2, reward=[None, None]), None, "reward is empty in every row"),
         (plain(2, state=["s", None]), None, "row 1 .*state is empty"),

@@ -77,10 +77,10 @@ def test_summer_time_loses_no_step(column, options, direction):
     assert np.array_equal(log.time.clock % 24, BERLIN.hour) and not log.time.notes
 
 
-def test_summer_time_without_a_zone_leaves_gaps():
+def test_summer_time_without_a_zone_leaves_a_gap_in_spring():
     time = reading.read(clocked(BERLIN.tz_localize(None))).time
-    assert np.array_equal(time.clock % 24, BERLIN.hour) and (~time.follows).sum() == 1 + 3
-    assert noted(time, "end of summer time")
+    assert np.array_equal(time.clock % 24, BERLIN.hour) and (~time.follows).sum() == 1
+    assert noted(time, "change for summer time")
 
 
 def test_time_zones_that_do_not_fit():
@@ -125,7 +125,7 @@ def test_working_days():
     time = reading.read(clocked(days)).time
     assert time.follows.all() and time.step_of("2025-01-11") == time.step_of(dt.date(2025, 1, 13)) == time.clock[5]
     assert not reading.read(clocked(days), every="1d").time.follows[4]
-    with pytest.raises(InputError, match="row 5 .* not on a day that steps of 1workday count"):
+    with pytest.raises(InputError, match="row 5 .* not in a step of 1workday"):
         reading.read(clocked(pd.date_range("2025-01-06", periods=10)), every="1workday")
     with pytest.raises(InputError, match="a week is 5 steps, which does not fit period 7"):
         fp.estimate_model(CASES / "working_days.csv", 7)
@@ -136,7 +136,7 @@ def test_hours_of_working_days_and_opening_hours():
     time = reading.read(clocked(hours[hours.day_of_week < 5])).time
     assert time.follows.all() and time.phase_names(120)[time.clock[-1] % 120] == "Fri 23:00"
     with pytest.raises(InputError, match="only 9 have rows"):
-        fp.estimate_model(clocked(hours[(hours.hour >= 9) & (hours.hour < 18)]), 9)
+        fp.estimate_model(clocked(hours[(hours.hour >= 9) & (hours.hour < 18)]), 9, every="1h")
 
 
 def test_times_that_jitter():

@@ -103,7 +103,7 @@ def test_csv_as_spreadsheets_save_it(tmp_path, save):
         ("reward", "reward,notes,nosie", "'nosie' looks like 'noise'"),
         ("reward", "reward,Start state", "looks like 'start'"),
         ("phase", "phse", "'phse' looks like 'phase'"),
-        ("probability", "p,prob", "'probability' appears twice, as 'p', 'prob'"),
+        ("probability", "p,prob", "the probability may be in any of 'p', 'prob'"),
         ("0,1,0,0,1,-2\n", "0,1,0,0,1,-2\n" * 2, "line 5 repeats line 4"),
         ("1,-2", "1,inf", "line 4: the reward 'inf' is not a finite number"),
         ("1,-2", "1,1_0", "line 4: the reward '1_0' is not a finite number"),

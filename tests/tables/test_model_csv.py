@@ -203,6 +203,19 @@ def test_a_week_with_a_closed_day_that_was_saved_in_format_1_opens():
     assert mdp.names("phase") == tuple(without(DAYS, 2)) and mdp.rewards.ravel().tolist() == [0, 1, 3, 4, 5, 6]
 
 
+@pytest.mark.parametrize("name, size", [("lunch-break", 14), ("hours-that-skip", 6)])
+def test_gaps_that_were_saved_in_format_1_open_and_typed_ones_do_not(tmp_path, name, size):
+    """The samples were written by 0.3.0, and must never be written again."""
+    path = TESTS / "stored" / "format1" / f"{name}.csv"
+    assert fp.load_model(path).rewards.ravel().tolist() == list(range(size))
+    saved = path.read_bytes().decode()
+    for typed in (saved.replace("\r", ""), saved.replace("1.0", "1")):
+        with pytest.raises(InputError, match="a phase is missing"):
+            load(tmp_path, typed)
+    with pytest.raises(InputError, match="phase 2 is missing"):
+        load(tmp_path, cycle([0, 1, 3]).replace(",1,", ",1.0,").replace("\n", ".0\r\n").replace("reward.0", "reward"))
+
+
 def test_a_log_is_sent_to_estimate_model():
     with pytest.raises(InputError, match="estimate_model"):
         fp.load_model(CASES / "log.csv")

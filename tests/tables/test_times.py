@@ -71,9 +71,9 @@ def test_columns_that_the_user_names():
     times = pd.date_range("2025-01-01 22:00", periods=20, freq="15min")
     log = plain(20, tag=times.date, std=times.hour, m=times.minute, due=times + pd.Timedelta(days=3))
     assert times_of(log, columns={"time": ["tag", "std", "m"]}) == times.tolist()
-    with pytest.raises(InputError, match=r"any of 'tag', 'due'; say which with columns=\{'time': 'tag'\}"):
+    with pytest.raises(InputError, match=r"any of 'tag', 'due'; give columns=\{'time': 'tag'\}"):
         reading.read(log)
-    with pytest.raises(InputError, match="give a date, then an hour"):
+    with pytest.raises(InputError, match="not a date and then a place within the day"):
         reading.read(log, columns={"time": ["std", "tag"]})
 
 
@@ -84,7 +84,7 @@ def test_hours_that_end_at_24():
 
 def test_the_order_of_day_and_month_is_shown_or_given():
     log = clocked(["01/02/2025", "01/03/2025", "01/04/2025"])
-    with pytest.raises(InputError, match="row 0 .* day or the month first; say which with dayfirst="):
+    with pytest.raises(InputError, match="row 0 .* day or the month first; give dayfirst="):
         reading.read(log)
     assert times_of(log, dayfirst=True)[1] == dt.datetime(2025, 3, 1)
     assert times_of(log, dayfirst=False)[1] == dt.datetime(2025, 1, 3)
