@@ -150,7 +150,8 @@ def read_series(
             series.refuse_stacked(rows)
             if "time" not in (columns or {}) and _goes_round(rows):
                 del rows.roles["time"]
-                refuse_unread_counter(rows)
+        if "time" not in (columns or {}) and not {"time", "step"} & set(rows.roles):
+            refuse_unread_counter(rows)
         values = rows.numbers("value", may_be_missing=True)
         empty = np.isnan(values)
         if empty.all():

@@ -265,8 +265,10 @@ def usual_step(local: Array, gaps: Array) -> Step:
     gaps = gaps[gaps > 0]
     within_days = gaps[gaps <= DAY // 2]  # a night is no step, however often it comes
     length = _usual_length(within_days if 3 * within_days.size >= gaps.size else gaps) if gaps.size else DAY
-    step = habits(Step(DAY if DAY < length < WEEK else length), local)
-    return step if step.open else Step(length)
+    if length >= WEEK:
+        return Step(length)
+    step = habits(Step(math.gcd(length, DAY)), local)  # steps of two days, or 50 minutes, may keep to finer ticks
+    return step if step.open and (length > DAY or len(step.open) * length < WEEK) else Step(length)
 
 
 def _usual_length(gaps: Array) -> int:

@@ -15,7 +15,6 @@ from ..inputs.checks import InputError
 from ..mdp.arrays import Names, numbers
 from ..mdp.model import PeriodicMDP
 from ..mdp.policies import Policy, labelled
-from ..tables import labels
 from . import calendar, counting, off_policy, reading
 from .counting import Counted
 from .off_policy import Judgement
@@ -149,7 +148,7 @@ def estimate_model(
         names = {"phase": phases, "state": read.states, "action": read.actions}
         counted = counting.count(steps, names, share, read.time.if_closed)
 
-    notes = (*_thin(counted, share), *_losses(read, counted), *read.time.notes, *_lookalikes(read))
+    notes = (*_thin(counted, share), *_losses(read, counted), *read.time.notes)
     hold_out = partial(_held_out, read, steps, names, share)
     length = None if read.time.every is None else str(read.time.every)
     return Estimate(counted.model, frozen(counted.visits), length, read.columns, search, hold_out, notes)
@@ -183,9 +182,7 @@ def _thin(counted: Counted, share: bool) -> list[str]:
     few = model.allowed & (rests_on < FEW_VISITS)
     if few.any():
         fewest = np.unravel_index(np.where(few, rests_on, FEW_VISITS).argmin(), visits.shape)
-        advice = (
-            "" if share or model.period == 1 else f" With {option(share=True)}, phases borrow from their neighbours."
-        )
+        advice = "" if share or model.period == 1 else f" With {option(share=True)}, phases borrow from others."
         notes.append(
             f"{few.sum():,} of {model.allowed.sum():,} pairs rest on fewer than {FEW_VISITS} visits, such as "
             f"{model.place(fewest)} on {rests_on[fewest]}. The best policy will favour those that were lucky, so go "
@@ -226,8 +223,3 @@ def _losses(log: Log, counted: Counted) -> list[str]:
     if (~known & ~ends_a_run).any():
         notes.append(f"{(~known).sum():,} steps were left out, because their next state is unknown.")
     return notes
-
-
-def _lookalikes(log: Log) -> list[str]:
-    found = {"states": labels.lookalikes(log.states), "actions": labels.lookalikes(log.actions)}
-    return [f"The {axis} {words}." for axis, words in found.items() if words]

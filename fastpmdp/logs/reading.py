@@ -160,11 +160,10 @@ def read(
     next_state = np.empty_like(state)
     next_state[time.rows] = _next_states(rows, time, state[time.rows], successor[time.rows], time.done)
 
-    unpaid = ~paid[time.rows]
-    if unpaid.any():
-        first = rows.where(time.rows[unpaid.argmax()])
-        time.notes.append(f"Rows without a reward were left out: {unpaid.sum():,}, the first being {first}.")
-        time = time.only(~unpaid)
+    time = time.without(~paid[time.rows], rows, "without a reward")
+    for axis, names in (("states", states), ("actions", actions)):
+        if words := labels.lookalikes(names):
+            time.notes.append(f"The {axis} {words}.")
     report(given.log, "the log", rows, time.extent())
     kept = time.rows
     return Log(rows, time, states, actions, state[kept], action[kept], next_state[kept], reward[kept])

@@ -108,6 +108,14 @@ class Timeline:
             self, rows=self.rows[at], run=self.run[at], clock=self.clock[at], follows=follows, times=times, done=done
         )
 
+    def without(self, left_out: Array, table: Table, kind: str) -> "Timeline":
+        """The rows that are not `left_out`, with a note on those of this `kind` that are."""
+        if not left_out.any():
+            return self
+        first = table.where(self.rows[left_out.argmax()])
+        self.notes.append(f"Rows {kind} were left out: {left_out.sum():,}, the first being {first}.")
+        return self.only(~left_out)
+
     def running_clock(self) -> Array:
         """Step numbers [T]. Where a column gives only the phase, they count on from one period to the next."""
         if not self.phases:
@@ -339,7 +347,13 @@ def _stamped(table: Table, found: Stamps, run: Array, content: Sequence[Array], 
     is_known = found.offset is not None and not found.guessed
     offsets = frozenset(offset[np.r_[True, turned | ~same_run]].tolist() if is_known else ())
     line = Timeline(rows, run[rows], clock, follows, local.astype("M8[us]"), step, notes=notes, offsets=offsets)
-    return line if "phase" in table or not step.open else _while_open(table, line, step.starts(clock) > inside)
+    if "phase" in table or not step.open:
+        return line
+    closed = step.starts(clock) > inside
+    if closed.mean() > calendar.STRAYS:  # a few are those of one Sunday's sale
+        first = rows[closed.argmax()]
+        raise table.fault(first, f"the time {shown(table.cell('time', first))} is not in a step of {step}")
+    return line.without(closed, table, "at other times")
 
 
 def _calendar(table: Table, options: TimeOptions, local: Array, gaps: Array) -> Step:
@@ -351,17 +365,6 @@ def _calendar(table: Table, options: TimeOptions, local: Array, gaps: Array) -> 
     step = calendar.usual_step(local, gaps)
     counts_nights = step.per_day != step.ticks_in(DAY) and step.miscounts(len(options.phases))
     return Step(step.length) if counts_nights and "phase" not in table else step  # as a model of 24 hours does
-
-
-def _while_open(table: Table, line: Timeline, closed: Array) -> Timeline:
-    """Leave out a few rows at `closed` times, such as those of one Sunday's sale, and refuse many."""
-    if not closed.any():
-        return line
-    first = line.rows[closed.argmax()]
-    if closed.mean() > calendar.STRAYS:
-        raise table.fault(first, f"the time {shown(table.cell('time', first))} is not in a step of {line.every}")
-    line.notes.append(f"Rows at other times were left out: {closed.sum():,}, the first being {table.where(first)}.")
-    return line.only(~closed)
 
 
 def _refuse_mixed_zones(table: Table, rows: Array, run: Array, ordered: Stamps, turned: Array) -> None:

@@ -10,11 +10,14 @@ from ..inputs.checks import InputError
 from . import roles
 from .labels import listed
 from .table import Table
-from .times import SAMPLE, has_years, is_dated, is_interval, is_time_of_day, may_be_numbered_dates
+from .times import INTERVALS, SAMPLE, has_years, is_dated, is_time_of_day, may_be_numbered_dates
 
 _STRAYS = 0.1  # the share of repeated times that may stay repeated within the units
 _MOSTLY = 1 / 3  # of the rows: if so many repeat a date, it does not tell the steps apart
 _COUNTERS = ("minute", "hour", "day", "weekday", "dayofweek", "week", "month", "quarter", "year", "period", "slot")
+_MOST_PARTS = 2400  # of a day, as in 2359
+_HOURS = {"hour", "hr", "hora", "stunde"}
+_FILLERS = {"no", "nr", "num", "number", "id", "index", "ending", "of", "day"}
 _STARTS = {"from", "start", "starts", "starting", "begin", "beginning", "von"}
 _ENDS = {"to", "end", "ends", "ending", "until", "till", "stop", "bis"}
 
@@ -55,19 +58,20 @@ def choose_time(table: Table, run: Array | None = None, search: bool = True) -> 
 def _places(table: Table) -> list[int]:
     """The columns that may tell the place within a day, the likeliest first."""
     clock_times = _starts(table, [i for i in table.others() if is_time_of_day(table, i)])
-    hours = [i for i in _numbered(table) if {"hour", "hora", "stunde"} & set(roles.words(table.header[i]))]
-    intervals = [i for i in _numbered(table) if is_interval(table.header[i])]
-    return column_named(table, "hour") + (clock_times if len(clock_times) == 1 else []) + hours + intervals
+    numbered = _numbered(table, _HOURS) + _numbered(table, INTERVALS)
+    return column_named(table, "hour") + (clock_times if len(clock_times) == 1 else []) + numbered
 
 
 def _parts_of_hours(table: Table) -> list[int]:
-    return column_named(table, "minute") + [i for i in _numbered(table) if is_interval(table.header[i])]
+    return column_named(table, "minute") + _numbered(table, INTERVALS)
 
 
-def _numbered(table: Table) -> list[int]:
-    """The columns that start with whole numbers, but for amounts such as "calls per hour"."""
+def _numbered(table: Table, things: set[str]) -> list[int]:
+    """The columns of whole numbers that are named like "Delivery hour" or "Period no", but not "Calls per hour"."""
+    words = {i: [word for word in roles.words(table.header[i]) if word not in _FILLERS] for i in table.others()}
+    named = [i for i, name in words.items() if things.intersection(name[-1:]) and "per" not in name]
     sample = table.only(slice(SAMPLE))
-    return [i for i in table.others() if "per" not in roles.words(table.header[i]) and not (sample.values(i) % 1).any()]
+    return [i for i in named if np.isin(sample.values(i), range(_MOST_PARTS + 1)).mean() > 0.5]
 
 
 def _starts(table: Table, columns: Sequence[int]) -> list[int]:

@@ -54,8 +54,9 @@ def bare(name: str) -> str:
 
 
 def words(name: str) -> list[str]:
-    """The words in a column's name: "SettlementPeriod" gives "settlement" and "period"."""
-    return [word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name[:WHOLE_NAME])]
+    """The words in a column's name, without its unit: "SettlementPeriod (GMT)" gives "settlement" and "period"."""
+    name = re.split(r"[(\[]", name[:WHOLE_NAME])[0]
+    return [word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name)]
 
 
 def recognise(header: Sequence[str], role: str) -> list[int]:

@@ -214,11 +214,11 @@ def refuse_stacked(rows: Table) -> None:
         return
     for i in dividers(rows, rows.roles["time"]):
         if not CLOCK_NAME.match(rows.header[i].lower()) and not labels.calendar(rows.cell(i, 0)):
-            problem = f"its times repeat, as it has a series for each {rows.quoted(i)}; keep one's rows"
+            cause = f"as it has a series for each {rows.quoted(i)}; keep one's rows"
             if _is_numeric(rows, i) and len(rows.roles["time"]) < 3 and is_dated(rows, "time"):
                 finer = option(columns={"time": rows.names([*rows.roles["time"], i])})
-                problem += f" or, if that numbers the parts of a day or an hour, give {finer}"
-            raise InputError(problem)
+                cause = f"as {rows.quoted(i)} numbers the parts of a day or an hour, so give {finer}; or else {cause}"
+            raise InputError(f"its times repeat, {cause}")
 
 
 def _by_name(rows: Table) -> Array:

@@ -29,8 +29,8 @@ ROUND_LENGTHS = np.array(
     [k * unit for unit in (SECOND, MINUTE) for k in (1, 2, 5, 10, 15, 20, 30)]
     + [k * HOUR for k in (1, 2, 3, 4, 6, 8, 12, 24, 168)]
 )
-_INTERVALS = (24, 48, 96, 144, 288, 1440)  # a day's numbered intervals, where their count shows their length
-_INTERVAL_WORDS = {"period", "periode", "periodo", "interval", "slot", "quarter", "half", "halfhour", "isp", "ptu"}
+_PER_DAY = (24, 48, 96, 144, 288, 1440)  # a day's numbered intervals, where their count shows their length
+INTERVALS = {"period", "periode", "periodo", "interval", "slot", "quarter", "half", "halfhour", "isp", "ptu"}
 _TURNING_MONTHS = (3, 4, 9, 10, 11)  # in which clocks change, in the north and in the south
 _TURNING_HOUR = HOUR  # the hour that is skipped or repeated, where nothing tells which
 
@@ -231,11 +231,6 @@ def _from_parts(table: Table, columns: Sequence[int]) -> Stamps:
 # The place within the day
 
 
-def is_interval(name: str) -> bool:
-    """Whether a column is named like the number of a part of a day or an hour."""
-    return not _INTERVAL_WORDS.isdisjoint(roles.words(name))
-
-
 def _within_days(table: Table, midnight: Array, columns: Sequence[int], hints: Hints) -> Stamps:
     """Dates with 14:30, 2 PM, 14:00-15:00 or 1430, with an hour or an interval's number, and perhaps a finer part."""
     first, *finer = columns
@@ -249,7 +244,7 @@ def _within_days(table: Table, midnight: Array, columns: Sequence[int], hints: H
     if np.median(number) >= 100 and (number % 100 < 60).all():
         return Stamps(midnight + number // 100 * HOUR + number % 100 * MINUTE + minutes)
     from_one = bool(number.min() > 0)
-    if not finer and (is_interval(table.name(first)) or number.max() > 25):
+    if not finer and (INTERVALS.intersection(roles.words(table.name(first))) or number.max() > 25):
         length = hints.interval or _interval(table, first, midnight, number + 1 - from_one, hints.interval is None)
         return _elapsed(table, first, midnight, (number - from_one) * length, length, hints.zone)
     if not from_one or number.max() < 24:
@@ -277,7 +272,7 @@ def _of_the_hour(table: Table, column: int) -> tuple[Array, int]:
 def _interval(table: Table, column: int, midnight: Array, number: Array, must_show: bool) -> int:
     """The length of intervals that are numbered from 1, by how many an ordinary day has."""
     count = int(number[~on_turning_day(midnight)].max(initial=0) or number.max())
-    if must_show and (count not in _INTERVALS or number.min() > 1):
+    if must_show and (count not in _PER_DAY or number.min() > 1):
         raise InputError(
             f"{table.quoted(column)} numbers intervals up to {count:,}, which does not show how long "
             f"they are; give that, as in {option(every=longest_step(DAY // count))}"

@@ -59,6 +59,18 @@ def test_days_of_46_and_50_half_hours(start, rows, timezone):
     assert same_series(read, read_series(frame["MW"].set_axis(times))) and read.time.follows.all()
 
 
+def test_an_amount_is_no_place_within_the_day():
+    sales = {"Half hour sales": np.arange(96) % 7, "Calls per hour": np.arange(96) % 5}
+    read = read_series({"date": HOURS[:48].repeat(2).date, **sales, "Period no": np.arange(96) % 48 + 1}, "calls")
+    assert np.array_equal(read.time.times, pd.date_range(HOURS[0], periods=96, freq="30min"))
+
+
+def test_excels_numbers_for_dates_are_not_ignored_if_they_skip():
+    serials = (OPEN[:99] - pd.Timestamp("1899-12-30")) / pd.Timedelta(days=1)
+    with pytest.raises(InputError, match="'Valid from' may be a clock"):
+        read_series({"Valid from": serials, "price": np.arange(99) % 3}, wanted="price")
+
+
 def test_intervals_whose_count_does_not_show_their_length_are_refused():
     log = plain(12, date=np.repeat(HOURS[:96:24], 3), period=[1, 2, 3] * 4)
     with pytest.raises(InputError, match="numbers intervals up to 3,"):
@@ -124,6 +136,17 @@ def test_opening_hours_under_jitter():
     late = pd.to_timedelta(np.random.default_rng(0).uniform(-30, 30, OPEN.size), "s")
     time = reading.read(clocked(OPEN + late)).time
     assert str(time.every) == "1h on Mon-Fri 09:00-17:00" and time.follows.all()
+
+
+@pytest.mark.parametrize("minutes", [25, 35, 50])
+def test_steps_that_do_not_divide_a_day(minutes):
+    lessons = OPEN[::8].repeat(6) + pd.to_timedelta(minutes * (np.arange(240) % 6), "min")
+    time = reading.read(clocked(lessons)).time
+    assert time.follows.all() and time.phase_names(6) == lessons[:6].strftime("%H:%M").tolist()
+    assert (
+        str(reading.read(clocked(pd.date_range(HOURS[0], HOURS[-1], freq=f"{minutes}min"))).time.every)
+        == f"{minutes}min"
+    )
 
 
 def test_hours_may_run_past_midnight():

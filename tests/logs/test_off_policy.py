@@ -165,3 +165,9 @@ def test_the_command(tmp_path, capsys):
     capsys.readouterr()
     assert main(["judge", str(CASES / "heldout_late_shifted.csv"), "--policy", policy]) == 0
     assert "The policy earns 2 ± 0 a step, where the log earned -1.5 (coverage 100%" in capsys.readouterr().out
+
+
+def test_labels_that_look_alike_are_noted():
+    log = {"state": ["low"] * 20 + ["LOW", "low"], "action": ["a"] * 22, "reward": [1] * 22}
+    policy = fp.solve(fp.estimate_model(log).model).policy
+    assert any("look alike" in note for note in fp.judge(log, policy).notes())
