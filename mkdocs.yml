@@ -33,6 +33,7 @@ nav:
   - Models:
       - docs/models.md
       - docs/built-in-models.md
+      - docs/changing.md
       - docs/files.md
       - docs/other-tools.md
   - Learners:

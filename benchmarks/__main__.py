@@ -15,6 +15,7 @@ import fastpmdp as fp
 
 from . import (
     backtests,
+    changing,
     corners,
     coverage,
     horizon,
@@ -40,6 +41,7 @@ TABLES = {
         planning,
         leaping,
         corners,
+        changing,
         periods,
         sharing,
         own,

@@ -27,6 +27,7 @@ from threadpoolctl import threadpool_limits
 
 import fastpmdp as fp
 from fastpmdp.jit import kernels
+from fastpmdp.models.changing import Model, pieces_of
 from fastpmdp.simulation.runs import Run, Runner
 from fastpmdp.simulation.simulate import prepare
 
@@ -45,11 +46,12 @@ _MOST_TRIES = 10
 _MAZE = ["S..#.", ".#...", "...#G"]
 
 
-def built_in(name: str, period: int, seed: int) -> fp.PeriodicMDP:
+def built_in(name: str, period: int, seed: int) -> Model:
     wave = np.sin(2 * np.pi * np.arange(period) / min(period, 24))
     noise = np.random.default_rng(seed).normal(size=period)
     options: dict[str, dict[str, Any]] = {
         "cosine": {"period": period},
+        "shifting_cosine": {"period": period},
         "garnet": {"states": 10, "actions": 3, "period": period, "seed": seed},
         "storage": {"prices": 40 + 20 * wave + 3 * noise},
         "inventory": {"demand": 2 + 1.5 * wave},
@@ -59,7 +61,7 @@ def built_in(name: str, period: int, seed: int) -> fp.PeriodicMDP:
     return fp.models.REGISTRY[name](**options.get(name, {"period": period, "seed": seed}))
 
 
-def models(periods: Sequence[int], seed: int) -> Iterator[tuple[str, fp.PeriodicMDP]]:
+def models(periods: Sequence[int], seed: int) -> Iterator[tuple[str, Model]]:
     rng = np.random.default_rng(seed)
     for period in periods:
         for name in fp.models.REGISTRY:
@@ -71,7 +73,7 @@ def models(periods: Sequence[int], seed: int) -> Iterator[tuple[str, fp.Periodic
 
 
 @functools.cache
-def _kept_models(periods: tuple[int, ...], seed: int) -> list[tuple[str, fp.PeriodicMDP]]:
+def _kept_models(periods: tuple[int, ...], seed: int) -> list[tuple[str, Model]]:
     return list(models(periods, seed))
 
 
@@ -104,9 +106,9 @@ def played(runner: Runner, seed: int, cap: float) -> tuple[Run, float, bool]:
     return run, time.process_time() - start, run.engine.t < run.engine.horizon
 
 
-def trial(work: str, mdp: fp.PeriodicMDP, horizon: int, seed: int, cap: float) -> dict[str, Any]:
+def trial(work: str, mdp: Model, horizon: int, seed: int, cap: float) -> dict[str, Any]:
     """One cell: its seconds, the size of its job, and how far it got."""
-    entries = mdp.matrix.nnz
+    entries = pieces_of(mdp)[0].matrix.nnz
     if work == "solve":
         seconds, stopped = capped(lambda: fp.solve(mdp), cap)
         return {"seconds": seconds, "size": entries, "stopped": stopped}
@@ -156,7 +158,7 @@ def cells(work: str, periods: Sequence[int], seed: int, cap: float, tiny: bool) 
             for name, mdp in _kept_models(tuple(periods), seed):
                 try:
                     cell = warm_trial(work, mdp, horizon, seed, cap)
-                except fp.InputError:  # a mask made a trap, or leaves a blind learner no action
+                except fp.InputError:  # a mask made a trap or leaves a blind learner no action, or it is no one model
                     continue
                 found.append({"work": work, "horizon": horizon, "model": name, "N": mdp.period, **cell})
     return found

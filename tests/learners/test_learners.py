@@ -214,6 +214,7 @@ def sets_at_n_10000(learner):
         ("pucrl2:radius=phase,delta=0.5,scale=2", 4 * 3.5 * math.log(96e5), 4 * 14 * 4 * math.log(24e5)),
         ("pucrl2:radius=laplace", 1.0001 * math.log(1920 * 10001**0.5) / 2, 2.0002 * math.log(14 * 960 * 10001**0.5)),
         ("swucrl2:window=1e6,widening=0", 8 * math.log(16e7), 32 * math.log(16e7)),
+        ("pswucrl2:window=1e6,widening=0", 8 * math.log(48e7), 32 * math.log(48e7)),
     ],
 )
 def test_l1_radii(learner, reward, radius):
@@ -441,6 +442,12 @@ def test_borls_arms():
     arms = borl.arms((1, 2, 2), 6000)
     assert sorted(set(arms[:, 0])) == [1, 2, 8, 22, 64, 183, 521] and len(arms) == 7 * 6
     assert arms[:6, 1] == pytest.approx(2 ** (7 / 12) * (2 * 6000**0.5) ** -(np.arange(6) / 5))
+
+
+def test_told_the_period_a_sliding_learner_counts_every_phase_as_a_state():
+    np.testing.assert_array_equal(borl.arms((3, 4, 2), 6000), borl.arms((1, 12, 2), 6000))
+    known = fp.trace(fp.models.garnet(4, 2, 3), "pswucrl2", 6000, stats=True).stats[-1]
+    assert known.shape == (3, 4, 2) and known.visits.sum() == int(12 ** (2 / 3) * (2 * 6000) ** 0.5)
 
 
 class Recorder(support.Random):
