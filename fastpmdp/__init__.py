@@ -29,6 +29,7 @@ __all__ = [
     "Changing",
     "Comparison",
     "Device",
+    "DryRun",
     "Episode",
     "Estimate",
     "Evaluation",
@@ -41,6 +42,7 @@ __all__ = [
     "check_learner",
     "compare",
     "compiled",
+    "dry_run",
     "estimate_model",
     "evaluate",
     "exponents",
@@ -98,6 +100,8 @@ _LATE_NAMES = {
     "Judgement": ".logs.off_policy",
     "judge": ".logs.off_policy",
     "LogFile": ".logs.reading",
+    "DryRun": ".studies.forecast",
+    "dry_run": ".studies.forecast",
     "report": ".studies.reporting",
     "StudyResults": ".studies.results",
     "load_study": ".studies.results",
@@ -117,6 +121,7 @@ if TYPE_CHECKING:  # a type checker sees the real names, and no catch-all that w
     from .logs.estimation import Estimate, estimate_model
     from .logs.off_policy import Judgement, judge
     from .logs.reading import LogFile
+    from .studies.forecast import DryRun, dry_run
     from .studies.reporting import report
     from .studies.results import StudyResults, load_study
     from .studies.sweeping import SweepError, sweep

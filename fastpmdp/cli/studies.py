@@ -6,7 +6,8 @@ import shlex
 import sys
 
 from ..inputs.checks import InputError
-from ..studies.sweeping import estimate, sweep
+from ..studies.forecast import dry_run
+from ..studies.sweeping import sweep
 from . import flags
 
 
@@ -20,7 +21,7 @@ def _quoted(path: str) -> str:
 
 def run_sweep(options: argparse.Namespace) -> None:
     if options.dry_run:
-        print(estimate(options.study, options.out, options.jobs, options.shard))
+        print(dry_run(options.study, options.out, options.jobs, options.shard, options.trials))
         return
     if not options.out:
         raise InputError("sweep needs --out DIR")
@@ -37,4 +38,8 @@ def register(add: flags.Add) -> None:
     command.add_argument("--shard", default="1/1", metavar="I/K", help="do only the I-th of K parts, counting from 1")
     command.add_argument("--dask", metavar="ADDRESS", help="run on this Dask scheduler")
     command.add_argument("--wait", type=flags.value, default=60, metavar="S", help="seconds to wait for Dask workers")
-    command.add_argument("--dry-run", action="store_true", help="check the study, and estimate runs, memory and disk")
+    command.add_argument(
+        "--dry-run", action="store_true", help="check the study, and estimate its time, memory and disk"
+    )
+    trials = "seconds for the trials of a dry run; 0 for none (default: 4 to 15)"
+    command.add_argument("--trials", type=flags.value, metavar="S", help=trials)

@@ -1,5 +1,6 @@
 """A study's folder, read back: results with their full curves, and tables."""
 
+import dataclasses
 import hashlib
 import warnings
 from collections.abc import Iterator
@@ -12,7 +13,10 @@ from ..analysis.finals import RUN_COLUMNS, final_rows
 from ..arrays import Array
 from ..inputs import checks, memory, specs
 from ..inputs.checks import InputError, PathLike
+from ..mdp.model import PeriodicMDP
 from ..simulation.result import CURVES, RECORDED, Result, join, per_run
+from ..simulation.tracing import Trace
+from . import replay, spec
 from .folder import (
     MANIFEST,
     Block,
@@ -54,6 +58,13 @@ def _pooled(cell: Cell, counts: dict[int, int]) -> dict[str, Any]:
     if changes := {steps for settings in each for steps in settings.get("changes", ())}:
         pooled["changes"] = sorted(changes)
     return pooled
+
+
+def _instance(cell: Cell, instance: int | None) -> int:
+    last = len(cell.keys) - 1
+    if instance is None and last:
+        raise InputError(f"{cell} has {last + 1} instances: give instance, from 0 to {last}")
+    return checks.whole("instance", instance or 0, 0, last)
 
 
 def _run_columns(runs: range, records: Array, settings: dict[str, Any]) -> dict[str, Any]:
@@ -167,14 +178,16 @@ class StudyResults:
                 raise checks.unknown("learner", learner, self.study["learners"])
         return [cell for cell in cells if all(cell.point.get(key, value) == value for key, value in wanted.items())]
 
-    def _only_cell(self, learner: str | None, point: dict[str, object]) -> Cell:
-        cells = self.select(learner, **point)
+    def _only_cell(self, cells: list[Cell]) -> Cell:
+        """If there is none or more than one, the error lists the choices."""
         if len(cells) == 1:
             return cells[0]
         message = f"{len(cells)} cells match: name a learner, and one value of each grid key"
-        for key in self.keys:
-            values = dict.fromkeys(str(cell.point[key]) for cell in self.cells if key in cell.point)
-            message += f"; {key}: {checks.listed(values, 200)}"
+        points = [{"learner": cell.learner} | cell.point for cell in cells or self.cells]
+        for key in ("learner", *self.keys):
+            values = dict.fromkeys(specs.spell(point[key]) for point in points if key in point)
+            if len(values) > 1 or not cells:
+                message += f"; {key}: {checks.listed(values, 200)}"
         raise InputError(message)
 
     def result(self, learner: str | Cell | None = None, instance: int | None = None, **point: object) -> Result:
@@ -195,10 +208,10 @@ class StudyResults:
         -------
         Result
         """
-        cell = learner if isinstance(learner, Cell) else self._only_cell(learner, point)
+        cell = learner if isinstance(learner, Cell) else self._only_cell(self.select(learner, **point))
         instances = range(len(cell.keys))
         if instance is not None:
-            first = checks.whole("instance", instance, 0, len(cell.keys) - 1)
+            first = _instance(cell, instance)
             instances = range(first, first + 1)
         files = [path for i in instances for path in self.store.files(cell.keys[i])]
         memory.require(2 * sum(map(_size, files)), repr(cell))
@@ -213,6 +226,78 @@ class StudyResults:
         versions = ", ".join(dict.fromkeys(block.header["version"] for block in blocks))
         times = np.array(blocks[0].header["times"], np.int64)
         return join(times, [block.records for block in blocks], settings | {"version": versions})
+
+    def trace(
+        self,
+        learner: object = None,
+        run: int = 0,
+        instance: int | None = None,
+        model: object = None,
+        log: bool = False,
+        stats: bool = False,
+        **point: object,
+    ) -> Trace:
+        """`fp.trace` of one stored run. It is played again, and refused if it comes out otherwise than stored.
+
+        Parameters
+        ----------
+        learner : str, Cell, class or object, optional
+            A label or a cell, as for `result`. The folder holds no code, so for a learner of your own give its spec
+            "module:name", its class or the object.
+        run : int, default 0
+            Which run on its instance, from 0.
+        instance : int, optional
+            Which instance of a random model, from 0. It is needed if there are several.
+        model : str, model or function, optional
+            A label among the study's `models`. Where the folder lacks the model, the model or what makes it.
+        log, stats : bool, default False
+            As for `fp.trace`. Only a run that stepped can have a log.
+        **point
+            Values of grid keys, as for `select`.
+
+        Returns
+        -------
+        Trace
+        """
+        is_label = isinstance(model, str) and model in self.study.get("models", ())
+        if isinstance(learner, Cell):
+            cells, learner = [learner], None
+        else:
+            is_named = learner is None or isinstance(learner, str)
+            label: Any = learner if is_named else replay.label_among(learner, self.study["learners"])
+            cells = self.select(label, **point | ({"model": model} if is_label else {}))
+        if model is None or is_label:
+            cell = self._only_cell(cells)
+            number = _instance(cell, instance)
+            mdp = replay.model_of(self.store, self.study, cell, number, is_label)
+        else:
+            cell, number, mdp = self._cell_on(model, cells, instance)
+
+        index = checks.whole("run", run, 0, self.runs - 1)
+        stored = next(self.store.blocks(cell.keys[number], range(index, index + 1), self.damaged), None)
+        if stored is None:
+            raise InputError(f"run {index} of {cell} is not stored, or is damaged; the same sweep computes it")
+        return replay.replay(mdp, replay.learner_of(cell, number, learner), cell.settings[number], stored, log, stats)
+
+    def _cell_on(self, model: object, cells: list[Cell], instance: int | None) -> tuple[Cell, int, PeriodicMDP]:
+        """The one among `cells` that was played on the caller's model, with its instance and that model."""
+        listed = self.study.get("models")
+        with spec.blamed(f"model, if it is none of {checks.listed(listed, 200)}" if listed else "model"):
+            entry = spec.listed_model(model, Path())
+            if isinstance(self.study.get("model"), dict):  # its options are those of [model], unless it says otherwise
+                options = {key: value for key, value in self.study["model"].items() if key not in ("name", "file")}
+                options = {key: value for key, value in options.items() if specs.accepts(entry.function, key)}
+                entry = dataclasses.replace(entry, options=options | entry.options)
+        found = {}
+        for cell in cells or [self._only_cell(cells)]:
+            number = _instance(cell, instance)
+            mdp = replay.build(entry, cell, number)
+            if mdp.hash == cell.settings[number]["model_hash"]:
+                found[cell] = number, mdp
+        if not found:
+            raise InputError(f"the model given is not that of {checks.listed(map(repr, cells), 300)}")
+        cell = self._only_cell(list(found))
+        return cell, *found[cell]
 
     def _warn(self, found: int, wanted: int, what: str) -> None:
         if 0 < found < wanted:

@@ -237,15 +237,17 @@ def _learner(given: object, folder: Path) -> LearnerEntry:
     return LearnerEntry(learner.spec, given, type(learner), fixed, folder)
 
 
+def marked(entry: LearnerEntry) -> LearnerEntry:
+    """With a digest of its state after its label."""
+    mark = digest([entry.label, entry.identity(entry.make({}), {})])
+    return dataclasses.replace(entry, label=f"{entry.label} #{mark[:_MARK_DIGITS]}")
+
+
 def listed_learners(items: list[object], folder: Path) -> list[LearnerEntry]:
-    """The entries for `learners`. Objects whose specs read the same are told apart by a digest of their state."""
+    """The entries for `learners`. Objects whose specs read the same are `marked`."""
     entries = [_learner(item, folder) for item in items]
     counts = Counter(entry.label for entry in entries)
-    for i, entry in enumerate(entries):
-        if counts[entry.label] > 1 and not isinstance(entry.given, str):
-            mark = digest([entry.label, entry.identity(entry.make({}), {})])
-            entries[i] = dataclasses.replace(entry, label=f"{entry.label} #{mark[:_MARK_DIGITS]}")
-    return entries
+    return [marked(each) if counts[each.label] > 1 and not isinstance(each.given, str) else each for each in entries]
 
 
 class _Keys(msgspec.Struct):

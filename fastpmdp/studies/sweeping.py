@@ -22,7 +22,6 @@ from .resuming import Past, foreign_inputs
 Shard = str | tuple[int, int]
 _MAX_SHARDS = 10**6
 _BLOCK_COPIES = 4  # in memory, between a worker and the disk
-_SERIES_BYTES = 8192  # on disk, besides the runs
 _WORK_OF_ONE_DIAMETER = 2e9  # some seconds
 _WORK_OF_ALL_DIAMETERS = 3e10  # about a minute
 
@@ -55,7 +54,7 @@ def _shares(grid: Grid, index: int, count: int) -> dict[str, range]:
     return {key: range(part * runs // count, (part + 1) * runs // count) for key, part in parts.items()}
 
 
-class _Plan:
+class Backlog:
     """What a sweep has to do. The study and its folder are checked in full, and nothing is changed.
 
     shares: the runs of each series that fall to this shard. todo: those of them that are not stored.
@@ -116,13 +115,13 @@ def _keep_models(grid: Grid, store: Store) -> None:
         grid.model(model).save(path)
 
 
-def _tidy(plan: _Plan, store: Store) -> None:
+def _tidy(backlog: Backlog, store: Store) -> None:
     """Clear up after earlier sweeps."""
-    for path in plan.damaged:
+    for path in backlog.damaged:
         discard(path)
-    for key in plan.begun:
+    for key in backlog.begun:
         store.drop_drafts(key)
-        store.merge(key, plan.grid.study.runs)
+        store.merge(key, backlog.grid.study.runs)
 
 
 def _costliest_first(lacking: list[Series]) -> list[Series]:
@@ -133,21 +132,21 @@ def _costliest_first(lacking: list[Series]) -> list[Series]:
     return sorted(lacking, key=lambda series: (-cost[series.model], series.model, -series.seconds))
 
 
-def _compute(plan: _Plan, store: Store, pool: Pool, progress: bool) -> dict[str, str]:
+def _compute(backlog: Backlog, store: Store, pool: Pool, progress: bool) -> dict[str, str]:
     """Play and save the runs that are to do. Return the cause for each cell that failed."""
-    grid = plan.grid
+    grid = backlog.grid
 
     def pack(series: Series) -> Parcel:
         return worker.parcel(grid.setup(series), series.settings["seed"], pool.remote)
 
     series_of = {
-        Job(repr(series.cell), plan.todo[series], functools.partial(pack, series), series.seconds): series
-        for series in _costliest_first(list(plan.todo))
+        Job(repr(series.cell), backlog.todo[series], functools.partial(pack, series), series.seconds): series
+        for series in _costliest_first(list(backlog.todo))
     }
     if progress:
-        say(f"{plan.total - plan.new:,} runs are stored already, and {plan.new:,} are to do")
+        say(f"{backlog.total - backlog.new:,} runs are stored already, and {backlog.new:,} are to do")
     try:
-        with contextlib.closing(Progress(plan.new, progress)) as bar:
+        with contextlib.closing(Progress(backlog.new, progress)) as bar:
             scheduler = Scheduler(list(series_of), pool, say)
             for job, runs, arrays in scheduler.finished():
                 records = as_records(arrays)
@@ -163,20 +162,7 @@ def _compute(plan: _Plan, store: Store, pool: Pool, progress: bool) -> dict[str,
     finally:
         worker.release()
     errors = {series: job.error for job, series in series_of.items() if job.error is not None}
-    return {repr(series.cell): errors[series] for series in plan.todo if series in errors}
-
-
-def estimate(study: spec.StudyLike, out: PathLike | None = None, n_jobs: int | None = -1, shard: Shard = (1, 1)) -> str:
-    """What a sweep would do, in words. The study is checked in full, and nothing is written."""
-    jobs = local_jobs(n_jobs)
-    plan = _Plan(study, None if out is None else Store(out), shard, jobs if jobs > 1 else 0)
-    series = plan.grid.series
-    disk = sum(len(share) * series[key].result_bytes + _SERIES_BYTES for key, share in plan.shares.items())
-    return (
-        f"{plan.total:,} runs in {len(plan.grid.cells):,} cells, of which {plan.new:,} runs are still to do\n"
-        f"memory: up to {memory.size(PROCESS_BYTES + plan.job_bytes)} per job, with {plan.jobs_that_fit(jobs)} jobs\n"
-        f"disk: about {memory.size(disk)}"
-    )
+    return {repr(series.cell): errors[series] for series in backlog.todo if series in errors}
 
 
 def sweep(
@@ -226,15 +212,15 @@ def sweep(
     jobs = local_jobs(n_jobs)
     wait = checks.real("wait", wait, 0)
     store = Store(out)
-    plan = _Plan(study, store, shard, jobs if jobs > 1 or dask else 0)
-    text = plan.grid.manifest().text()
-    jobs = min(jobs, plan.new + 1)  # not down to 1 for a last run, whose crash would then end this process
-    pool = Cluster(dask, wait) if dask else local_pool(plan.jobs_that_fit(jobs))
+    backlog = Backlog(study, store, shard, jobs if jobs > 1 or dask else 0)
+    text = backlog.grid.manifest().text()
+    jobs = min(jobs, backlog.new + 1)  # not down to 1 for a last run, whose crash would then end this process
+    pool = Cluster(dask, wait) if dask else local_pool(backlog.jobs_that_fit(jobs))
     with contextlib.closing(pool):
         write_manifest(store.folder, text)
-        _keep_models(plan.grid, store)
-        _tidy(plan, store)
-        failures = _compute(plan, store, pool, progress)
+        _keep_models(backlog.grid, store)
+        _tidy(backlog, store)
+        failures = _compute(backlog, store, pool, progress)
     if failures:
         raise SweepError(failures)
     return StudyResults(out, text)

@@ -20,7 +20,6 @@ from fastpmdp.cli import describe, main
 from fastpmdp.cli import studies as study_command
 from fastpmdp.inputs import memory, specs
 from fastpmdp.studies import spec, worker
-from fastpmdp.studies.sweeping import estimate
 
 LOUD = "\x1b[2J\n" + "x" * 100_000
 STUDY = "learners = ['uniform']\nhorizon = 9\nmodels = ['cosine']\n"
@@ -221,7 +220,8 @@ def test_any_spec(start, options):
 def test_any_study(key, value):
     study = {"learners": ["pucrl2"], "horizon": 9, "model" if key == "model" else "models": ["cosine"]}
     with refused_briefly():
-        assert "cells" in estimate(study | ({"grid": {key[5:]: value}} if "." in key else {key: value}), n_jobs=1)
+        study |= {"grid": {key[5:]: value}} if "." in key else {key: value}
+        assert "cells" in str(fp.dry_run(study, n_jobs=1, trials=0.01))
 
 
 @settings(max_examples=200)

@@ -343,3 +343,22 @@ def test_workers_do_not_run_ahead_of_a_slow_disk(tmp_path, monkeypatch):
     monkeypatch.setattr(folder.Store, "save", saving)
     fp.sweep({"models": ["cosine"], "learners": ["uniform"], "horizon": 9, "runs": 20}, tmp_path, n_jobs=2)
     assert len(counts) == 20 and max(counts) <= 3
+
+
+TAILORING = """
+import fastpmdp as fp
+import support
+
+@fp.tailored
+def own(model, horizon):
+    return support.Random(period=model.period)
+"""
+
+
+def test_dask_gets_what_a_tailored_learner_made(sweep, tmp_path, cluster):
+    address, start_worker = cluster
+    start_worker("--no-nanny")
+    (tmp_path / "tailor.py").write_text(TAILORING)
+    code, output = finish(sweep("--dask", address, learners=("tailor:own",)))
+    assert code == 0, output
+    assert_complete(tmp_path, "tailor:own")

@@ -11,7 +11,6 @@ import pytest
 import fastpmdp as fp
 import support
 from fastpmdp.studies import resuming, spec
-from fastpmdp.studies.sweeping import estimate
 
 
 @pytest.fixture
@@ -68,7 +67,7 @@ def test_a_dry_run_counts_damaged_runs_and_changes_nothing(sweep, tmp_path):
     sweep("inventory")
     path = next(tmp_path.glob("inventory/cells/*/*"))
     path.write_bytes(b"")
-    assert "of which 2 runs" in estimate(tmp_path / "inventory.toml", tmp_path / "inventory") and path.exists()
+    assert fp.dry_run(tmp_path / "inventory.toml", tmp_path / "inventory", trials=0).todo == 2 and path.exists()
     assert sweep("inventory")[0] == 2
 
 
@@ -99,10 +98,10 @@ def test_a_model_that_differs_by_rounding_is_the_same(tmp_path, mdp):
         one, other = (fp.PeriodicMDP(mdp.transitions, r, (0, 2)) for r in (rewards, np.nextafter(rewards, 3)))
         assert one.hash != other.hash
         fp.sweep(study | {"model": one}, tmp_path / name, 1)
-        assert "of which 0 runs" in estimate(study | {"model": other}, tmp_path / name)
+        assert fp.dry_run(study | {"model": other}, tmp_path / name, trials=0).todo == 0
     means = fp.PeriodicMDP(mdp.transitions, one.rewards, (0, 2))
     with pytest.raises(ValueError, match="since changed"):
-        estimate(study | {"model": means}, tmp_path / name)
+        fp.dry_run(study | {"model": means}, tmp_path / name)
 
 
 def leaking(chance, reward=1.0):

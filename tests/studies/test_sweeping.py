@@ -13,7 +13,6 @@ import fastpmdp as fp
 import support
 from fastpmdp.cli import main
 from fastpmdp.studies import folder, worker
-from fastpmdp.studies.sweeping import estimate
 
 STUDY = {
     "learners": ["pucrl2", "uniform"],
@@ -168,13 +167,11 @@ def test_a_bad_shard(sweep, shard):
 
 def test_a_dry_run(sweep, tmp_path, capsys):
     for name, runs in (("small", "160"), ("large", "24,000")):
-        assert (
-            main(["sweep", str(support.TESTS.parent / f"examples/{name}.toml"), "--dry-run", "--out", str(tmp_path)])
-            == 0
-        )
+        study = str(support.TESTS.parent / f"examples/{name}.toml")
+        assert main(["sweep", study, "--dry-run", "--trials=0", "--out", str(tmp_path)]) == 0
         assert capsys.readouterr().out.startswith(f"{runs} runs") and not list(tmp_path.iterdir())
     sweep()
-    assert "of which 4 runs" in (text := estimate(STUDY | {"runs": 7}, tmp_path / "out")) and "disk" in text
+    assert "of which 4 runs" in (text := str(fp.dry_run(STUDY | {"runs": 7}, tmp_path / "out"))) and "disk" in text
     assert json.loads((tmp_path / "out/study.json").read_text())["format_version"] == folder.FORMAT
 
 
@@ -226,7 +223,7 @@ def test_two_sweeps_that_begin_at_once_each_get_their_own(tmp_path, monkeypatch,
         alone = fp.sweep(study, tmp_path / name, 1).to_pandas()
         assert found[name].to_pandas().equals(alone)
         assert fp.load_study(found[name].folder).to_pandas().equals(alone)
-        assert "of which 0 runs" in estimate(study, tmp_path / "both")
+        assert fp.dry_run(study, tmp_path / "both", trials=0).todo == 0
 
 
 def test_an_earlier_study_of_the_folder_stays_open(sweep, tmp_path):
