@@ -6,13 +6,15 @@ import os
 import shutil
 import sys
 import tempfile
+import zipfile
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
-from .files import check_folder
+from .files import SIGNS_OF_DAMAGE, check_folder
 from .inputs.checks import InputError, PathLike, printable
 
 EARLIER = "earlier"
+_TIMES = "seconds.npy"  # in a result's file. Two runs that differ only there are the same
 Inputs = Sequence[PathLike | None]
 
 
@@ -43,13 +45,24 @@ def numbered_folder(parent: Path, prefix: str = "") -> Path:
             return parent / f"{prefix}{number}"
 
 
+def _is_repeated(old: Path, new: Path) -> bool:
+    if not new.exists():
+        return False
+    if new.suffix == ".npz":
+        with contextlib.suppress(*SIGNS_OF_DAMAGE), zipfile.ZipFile(old) as one, zipfile.ZipFile(new) as other:
+            names = one.namelist()
+            return names == other.namelist() and all(one.read(x) == other.read(x) for x in names if x != _TIMES)
+    return filecmp.cmp(old, new, shallow=False)
+
+
 def _publish(draft: Path, folder: Path, belonging: list[Path]) -> None:
     new = sorted(draft.iterdir())
     if not new:
         return
     old = {path for path in [*belonging, *(folder / path.name for path in new)] if path.is_file()}
-    repeated = all((draft / path.name).exists() and filecmp.cmp(path, draft / path.name, shallow=False) for path in old)
-    if not repeated:
+    if all(_is_repeated(path, draft / path.name) for path in old):
+        new = [path for path in new if folder / path.name not in old]
+    else:
         kept = numbered_folder(folder / EARLIER)
         for path in old:
             path.rename(kept / path.name)

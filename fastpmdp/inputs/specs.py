@@ -68,7 +68,7 @@ def spell(value: object) -> str:
 def resolve(
     kind: str, spec: str, registry: Mapping[str, Callable[..., Any]]
 ) -> tuple[Callable[..., Any], dict[str, Any]]:
-    """The class or function that a spec names, and its options. "module:Name" is never a built-in with options."""
+    """What makes the thing that a spec names, and its options. "module:Name" is never a built-in with options."""
     name, _, options = (part.strip() for part in spec.partition(":"))
     imported = _IMPORT.fullmatch(spec.strip())
     is_built_in = name.lower() in registry
@@ -88,11 +88,23 @@ def resolve(
             ) from error
         raise InputError(f"cannot import the {kind} {shown(spec)}: {explain(error)}") from error
     target = getattr(module, imported["name"], None)
-    if not callable(target):
+    if target is None or inspect.ismodule(target):
         file = getattr(module, "__file__", None) or name
         public = [key for key, value in vars(module).items() if callable(value) and not key.startswith("_")]
         raise unknown(f"name in {printable(file, 100)}:", imported["name"], public)
+    if not callable(target):
+        target = _giving(target, imported["module"], imported["name"])
     return target, parse_options(imported["options"] or "")
+
+
+def _giving(thing: object, module: str, name: str) -> Callable[[], object]:
+    """An object that a module has made already, as a function of that name without options."""
+
+    def give() -> object:
+        return thing
+
+    give.__module__, give.__name__ = module, name
+    return give
 
 
 def _signature(target: Callable[..., Any]) -> list[inspect.Parameter]:

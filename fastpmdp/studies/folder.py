@@ -3,7 +3,7 @@
     study.json                     the latest sweep: its study, and the keys of its cells
     sweeps/ID/study.json           every different sweep, so that none is lost to a later one
     cells/KEY/FIRST-STOP.npz       the runs FIRST … STOP - 1 of one series, in blocks
-    models/HASH.npz                the models whose diameter a report can afford
+    models/HASH.npz                the models that are small enough
 
 Files of runs appear whole and never change, and equal names hold the same runs, so writers need no locks.
 """
@@ -29,8 +29,7 @@ from ..arrays import Array
 from ..files import SIGNS_OF_DAMAGE, NewerFormatError, atomic, check_version, discard, write_npz
 from ..inputs import checks, specs
 from ..inputs.checks import InputError, PathLike, printable
-from ..mdp.model import PeriodicMDP
-from ..models.changing import load_model
+from ..models.changing import Model, load_model
 from ..simulation.old_formats import former_label
 
 FORMAT = 4
@@ -225,7 +224,7 @@ class Store:
     def model_path(self, model_hash: str) -> Path:
         return self.folder / "models" / f"{model_hash[:24]}.npz"
 
-    def model(self, model_hash: str) -> PeriodicMDP:
+    def model(self, model_hash: str) -> Model:
         """The stored copy of a model. InputError if there is none, or it is damaged."""
         path = self.model_path(model_hash)
         with contextlib.suppress(InputError, OSError):

@@ -17,7 +17,7 @@ from .folder import Store
 from .grid import Series
 from .pools import PROCESS_BYTES, local_jobs
 from .sweeping import Backlog, Shard
-from .trials import Trial, play_trial
+from .trials import Curve, Trial, play_trial
 
 _SERIES_BYTES = 8192  # on disk, besides the runs
 # The trials take this share of the sweep's time as it then seems, but between so many seconds.
@@ -83,6 +83,7 @@ class _Trials:
         self.by_learner: dict[str, list[_Cost]] = defaultdict(list)
         for cost in self.costs:
             self.by_learner[cost.series.cell.learner].append(cost)
+        self.pilots: dict[tuple[str, int], Curve] = {}
         self.total = 0.0
         self.began = working_seconds()
         self._try_each()
@@ -101,7 +102,7 @@ class _Trials:
         cost.failure = series.probe.failure if series.probe else ""
         if not cost.failure:
             try:
-                cost.trial = play_trial(self.grid.setup(series), series.settings["seed"], cap)
+                cost.trial = play_trial(self.grid.setup(series), series.settings["seed"], cap, self.pilots)
             except (Exception, SystemExit) as error:  # a user's learner can fail in any way
                 cost.failure = explain(error)
         if cost.failure or cost.trial is None:

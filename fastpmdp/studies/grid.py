@@ -11,7 +11,7 @@ from ..arrays import Array
 from ..exact import hitting
 from ..inputs.checks import InputError, whole
 from ..learners import Learner
-from ..mdp.model import PeriodicMDP
+from ..models.changing import Changing, Model, pieces_of
 from ..simulation.probes import Probe
 from ..simulation.setup import Setup, checkpoint_times
 from ..simulation.simulate import describe
@@ -61,13 +61,17 @@ class Series:
     probe: Probe | None = None  # of a user's learner
 
 
-def _model_bytes(mdp: PeriodicMDP) -> int:
-    matrix = mdp.matrix.data.nbytes + mdp.matrix.indices.nbytes
-    return matrix + getattr(mdp.transitions, "nbytes", 0) + 4 * mdp.rewards.nbytes
+def _model_bytes(model: Model) -> int:
+    total = 0
+    for mdp in set(pieces_of(model)):
+        total += mdp.matrix.data.nbytes + mdp.matrix.indices.nbytes
+        total += getattr(mdp.transitions, "nbytes", 0) + 4 * mdp.rewards.nbytes
+    return total
 
 
 def _guess_seconds(setup: Setup) -> float:
-    seconds = _SECONDS_A_RUN + _SECONDS_A_STEP * setup.horizon + _SECONDS_A_TRANSITION * setup.mdp.matrix.nnz
+    seconds = _SECONDS_A_STEP * setup.horizon
+    seconds += sum(_SECONDS_A_RUN + _SECONDS_A_TRANSITION * each.mdp.matrix.nnz for each in setup.stretches)
     return seconds + _SECONDS_OF_USERS_CODE if setup.learner.code() else seconds
 
 
@@ -95,8 +99,9 @@ class Grid:
         self.series: dict[str, Series] = {}
         self.hashes: dict[Instance, str] = {}
         self.diameter_work: dict[Instance, float] = {}
+        self.changing_bytes: dict[Instance, float] = {}  # of the models that change, which have no diameter
         self._names: dict[str, str] = {}
-        self._kept: dict[Instance, PeriodicMDP] = {}
+        self._kept: dict[Instance, Model] = {}
         self._kept_bytes = 0
         self.times = functools.lru_cache(_KEPT_HORIZONS)(self._times)
         self._drafts: list[tuple[Series, str]] = []  # with its learner's digest; a probe may yet change its key
@@ -123,7 +128,10 @@ class Grid:
             model = Instance(position, instance)
             mdp = self.model(model)
             self._names[entry.name(point, instance)] = mdp.hash
-            self.diameter_work[model] = hitting.work(mdp)
+            if isinstance(mdp, Changing):
+                self.changing_bytes[model] = _model_bytes(mdp)
+            else:
+                self.diameter_work[model] = hitting.work(mdp)
             for cell, variant, length in cells:
                 with blamed(repr(cell)):
                     horizon = whole("horizon", length * mdp.period if study.length == "cycles" else length)
@@ -157,7 +165,7 @@ class Grid:
         given = self.study.checkpoints
         return checkpoint_times([t for t in given if t <= horizon] if isinstance(given, list) else given, horizon)
 
-    def model(self, model: Instance) -> PeriodicMDP:
+    def model(self, model: Instance) -> Model:
         """Built when it is needed. The first ones stay in memory as far as they fit, and so does the latest."""
         if model not in self._kept:
             if self._kept_bytes > _KEPT_BYTES:
@@ -166,7 +174,7 @@ class Grid:
             self._kept_bytes += _model_bytes(self._kept[model])
         return self._kept[model]
 
-    def _build(self, model: Instance) -> PeriodicMDP:
+    def _build(self, model: Instance) -> Model:
         entry, point = self.points[model.position]
         where = place(f"the model {entry.label}" if entry.label else "the model", point)
         with blamed(where):

@@ -14,7 +14,7 @@ from .. import learners, models
 from ..analysis.study import LENGTHS, split
 from ..inputs import checks, specs
 from ..inputs.checks import InputError
-from ..mdp.model import PeriodicMDP
+from ..models.changing import Model
 from ..simulation.diagnostics import built_in_name, played
 from ..simulation.result import CURVES, PER_RUN, Result
 from ..simulation.tracing import Trace, trace
@@ -39,10 +39,10 @@ def learner_of(cell: Cell, instance: int, given: object) -> object:
     """The cell's learner, with its options from the grid. `given` is the caller's label or object, or None."""
     settings = cell.settings[instance]
     name = built_in_name(played(settings))
-    is_built_in = name in learners.REGISTRY
     if given is None or isinstance(given, str):
-        if is_built_in and "tailored" in settings and name != learners.Fixed.name:
-            return settings["tailored"]
+        if "tailored" in settings and name in learners.REGISTRY:
+            with contextlib.suppress(InputError):  # no spec says all of a fixed policy, or of `fp.forgetting`
+                return learners.make(settings["tailored"])
         if given is None and built_in_name(cell.learner) not in learners.REGISTRY:
             raise InputError(f"the folder lacks the learner of {cell}; give its spec, class or object first")
     try:
@@ -55,7 +55,7 @@ def learner_of(cell: Cell, instance: int, given: object) -> object:
         ) from error
 
 
-def build(entry: spec.ModelEntry, cell: Cell, instance: int) -> PeriodicMDP:
+def build(entry: spec.ModelEntry, cell: Cell, instance: int) -> Model:
     """The model at a cell's point of the grid."""
     point = {key: value for key, value in split(cell.point)[0].items() if key not in ("model", *LENGTHS)}
     point = {key: value for key, value in point.items() if specs.accepts(entry.function, key)}
@@ -63,7 +63,7 @@ def build(entry: spec.ModelEntry, cell: Cell, instance: int) -> PeriodicMDP:
     return entry.make(point, instance if is_drawn else None)
 
 
-def model_of(store: Store, study: dict[str, Any], cell: Cell, instance: int, is_named: bool) -> PeriodicMDP:
+def model_of(store: Store, study: dict[str, Any], cell: Cell, instance: int, is_named: bool) -> Model:
     """The folder's copy of a model. A large one has none, and is built again if it is built in or `is_named`."""
     wanted = cell.settings[instance]["model_hash"]
     with contextlib.suppress(InputError):
@@ -93,7 +93,7 @@ def _differences(result: Result, stored: Any) -> list[str]:
     return found
 
 
-def replay(mdp: PeriodicMDP, learner: object, settings: dict[str, Any], stored: Block, log: bool, stats: bool) -> Trace:
+def replay(mdp: Model, learner: object, settings: dict[str, Any], stored: Block, log: bool, stats: bool) -> Trace:
     """The trace of the one run in `stored`, whose result had these `settings`."""
     run, release = stored.runs.start, stored.header["version"]
     arguments = {name: settings[name] for name in ("horizon", "seed", "engine")}

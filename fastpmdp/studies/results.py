@@ -13,7 +13,7 @@ from ..analysis.finals import RUN_COLUMNS, final_rows
 from ..arrays import Array
 from ..inputs import checks, memory, specs
 from ..inputs.checks import InputError, PathLike
-from ..mdp.model import PeriodicMDP
+from ..models.changing import Model
 from ..simulation.result import CURVES, RECORDED, Result, join, per_run
 from ..simulation.tracing import Trace
 from . import replay, spec
@@ -45,6 +45,12 @@ def _size(path: Path) -> int:
         return 0
 
 
+def _gains_after(steps: list[int], settings: dict[str, Any]) -> Array:
+    """The optimal gain that is in force after each number of steps."""
+    pieces = np.searchsorted(settings.get("changes", []), steps, "right")
+    return np.array(settings.get("gains", [settings["gain"]]))[pieces]
+
+
 def _pooled(cell: Cell, counts: dict[int, int]) -> dict[str, Any]:
     """The `settings` of a result that has `counts[i]` runs of instance i."""
     each = [cell.settings[i] for i in counts]
@@ -57,6 +63,8 @@ def _pooled(cell: Cell, counts: dict[int, int]) -> dict[str, Any]:
     pooled = each[0] | means | worst | {"model_hash": models, "instances": runs}
     if changes := {steps for settings in each for steps in settings.get("changes", ())}:
         pooled["changes"] = sorted(changes)
+        gains = [_gains_after([0, *sorted(changes)], settings) for settings in each]
+        pooled["gains"] = np.average(gains, axis=0, weights=runs).tolist()
     return pooled
 
 
@@ -279,7 +287,7 @@ class StudyResults:
             raise InputError(f"run {index} of {cell} is not stored, or is damaged; the same sweep computes it")
         return replay.replay(mdp, replay.learner_of(cell, number, learner), cell.settings[number], stored, log, stats)
 
-    def _cell_on(self, model: object, cells: list[Cell], instance: int | None) -> tuple[Cell, int, PeriodicMDP]:
+    def _cell_on(self, model: object, cells: list[Cell], instance: int | None) -> tuple[Cell, int, Model]:
         """The one among `cells` that was played on the caller's model, with its instance and that model."""
         listed = self.study.get("models")
         with spec.blamed(f"model, if it is none of {checks.listed(listed, 200)}" if listed else "model"):

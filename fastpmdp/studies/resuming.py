@@ -21,6 +21,7 @@ from ..inputs.checks import InputError, printable
 from ..learners import Fixed, Learner
 from ..mdp.model import PeriodicMDP
 from ..mdp.policies import as_policy
+from ..models.changing import Model, blend, pieces_of
 from ..simulation.outside import Inputs
 from ..simulation.probes import Probe, outdated_inputs
 from ..simulation.scheduler import Job, Parcel, Scheduler
@@ -36,11 +37,11 @@ _CANCELLED = 1e-9  # the relative error of a small chance that was computed as a
 _DUST = 1e-15  # what rounding leaves of a reward of 0, relative to the usual reward
 
 
-def learner_on_model(identity: str, learner: Learner, mdp: PeriodicMDP) -> str:
+def learner_on_model(identity: str, learner: Learner, mdp: Model) -> str:
     """A fixed policy counts by the actions that it takes in this model, wherever its file lies."""
     if not isinstance(learner, Fixed):
         return identity
-    table = as_policy(mdp, learner.policy)
+    table = as_policy(blend(mdp), learner.policy)
     return digest([identity, table.shape], table.astype("<f8").tobytes())
 
 
@@ -88,8 +89,16 @@ def foreign_inputs(records: Array) -> str | None:
     return f"its runs found something else in {names} than the sweep finds now" if names else None
 
 
-def equal_to_rounding(one: PeriodicMDP, other: PeriodicMDP) -> bool:
-    """Whether two processors could have made these from one formula. A long run tells the least chances apart."""
+def equal_to_rounding(one: Model, other: Model) -> bool:
+    """Whether two processors could have made these from one formula."""
+    ours, theirs = pieces_of(one), pieces_of(other)
+    if type(one) is not type(other) or len(ours) != len(theirs) or getattr(one, "at", ()) != getattr(other, "at", ()):
+        return False
+    return all(_are_close(*pair) for pair in set(zip(ours, theirs, strict=True)))
+
+
+def _are_close(one: PeriodicMDP, other: PeriodicMDP) -> bool:
+    """A long run tells the least chances apart."""
     if any(getattr(one, name) != getattr(other, name) for name in ("noise", "start", "labels")):
         return False
     ours, theirs = one.outcomes(), other.outcomes()
@@ -181,7 +190,7 @@ class Past:
         if differences and all(differences):
             raise self._refusal(f"results from {differences[0]}")
 
-    def model(self, name: str, label: str | None, mdp: PeriodicMDP) -> PeriodicMDP:
+    def model(self, name: str, label: str | None, mdp: Model) -> Model:
         """The model to play: the folder's own copy, if this one differs from it by rounding alone."""
         stored = self.hashes.get(name)
         if not self.store or not stored or mdp.hash in stored:

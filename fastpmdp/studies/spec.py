@@ -24,7 +24,9 @@ from ..analysis.study import LEARNER, LENGTHS
 from ..inputs import checks, specs
 from ..inputs.checks import InputError, PathLike, shown, unknown
 from ..learners import Fixed, Learner
-from ..mdp.model import PeriodicMDP
+from ..learners.restarts import JAKSCH
+from ..learners.user import Custom, Forgetful
+from ..models.changing import Model
 from ..simulation.outside import fingerprint
 from ..simulation.setup import ENGINES, MAX_RUNS, checkpoint_times
 from ..simulation.tailoring import Tailored
@@ -109,7 +111,7 @@ class ModelEntry:
 
     label: str | None
     source: str
-    function: Callable[..., PeriodicMDP]
+    function: Callable[..., Model]
     options: Options
     folder: Path
 
@@ -126,7 +128,7 @@ class ModelEntry:
         """The same in every study that asks for this model, however it spells that."""
         return digest([self.source, self.defaults | self.options | point, instance])
 
-    def make(self, point: Mapping[str, Any], instance: int | None) -> PeriodicMDP:
+    def make(self, point: Mapping[str, Any], instance: int | None) -> Model:
         """Instance i of a random model is drawn with the model's own seed plus i."""
         options = self.options | dict(point)
         if instance is not None:
@@ -135,7 +137,7 @@ class ModelEntry:
         return models.build(self.function, _beside(self.folder, self.source, options))
 
 
-def _file(folder: Path, name: str) -> Callable[..., PeriodicMDP]:
+def _file(folder: Path, name: str) -> Callable[..., Model]:
     path = folder / os.path.expanduser(name)
     if not os.path.isfile(path):
         files = os.listdir(path.parent) if os.path.isdir(path.parent) else []
@@ -151,7 +153,7 @@ def _source(function: Callable[..., object]) -> str:
 
 def only_model(table: object, folder: Path) -> ModelEntry:
     """The entry for `[model]`."""
-    if isinstance(table, PeriodicMDP):
+    if isinstance(table, Model):
         return ModelEntry(None, "an object", lambda: table, {}, folder)
     if not isinstance(table, Mapping):
         raise InputError(f"model must be a table, [model], not {shown(table)}; a list of specs goes in models")
@@ -173,7 +175,7 @@ def only_model(table: object, folder: Path) -> ModelEntry:
 
 def listed_model(given: object, folder: Path) -> ModelEntry:
     """The entry for one item of `models`."""
-    if isinstance(given, PeriodicMDP):
+    if isinstance(given, Model):
         return ModelEntry(f"mdp-{given.hash[:8]}", f"the object {given.hash}", lambda: given, {}, folder)
     if callable(given):
         return ModelEntry(getattr(given, "__name__", type(given).__name__), _source(given), given, {}, folder)
@@ -206,6 +208,8 @@ class LearnerEntry:
 
     def make(self, overrides: Options) -> Learner:
         name = _built_in(self.target)
+        if name and overrides.get("restart", JAKSCH) != JAKSCH:  # a grid may list that schedule among others
+            overrides = overrides | {"changes": None}
         if isinstance(self.given, str):
             moved = _beside(self.folder, name, self.fixed | overrides)
             return learners.make(self.given, moved if name else overrides)
@@ -230,7 +234,7 @@ def _learner(given: object, folder: Path) -> LearnerEntry:
     if isinstance(given, int | float | list | dict | None):
         raise InputError(f"a learner is a spec such as 'pucrl2', not {shown(given)}")
     learner = learners.make(given)
-    if learner is not given:  # the user's own object, which has no options that a grid could set
+    if isinstance(learner, Custom | Forgetful):  # the user's own object, which has no options that a grid could set
         return LearnerEntry(learner.spec, given, None, {}, folder)
     defaults = specs.parameters(type(learner))
     fixed = {key: value for key, value in learner.options().items() if repr(value) != repr(defaults.get(key))}

@@ -4,6 +4,7 @@ import contextlib
 import functools
 import re
 from collections import defaultdict
+from collections.abc import Iterator
 from pathlib import Path
 
 from ..files import check_folder, discard
@@ -24,6 +25,7 @@ _MAX_SHARDS = 10**6
 _BLOCK_COPIES = 4  # in memory, between a worker and the disk
 _WORK_OF_ONE_DIAMETER = 2e9  # some seconds
 _WORK_OF_ALL_DIAMETERS = 3e10  # about a minute
+_BYTES_OF_ONE_CHANGING, _BYTES_OF_ALL_CHANGING = 2**24, 2**27
 
 
 class SweepError(RuntimeError):
@@ -97,13 +99,24 @@ class Backlog:
         return memory.jobs_that_fit(jobs, self.job_bytes, 0, "the largest cell", PROCESS_BYTES)
 
 
-def _keep_models(grid: Grid, store: Store) -> None:
-    """Store the models whose diameter is affordable, so that a report needs neither their files nor their code."""
+def _affordable(costs: dict[Instance, float], most_each: float, most_in_all: float) -> Iterator[Instance]:
+    """The cheapest first."""
     spent = 0.0
-    for model, work in sorted(grid.diameter_work.items(), key=lambda item: item[1]):
-        spent += work
-        if work > _WORK_OF_ONE_DIAMETER or spent > _WORK_OF_ALL_DIAMETERS:
-            break
+    for model, cost in sorted(costs.items(), key=lambda item: item[1]):
+        spent += cost
+        if cost > most_each or spent > most_in_all:
+            return
+        yield model
+
+
+def _keep_models(grid: Grid, store: Store) -> None:
+    """Store models, so that a report or a trace needs neither their files nor their code.
+
+    A report finds the diameter of each that does not change, so that decides which are kept.
+    """
+    staying = _affordable(grid.diameter_work, _WORK_OF_ONE_DIAMETER, _WORK_OF_ALL_DIAMETERS)
+    changing = _affordable(grid.changing_bytes, _BYTES_OF_ONE_CHANGING, _BYTES_OF_ALL_CHANGING)
+    for model in (*staying, *changing):
         path = store.model_path(grid.hashes[model])
         if path.exists():
             try:

@@ -10,7 +10,6 @@ A trial notes its time as it goes. If it is cut short, the rest follows from how
 """
 
 import contextlib
-import functools
 import math
 from dataclasses import dataclass
 from pathlib import Path
@@ -18,11 +17,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .. import learners, models
+from .. import models
 from ..arrays import Array
 from ..inputs.checks import InputError
 from ..jit.interrupts import BETWEEN_POLLS
 from ..jit.stopwatch import working_seconds
+from ..learners import Learner
 from ..simulation.outside import Watch
 from ..simulation.probes import TURN
 from ..simulation.runs import Run, Runner
@@ -32,7 +32,6 @@ _LEAST_GAP, _GAP_SHARE = 2e-4, 0.03  # between two notes: in seconds, and as a s
 _QUICK = 0.01  # seconds. A quicker run is played again, since the first in a process is slower by some milliseconds
 _REPEATS = 5
 _PILOT_SECONDS = 0.04
-_KEPT_PILOTS = 64
 
 _WINDOW = 4.0  # the latest pace is that since t was so many times smaller
 _USUAL_STEP, _SLOWEST_STEP = 1e-8, 2e-7  # seconds, in the step engine
@@ -97,10 +96,9 @@ class _Notes:
         return Curve(steps[is_last], seconds[is_last]), Curve(steps[is_last], episodes[is_last])
 
 
-@functools.lru_cache(_KEPT_PILOTS)
-def _pilot(spec: str, horizon: int) -> Curve:
+def _pilot(learner: Learner, horizon: int) -> Curve:
     """The episodes of a built-in learner on a tiny model."""
-    setup = Setup(models.cosine(2), learners.make(spec), checkpoint_times(1, horizon), "auto")
+    setup = Setup(models.cosine(2), learner, checkpoint_times(1, horizon), "auto")
     return _Notes(Runner(setup), 0, _PILOT_SECONDS).curves()[1]
 
 
@@ -170,8 +168,8 @@ class Trial:
         return self.spent + (self.spent - self.seconds.at(earlier)) * (last - now) / max(1.0, now - then)
 
 
-def play_trial(setup: Setup, seed: int, cap: float) -> Trial:
-    """Run 0, for at most about `cap` seconds."""
+def play_trial(setup: Setup, seed: int, cap: float, pilots: dict[tuple[str, int], Curve]) -> Trial:
+    """Run 0, for at most about `cap` seconds. `pilots` keeps those played, by learner and horizon."""
     runner, code = Runner(setup), setup.learner.code()
     # What a user's learner changes outside itself must not pass for an edit when it is swept afterwards.
     with TURN, Watch(code, Path.cwd()) if code else contextlib.nullcontext():
@@ -185,5 +183,6 @@ def play_trial(setup: Setup, seed: int, cap: float) -> Trial:
         return Trial(seconds, None, setup.changes, setup.nodes, setup.leaps)
     if not is_whole and not code:
         with contextlib.suppress(InputError):  # a fixed policy fits its own model alone
-            episodes = _pilot(setup.learner.spec, setup.horizon)
+            key = setup.learner.spec, setup.horizon
+            episodes = pilots[key] = pilots.get(key) or _pilot(setup.learner, setup.horizon)
     return Trial(seconds, episodes, setup.changes, setup.nodes, setup.leaps)

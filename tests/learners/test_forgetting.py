@@ -3,11 +3,11 @@
 import math
 from dataclasses import dataclass
 
+import drifting
 import numpy as np
 import pytest
 from scipy import special, stats
 
-import drifting
 import fastpmdp as fp
 import support
 from fastpmdp.learners import PUCRL2, REGISTRY, Episodic, detection

@@ -1,9 +1,9 @@
 """`Changing` as a model: its pieces, its families, its files, and what is refused."""
 
+import drifting
 import numpy as np
 import pytest
 
-import drifting
 import fastpmdp as fp
 import naive
 import support

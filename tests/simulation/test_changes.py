@@ -2,11 +2,11 @@
 
 from collections import Counter
 
+import drifting
 import numpy as np
 import pytest
 from scipy import stats
 
-import drifting
 import fastpmdp as fp
 import naive
 import support

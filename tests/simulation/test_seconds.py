@@ -40,7 +40,7 @@ def test_each_run_has_the_time_of_its_own_thread(mdp, clock, monkeypatch, jobs):
 
     monkeypatch.setattr(PlanningActor, "learn", slowly)
     result = fp.simulate(mdp, "pucrl2", 500, runs=6, n_jobs=jobs)
-    assert result.seconds.tolist() == result.episodes.tolist() and len(set(result.episodes)) > 1
+    assert result.seconds.tolist() == pytest.approx(result.episodes.tolist()) and len(set(result.episodes)) > 1
 
 
 def quarter():
@@ -61,7 +61,7 @@ def test_compiling_takes_no_time(mdp, clock):
             return super().plan(stats, rng)
 
     seconds = Runner(prepare(mdp, Jitting(), 10, 2, 1, "auto")).play(0, range(2))["seconds"]
-    assert clock.now >= 1.5 and seconds.tolist() == [0.25, 0.25]
+    assert clock.now >= 1.5 and seconds.tolist() == pytest.approx([0.25, 0.25])
 
 
 def test_a_file_keeps_seconds_restarts_and_changes(mdp, tmp_path):

@@ -32,9 +32,7 @@ def played(monkeypatch):
     monkeypatch.setattr(runs.Run, "snapshot", lambda self: None)
     for module in (runs, trials, forecast):
         monkeypatch.setattr(module, "working_seconds", clock)
-    trials._pilot.cache_clear()
-    yield clock
-    trials._pilot.cache_clear()
+    return clock
 
 
 def study(*learners, **keys):
@@ -46,6 +44,8 @@ def study(*learners, **keys):
     [
         ("pucrl2", 1e12, 5),  # the law for leaps expects episodes to grow dearer, which these do not
         ("ppsrl", 1e12, 5),
+        ("pucrl2:restart=1e10", 1e12, 2),
+        ("pucrl2:window=1e10", 1e12, 2),
         ("ptsde", 1e7, 1.5),
         ("pqlearning", 3e6, 1.1),
         ("pucrl2", 100, 1.5),
