@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
+from scipy.sparse import csgraph
 
 from ..arrays import Array
 from ..inputs import memory
@@ -22,6 +23,8 @@ _CLOSED = 1e-250  # a smaller chance of leaving would overflow the time that it 
 _SMALL_CELLS = 4096  # a matrix this small is always quicker dense
 _FULL = 8  # and so is one in which one cell in so many is filled
 _CELL_BYTES = 32  # for a dense matrix and the copies that its reduction makes
+_WORTH_A_ROUND = 16  # a round that removes fewer than one state in so many only fills the matrix
+_ENTERING, _STAYING = 32, 8  # states that enter the front at a time, and the long-lived ones that stay in it
 _JITTER = 4  # costs are multiplied by up to this at random, or along a smooth gradient only one state would be cheapest
 
 PhaseMatrices = Sequence[Array | sparse.csr_array]
@@ -58,16 +61,17 @@ class Reduction:
         self.time = np.ones(matrix.shape[0])  # steps of the full chain per step of the reduced one
         self.roots = np.arange(matrix.shape[0])
         matrix = self._reduce_sparse(matrix)
-        if not sparse.issparse(matrix):
-            self._reduce_dense(matrix.copy())
+        if sparse.issparse(matrix):
+            self._reduce_by_fronts(matrix)
+        else:
+            self.roots = self._reduce_dense(matrix.copy(), self.roots, 0, 1)[1]
 
     def _remove(self, stage: _Stage) -> None:
         self.stages.append(stage)
         self.time[stage.kept] += stage.into @ (self.time[stage.gone] / stage.out)
-        self.roots = stage.kept
 
     def _reduce_sparse(self, matrix: Any) -> Any:
-        """Remove, round by round, each state that is cheaper to remove than all its neighbours."""
+        """Remove, round by round, the states that are cheaper to remove than their neighbours, while they are many."""
         rng = np.random.default_rng(0)
         for _ in range(matrix.shape[0]):
             matrix = densify_if_full(matrix)
@@ -76,12 +80,13 @@ class Reduction:
             matrix = sparse.csr_array(matrix - sparse.diags_array(matrix.diagonal()))
             out = matrix.sum(axis=1)
             chosen = self._cheapest(matrix, out, rng)
-            if not chosen.any():
+            if _WORTH_A_ROUND * np.count_nonzero(chosen) <= np.count_nonzero(out > _CLOSED):
                 break
             onward = sparse.diags_array(1 / out[chosen]) @ matrix[chosen][:, ~chosen]
             rest = matrix[~chosen]
             into = rest[:, chosen]
             self._remove(_Stage(self.roots[chosen], self.roots[~chosen], into, onward, out[chosen]))
+            self.roots = self.roots[~chosen]
             matrix = rest[:, ~chosen] + into @ onward
         return matrix
 
@@ -95,22 +100,64 @@ class Reduction:
         chosen[np.where(cost[source] > cost[target], source, target)] = False
         return chosen
 
-    def _reduce_dense(self, matrix: Array) -> None:
-        """Remove the shortest-lived state again and again, each time after swapping it to the last place."""
-        for last in range(len(matrix) - 1, 0, -1):
+    def _reduce_by_fronts(self, matrix: sparse.csr_array) -> None:
+        """Move a dense *front* along the chain, which takes time in proportion to the length of a narrow one.
+
+        A state can be removed once all its neighbours have entered. The longest-lived of those stay until the end.
+        """
+        order = csgraph.reverse_cuthill_mckee(matrix)
+        is_alone = np.diff(sparse.csr_array(matrix + matrix.T).indptr) == 0
+        if is_alone.all():
+            return
+        order = order[~is_alone[order]]
+        entries, states = sparse.coo_array(matrix[order][:, order]), self.roots[order]
+        entering = np.maximum(entries.row, entries.col)  # an entry comes with the later of its two states
+        last_neighbour = np.arange(states.size)
+        for ends in (entries.row, entries.col):
+            np.maximum.at(last_neighbour, ends, entering)
+        by_entering = np.argsort(entering)
+        starts = np.arange(0, states.size, _ENTERING)
+        batches = np.split(by_entering, np.searchsorted(entering[by_entering], starts[1:]))
+
+        front, inside = np.zeros((0, 0)), np.empty(0, int)
+        number, place = np.empty((2, self.time.size), int)  # a state's in that order, and a number's in the front
+        number[states] = np.arange(states.size)
+        for start, batch in zip(starts, batches, strict=True):
+            stop = min(start + _ENTERING, states.size)
+            present = np.append(inside, np.arange(start, stop))
+            memory.require(_CELL_BYTES * present.size**2, "solving this slowly mixing model")
+            waits = last_neighbour[present] >= stop
+            present = present[np.argsort(~waits, kind="stable")]
+            place[present] = np.arange(present.size)
+            earlier, front = front, np.zeros((present.size,) * 2)
+            front[np.ix_(place[inside], place[inside])] = earlier
+            front[place[entries.row[batch]], place[entries.col[batch]]] = entries.data[batch]
+            staying = _STAYING if stop < states.size else 1
+            front, kept = self._reduce_dense(front, states[present], np.count_nonzero(waits), staying)
+            inside = number[kept]
+        self.roots = np.append(self.roots[is_alone], states[inside])
+
+    def _reduce_dense(self, matrix: Array, states: Array, waiting: int, staying: int) -> tuple[Array, Array]:
+        """Remove the shortest-lived of these `states` again and again, each time after swapping it to the last place.
+
+        The first so many are `waiting`, and of the others so many are `staying`. Return the matrix and states left.
+        """
+        for last in range(len(matrix) - 1, waiting + staying - 1, -1):
             np.fill_diagonal(matrix, 0)
-            out = matrix.sum(axis=1)
-            k = int(np.argmax(np.where(out > _CLOSED, out / self.time[self.roots], -1)))
-            if out[k] <= _CLOSED:
+            out = matrix[waiting:].sum(axis=1)
+            k = int(np.argmax(np.where(out > _CLOSED, out / self.time[states[waiting:]], -1)))
+            leaving = out[k : k + 1].copy()
+            if leaving <= _CLOSED:
                 break
-            states = self.roots.copy()
-            for swapped in (matrix, matrix.T, states, out):
-                swapped[[k, last]] = swapped[[last, k]]
+            states = states.copy()
+            for swapped in (matrix, matrix.T, states):
+                swapped[[waiting + k, last]] = swapped[[last, waiting + k]]
             into = matrix[:last, last:].copy()
-            onward = matrix[last:, :last] / out[last]
-            self._remove(_Stage(states[last:], states[:last], into, onward, out[last:].copy()))
-            matrix = matrix[:last, :last]
+            onward = matrix[last:, :last] / leaving
+            self._remove(_Stage(states[last:], states[:last], into, onward, leaving))
+            matrix, states = matrix[:last, :last], states[:last]
             matrix += into * onward
+        return matrix, states
 
     def _gathered(self, reward: Array) -> Array:
         """Each state's reward per step of the reduced chain, at the stage when it is removed."""

@@ -120,6 +120,8 @@ class PolicyIteration:
         self.source = self.pair // self.actions
         self.target = (np.cumsum(reachable) - 1)[next_phase * states + rows.indices]
         self.rows = sparse.csr_array((rows.data, self.target, rows.indptr), (pairs.size, self.bounds[-1]))
+        self.phases = [slice(*ends) for ends in itertools.pairwise(self.bounds)]
+        self._latest_policy = np.empty(0)
 
     def _mean(self, per_entry: Array) -> Array:
         """[X, A]: the expectation of a quantity that is given per transition."""
@@ -129,14 +131,19 @@ class PolicyIteration:
         """[X, A]: E[value(next) - value(now)]. Subtracting first keeps the digits of large, close values."""
         return self._mean(value[self.target] - value[self.source])
 
+    def _reduced(self, policy: Array) -> tuple[list[Any], Reduction]:
+        """A policy's steps by phase, and the reduction of a whole period. The latest are kept for the next pass."""
+        if not np.array_equal(policy, self._latest_policy):
+            chain = self.rows[np.arange(policy.size) * self.actions + policy]
+            turns = itertools.pairwise([*self.phases, self.phases[0]])
+            steps = [densify_if_full(chain[now, then]) for now, then in turns]
+            self._latest_policy, self._latest = policy, (steps, Reduction(one_period(steps)))
+        return self._latest
+
     def evaluate(self, rewards: Array, policy: Array) -> tuple[Array, Array]:
         """The gain [X] and bias [X] of a policy [X], through the chain that one whole period makes."""
-        everywhere = np.arange(policy.size)
-        chain = self.rows[everywhere * self.actions + policy]
-        reward = rewards[everywhere, policy]
-        phases = [slice(*ends) for ends in itertools.pairwise(self.bounds)]
-        steps = [densify_if_full(chain[now, then]) for now, then in itertools.pairwise([*phases, phases[0]])]
-        reduction = Reduction(one_period(steps))
+        phases, reward = self.phases, rewards[np.arange(policy.size), policy]
+        steps, reduction = self._reduced(policy)
 
         def backwards(income: Array, final: Array) -> Array:
             """[X]: the income to the end of the period, and then the value `final` of phase 0."""

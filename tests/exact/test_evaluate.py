@@ -129,3 +129,25 @@ def test_the_command_prices_a_rule_against_the_best(tmp_path, monkeypatch, capsy
     assert (found["policy_gain"], found["policy_loss"], found["forbidden"]) == (pytest.approx(8 / 3), 0, 1)
     assert main(["solve", "climb.npz", "--policy", "today.csv", "--out", "./today.csv"]) == 2
     assert "overwrite" in capsys.readouterr().err and (tmp_path / "today.csv").read_text().endswith("low,rest\n")
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_moving_front_reduces_a_banded_chain_as_the_dense_method_does(seed):
+    """In any order of the states, with wells, one-way parts, closed classes and states that stand alone."""
+    rng, states, width = np.random.default_rng(seed), 700, 24
+    offset = np.subtract.outer(*[np.arange(states)] * 2)
+    slope = 0.03 * np.sin(np.arange(states) / rng.uniform(20, 200))[:, None]
+    chain = rng.random((states, states)) * np.exp(slope * offset.clip(-width, width)) * (abs(offset) <= width)
+    if seed % 2:
+        chain[:200, 200:] = chain[500:, :500] = 0
+        chain[-5:] = chain[:, -5:] = 0
+        chain[range(-5, 0), range(-5, 0)] = 1
+    order = rng.permutation(states)
+    chain = (chain / chain.sum(axis=1, keepdims=True))[order][:, order]
+    front, dense = map(exact_chains.Reduction, (sparse.csr_array(chain), chain))
+    assert max(stage.kept.size for stage in front.stages) < states / 3 and front.roots.size == dense.roots.size
+    reward, origin = rng.random(states), rng.dirichlet(np.ones(states))
+    np.testing.assert_allclose(front.average(reward), dense.average(reward), rtol=1e-12)
+    np.testing.assert_allclose(front.occupancy(origin), dense.occupancy(origin), rtol=1e-10)
+    bias = dense.bias(excess := reward - dense.average(reward))
+    np.testing.assert_allclose(front.bias(excess), bias, atol=1e-9 * np.ptp(bias))
