@@ -1,4 +1,4 @@
-"""How well a dry run foretells a sweep's time, on the example studies and on one that its constants were not set by.
+"""How well a dry run foretells a sweep's time, on the example studies and on two that its constants were not set by.
 
 The true time is the sum of `Result.seconds`, scaled up from a sweep with fewer runs and instances.
 
@@ -27,11 +27,20 @@ OTHER = {
     "runs": 50,
     "grid": {"period": [3, 12], "horizon": [2e4, 1e7]},
 }
+DRIFT = {
+    "learners": ["pucrl2", "pucrl2:restart=1e9", "pucrlb:window=3e10", "ppsrl:restart=1e10"],
+    "models": ["shifting_cosine", "changing_garnet:states=8"],
+    "horizon": 1e12,
+    "runs": 50,
+    "grid": {"changes": [3, 300]},
+}
+STUDIES = {"other": OTHER, "drift": DRIFT}
 SAMPLES = {  # the part of each study that is swept
     "small": {},
     "large": {"runs": 1, "instances": 2},
     "suite": {"runs": 1},
     "other": {"runs": 1},
+    "drift": {"runs": 1},
 }
 
 
@@ -44,7 +53,7 @@ def true_seconds(study: dict[str, Any], sample: dict[str, int]) -> dict[str, flo
 
 
 def rows(name: str) -> Iterator[Row]:
-    study = OTHER if name == "other" else tomllib.loads((ROOT / "examples" / f"{name}.toml").read_text())
+    study = STUDIES.get(name) or tomllib.loads((ROOT / "examples" / f"{name}.toml").read_text())
     truth = true_seconds(study, SAMPLES[name])  # first, so that the kernels are compiled
     start = time.perf_counter()
     forecast = fp.dry_run(study, n_jobs=1)

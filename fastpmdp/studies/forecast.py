@@ -4,6 +4,7 @@ Each cell gets a short trial, as far as the time for trials allows. The rest of 
 cells that seem to cost most. A cell without a trial of its own goes by that of the most similar cell of its learner.
 """
 
+import functools
 import math
 import random
 from collections import defaultdict
@@ -28,6 +29,7 @@ _FIRST_SHARE = 0.6  # of the time for trials, for the first ones
 _LONGER = 4  # times the cap, for the next trial of a cell
 _STEADY_SECONDS, _STEADY_RATIO = 0.3, 1.3  # a stepping run is known once so long a trial agrees with the last so well
 _NEGLIGIBLE = 1e-3  # a share of the time that is worth no longer trial
+_COMPARISONS = 500_000  # of two cells, at most, in the search for similar ones
 _FAR = 10  # a run that takes so many times its trial is extrapolated far
 _SHOWN_CELLS = 3
 _UNITS = (("years", 365 * 86400, 2), ("days", 86400, 100), ("h", 3600, 2), ("min", 60, 2))  # and the least of each
@@ -53,10 +55,14 @@ class _Cost:
     failure: str = ""
 
     @property
+    def learner(self) -> str:
+        return self.series.cell.learner
+
+    @property
     def horizon(self) -> int:
         return self.series.settings["horizon"]
 
-    @property
+    @functools.cached_property
     def size(self) -> int:
         return math.prod(self.series.settings[name] for name in ("period", "states", "actions"))
 
@@ -80,9 +86,7 @@ class _Trials:
         for series, todo in backlog.todo.items():
             costs.setdefault(series.cell, _Cost(series)).runs += sum(map(len, todo))
         self.costs = list(costs.values())
-        self.by_learner: dict[str, list[_Cost]] = defaultdict(list)
-        for cost in self.costs:
-            self.by_learner[cost.series.cell.learner].append(cost)
+        self.tried: list[_Cost] = []
         self.pilots: dict[tuple[str, int], Curve] = {}
         self.total = 0.0
         self.began = working_seconds()
@@ -116,37 +120,38 @@ class _Trials:
 
     def _try_each(self) -> None:
         """Each learner's largest cell is tried whatever that takes, and then a random sample of the others."""
-        largest = [max(own, key=lambda cost: (cost.horizon, cost.size)) for own in self.by_learner.values()]
-        others = [cost for cost in self.costs if cost not in largest]
+        by_size = sorted(self.costs, key=lambda cost: (cost.horizon, cost.size))
+        largest = {cost.learner: cost for cost in by_size}
+        others = [cost for cost in self.costs if cost is not largest[cost.learner]]
         random.Random(0).shuffle(others)
         shortest, longest = _FIRST_CAPS
-        for tried, cost in enumerate(largest + others):
+        for cost in [*largest.values(), *others]:
             left = _FIRST_SHARE * self._allowed() - self._spent()
-            if left <= 0 and tried >= len(largest):
+            if left <= 0 and len(self.tried) >= len(largest):
                 break
-            self._try(cost, min(max(shortest, left / (len(self.costs) - tried)), longest))
+            self._try(cost, min(max(shortest, left / (len(self.costs) - len(self.tried))), longest))
+            self.tried.append(cost)
 
     def _try_longer(self) -> None:
         """Each pass at least doubles a cap, within the time that is left."""
         while True:
             left = self._allowed() - self._spent()
-            open_costs = [cost for cost in self.costs if cost.trial and not cost.is_known and 2 * cost.cap < left]
-            if not open_costs:
+            in_doubt = [cost for cost in self.tried if not cost.is_known and cost.seconds > _NEGLIGIBLE * self.total]
+            if not (affordable := [cost for cost in in_doubt if 2 * cost.cap < left]):
                 return
-            cost = max(open_costs, key=lambda cost: cost.seconds / cost.cap)
-            if cost.seconds < _NEGLIGIBLE * self.total:
-                cost.is_known = True
-            else:
-                self._try(cost, min(_LONGER * cost.cap, left))
+            cost = max(affordable, key=lambda cost: cost.seconds / cost.cap)
+            self._try(cost, min(_LONGER * cost.cap, left))
 
     def _share(self) -> None:
-        """A trial serves no longer horizon than its own, at which a run might leap where this one steps."""
-        for own in self.by_learner.values():
-            tried = [(cost, cost.trial) for cost in own if cost.trial]
-            for cost in own:
-                if cost.trial or cost.failure or not tried:
-                    continue
-                like, trial = min(tried, key=lambda pair: (pair[0].horizon < cost.horizon, cost.distance(pair[0])))
+        """If it can, a cell goes by one with no shorter horizon, since a run may step there and leap here."""
+        trials: dict[str, list[tuple[_Cost, Trial]]] = defaultdict(list)
+        for cost in self.tried:
+            if cost.trial:
+                trials[cost.learner].append((cost, cost.trial))
+        most = max(1, _COMPARISONS // max(1, len(self.costs)))
+        for cost in self.costs:
+            if not (cost.trial or cost.failure) and (own := trials[cost.learner][:most]):
+                like, trial = min(own, key=lambda pair: (pair[0].horizon < cost.horizon, cost.distance(pair[0])))
                 cost.each = trial.seconds_until(cost.horizon) * (cost.size / like.size if trial.leaps else 1)
 
 

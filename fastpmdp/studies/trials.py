@@ -38,6 +38,7 @@ _USUAL_STEP, _SLOWEST_STEP = 1e-8, 2e-7  # seconds, in the step engine
 _EASING = 30.0  # a stepping run's pace eases until t is so many times larger
 _LOG_OFFSET, _LOG_POWER = 3.0, 2.5  # fitted to six learners on six models
 _EPISODE_WINDOW = 16.0  # as `_WINDOW`, and wider since episodes may be few
+_DEAREST = 2.0  # times their mean so far: dearer episodes are a passing stage of learning
 _SUSTAINED = 0.3  # an exponent of the episodes in t that no logarithm keeps up
 # Leaps do not pay on some chains. Such a run shows it by an exponent near 1 at more than so many steps a node.
 _LINEAR, _LINEAR_WINDOW, _LONG_STEPPING = 0.85, 100.0, 1e4
@@ -165,7 +166,8 @@ class Trial:
 
         earlier = self.reached / _EPISODE_WINDOW
         then, now, last = map(count, (earlier, self.reached, horizon))
-        return self.spent + (self.spent - self.seconds.at(earlier)) * (last - now) / max(1.0, now - then)
+        latest = (self.spent - self.seconds.at(earlier)) / max(1.0, now - then)
+        return self.spent + min(latest, _DEAREST * self.spent / max(1.0, now)) * (last - now)
 
 
 def play_trial(setup: Setup, seed: int, cap: float, pilots: dict[tuple[str, int], Curve]) -> Trial:
