@@ -17,8 +17,7 @@ from ..inputs.advice import option
 from ..inputs.checks import MAX_HORIZON, InputError, shown
 from ..mdp.arrays import numbers
 from ..tables import labels
-from ..tables.clocks import dividers
-from ..tables.labels import listed
+from ..tables.clocks import as_finer, dividers
 from ..tables.table import Table
 from ..tables.times import (
     DAY,
@@ -26,7 +25,6 @@ from ..tables.times import (
     UNIX,
     Hints,
     Stamps,
-    is_dated,
     is_time_of_day,
     longest_step,
     read_times,
@@ -266,16 +264,14 @@ def _refuse_clash(table: Table, role: str, rows: Array, run: Array, clash: Array
     problem = f"the {role} {shown(table.cell(role, second), 40)} is the same step as {table.where(first)}"
     if why:
         raise table.fault(second, f"{problem}, but there is one row a step of {why}")
-    units = table.names(dividers(table, table.roles[role], run))
-    advices = []
-    if units and "state" in table:
-        runs = [*table.names(table.roles.get("run", [])), units[0]]
-        runs_advice = option(columns={"run": runs if len(runs) > 1 else units[0]})
-        advices.append(f"If {listed(units[:1])} tells units or episodes apart, give {runs_advice}")
-    if role == "time" and table.others() and is_dated(table, role):
-        finer = option(columns={"time": [*table.names(table.roles[role]), units[0] if units else "…"]})
-        advices.append(f"If the time goes on in another column, give {finer}")
-    raise table.fault(second, ". ".join([f"{problem}, but the rows differ", *advices]))
+    problem += ", but the rows differ"
+    for unit in dividers(table, table.roles[role], run)[:1]:
+        if "state" in table:
+            runs = table.names([*table.roles["run"], unit]) if "run" in table else table.name(unit)
+            problem += f". If {table.quoted(unit)} tells units or episodes apart, give {option(columns={'run': runs})}"
+        if finer := as_finer(table, unit):
+            problem += f". If {table.quoted(unit)} numbers the parts of a day or an hour, give {finer}"
+    raise table.fault(second, problem)
 
 
 def _numbered(table: Table, role: str, run: Array, content: Sequence[Array], every: calendar.Every) -> Timeline:

@@ -10,7 +10,7 @@ from ..inputs.checks import InputError
 from . import roles
 from .labels import listed
 from .table import Table
-from .times import INTERVALS, SAMPLE, has_years, is_dated, is_time_of_day, may_be_numbered_dates
+from .times import INTERVALS, SAMPLE, has_years, is_date_alone, is_dated, is_time_of_day, may_be_numbered_dates
 
 _STRAYS = 0.1  # the share of repeated times that may stay repeated within the units
 _MOSTLY = 1 / 3  # of the rows: if so many repeat a date, it does not tell the steps apart
@@ -50,9 +50,9 @@ def choose_time(table: Table, run: Array | None = None, search: bool = True) -> 
     table.roles["time"] = columns
     has_day = len(columns) == 3 or (len(columns) == 1 and (bool(date) or is_dated(table, columns[0])))
     for finer in (_places, _parts_of_hours) if has_day else ():
-        if _mostly_repeats(table, columns, run):
+        if (candidates := finer(table)) and _mostly_repeats(table, columns, run):
             repeats = table.repeats(columns, run)
-            columns += [i for i in finer(table) if table.repeats([*columns, i], run) < repeats][:1]
+            columns += [i for i in candidates if table.repeats([*columns, i], run) < repeats][:1]
 
 
 def _places(table: Table) -> list[int]:
@@ -70,8 +70,18 @@ def _numbered(table: Table, things: set[str]) -> list[int]:
     """The columns of whole numbers that are named like "Delivery hour" or "Period no", but not "Calls per hour"."""
     words = {i: [word for word in roles.words(table.header[i]) if word not in _FILLERS] for i in table.others()}
     named = [i for i, name in words.items() if things.intersection(name[-1:]) and "per" not in name]
-    sample = table.only(slice(SAMPLE))
-    return [i for i in named if np.isin(sample.values(i), range(_MOST_PARTS + 1)).mean() > 0.5]
+    return [i for i in named if _is_whole(table, i)]
+
+
+def _is_whole(table: Table, column: int) -> bool:
+    return bool(np.isin(table.only(slice(SAMPLE)).values(column), range(_MOST_PARTS + 1)).mean() > 0.5)
+
+
+def as_finer(table: Table, column: int) -> str:
+    """The option that makes a column the next part of the time, or "" if it cannot be."""
+    time = table.roles.get("time", [])
+    fits = 0 < len(time) < 3 and is_date_alone(table, "time") and _is_whole(table, column)
+    return option(columns={"time": table.names([*time, column])}) if fits else ""
 
 
 def _starts(table: Table, columns: Sequence[int]) -> list[int]:
@@ -103,7 +113,8 @@ def _dated(table: Table, among: Sequence[int]) -> list[int]:
 
 def _found(table: Table) -> list[int]:
     """Dates under a name that we do not know, or else a year, a month and perhaps a day."""
-    dated = _dated(table, table.others())
+    starts = [i for i in table.others() if _STARTS.intersection(roles.words(table.header[i]))]
+    dated = _dated(table, table.others()) or [i for i in starts if may_be_numbered_dates(table, i)][:1]
     year, month = column_named(table, "year"), column_named(table, "month")
     if not dated and year and month and has_years(table, year[0]):
         return year + month + column_named(table, "day")

@@ -16,7 +16,7 @@ from ..arrays import Array
 from ..inputs.advice import option, spelled
 from ..inputs.checks import InputError, PathLike, shown
 from . import labels, roles, sheets
-from .clocks import choose_time, column_named, dividers, is_steady
+from .clocks import as_finer, choose_time, column_named, dividers, is_steady
 from .labels import listed
 from .roles import Columns, Head, Header, HeaderError, Record, Wanted
 from .table import Table, naming, parse_numbers, report
@@ -214,11 +214,11 @@ def refuse_stacked(rows: Table) -> None:
         return
     for i in dividers(rows, rows.roles["time"]):
         if not CLOCK_NAME.match(rows.header[i].lower()) and not labels.calendar(rows.cell(i, 0)):
-            cause = f"as it has a series for each {rows.quoted(i)}; keep one's rows"
-            if _is_numeric(rows, i) and len(rows.roles["time"]) < 3 and is_dated(rows, "time"):
-                finer = option(columns={"time": rows.names([*rows.roles["time"], i])})
-                cause = f"as {rows.quoted(i)} numbers the parts of a day or an hour, so give {finer}; or else {cause}"
-            raise InputError(f"its times repeat, {cause}")
+            name = rows.quoted(i)
+            advice = f"If it has a series for each {name}, keep one's rows"
+            if finer := as_finer(rows, i):
+                advice = f"If {name} numbers the parts of a day or an hour, give {finer}. {advice}"
+            raise InputError(f"its times repeat. {advice}")
 
 
 def _by_name(rows: Table) -> Array:
@@ -264,6 +264,9 @@ def _find_header(head: Head) -> Header:
         first = _first_of_a_bare_column(rows, first)
     above = rows[first - 1].cells if first else []
     names = above if len(above) == width else [""] * width
+    over = rows[first - 2].cells if first > 1 else []
+    if len(over) == width and all(over) and any(names) and not all(names):  # a line of units under the names
+        names = [f"{name} ({unit})" if unit else name for name, unit in zip(over, names, strict=True)]
     if delimiter == "," and width <= 2 and not any(names[1:]) and _has_decimal_commas(rows[first:], bool(above)):
         return Header([",".join(above)], rows[first].first - 1, ";")
     return Header(names, rows[first].first - 1, delimiter)

@@ -31,6 +31,7 @@ ROUND_LENGTHS = np.array(
 )
 _PER_DAY = (24, 48, 96, 144, 288, 1440)  # a day's numbered intervals, where their count shows their length
 INTERVALS = {"period", "periode", "periodo", "interval", "slot", "quarter", "half", "halfhour", "isp", "ptu"}
+_BROKEN_DAYS = 0.02  # the share of days whose intervals may break off before noon
 _TURNING_MONTHS = (3, 4, 9, 10, 11)  # in which clocks change, in the north and in the south
 _TURNING_HOUR = HOUR  # the hour that is skipped or repeated, where nothing tells which
 
@@ -109,6 +110,11 @@ def is_dated(table: Table, column: Key) -> bool:
     if np.isnan(numbers).any():
         return sample[column].dtype.name.startswith("period") or _share_of_dates(sample.text(column)) > 0.5
     return _compact(numbers, shortest=8) is not None
+
+
+def is_date_alone(table: Table, column: Key) -> bool:
+    """Whether a column starts with dates that have no time of day, or all the same."""
+    return is_dated(table, column) and _cut(pd.Series(table.distinct(column)[0][:SAMPLE]))[1].nunique() == 1
 
 
 def may_be_numbered_dates(table: Table, column: int) -> bool:
@@ -272,7 +278,8 @@ def _of_the_hour(table: Table, column: int) -> tuple[Array, int]:
 def _interval(table: Table, column: int, midnight: Array, number: Array, must_show: bool) -> int:
     """The length of intervals that are numbered from 1, by how many an ordinary day has."""
     count = int(number[~on_turning_day(midnight)].max(initial=0) or number.max())
-    if must_show and (count not in _PER_DAY or number.min() > 1):
+    cut_short = (pd.Series(number).groupby(midnight).max() <= count / 2).iloc[:-1]  # as if intervals were once longer
+    if must_show and (count not in _PER_DAY or number.min() > 1 or cut_short.sum() > 1 + _BROKEN_DAYS * cut_short.size):
         raise InputError(
             f"{table.quoted(column)} numbers intervals up to {count:,}, which does not show how long "
             f"they are; give that, as in {option(every=longest_step(DAY // count))}"
@@ -285,11 +292,16 @@ def _elapsed(table: Table, column: int, midnight: Array, since: Array, length: i
     days, day = np.unique(midnight, return_inverse=True)
     ends = pd.Series(since + length).groupby(day).max().to_numpy()
     turning = on_turning_day(days)
-    short = turning & (ends > DAY - 2 * HOUR) & (ends <= DAY - HOUR) & (days < days[-1]) & (ends.max() >= DAY)
-    change = HOUR * (short.astype(np.int64) - (turning & (ends > DAY)))
+    long = turning & (ends > DAY)
+    may_turn = ends.max() >= DAY and (long.any() or np.ptp(days) < 365 * DAY)  # else a short day has lost its last rows
+    short = turning & (ends > DAY - 2 * HOUR) & (ends <= DAY - HOUR) & (days < days[-1]) & may_turn
+    change = HOUR * (short.astype(np.int64) - long)
     if not change.any():
         found = Stamps(midnight + since)
     elif zone is None:
+        if (np.diff(change[change != 0]) == 0).any():
+            advice = option(timezone="Europe/London")
+            raise InputError(f"its short and long days do not show when clocks change; give the zone, as in {advice}")
         turned = change[day] * (since >= _TURNING_HOUR + HOUR * (change[day] < 0))
         found = Stamps(midnight + since + turned, (np.cumsum(change) - change)[day] + turned, guessed=True)
     else:

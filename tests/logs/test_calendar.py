@@ -8,7 +8,7 @@ import fastpmdp as fp
 from fastpmdp.backtesting.run import read_series
 from fastpmdp.inputs.checks import InputError
 from fastpmdp.logs import calendar, reading
-from tabled import CASES, clocked, plain
+from tabled import CASES, clocked, plain, written
 
 HOURS = pd.date_range("2025-01-06", periods=8 * 168, freq="h")
 OPEN = HOURS[(HOURS.day_of_week < 5) & (HOURS.hour >= 9) & (HOURS.hour < 17)]
@@ -59,6 +59,19 @@ def test_days_of_46_and_50_half_hours(start, rows, timezone):
     assert same_series(read, read_series(frame["MW"].set_axis(times))) and read.time.follows.all()
 
 
+def test_a_lost_last_hour_is_no_short_day_in_a_year_without_a_long_one():
+    times = pd.date_range("2025-01-01", "2026-01-02 23:00", freq="h").drop(pd.Timestamp("2025-03-30 23:00"))
+    time = reading.read(plain(times.size, date=times.date, period=times.hour + 1)).time
+    assert np.array_equal(time.times, times) and (~time.follows).sum() == 1
+
+
+def test_hours_that_turn_into_quarters_are_refused():
+    counts = [24] * 5 + [96] * 5
+    periods = np.concatenate([np.arange(count) + 1 for count in counts])
+    with pytest.raises(InputError, match="does not show how long"):
+        reading.read(plain(periods.size, date=HOURS[:240:24].repeat(counts), period=periods))
+
+
 def test_an_amount_is_no_place_within_the_day():
     sales = {"Half hour sales": np.arange(96) % 7, "Calls per hour": np.arange(96) % 5}
     read = read_series({"date": HOURS[:48].repeat(2).date, **sales, "Period no": np.arange(96) % 48 + 1}, "calls")
@@ -67,8 +80,15 @@ def test_an_amount_is_no_place_within_the_day():
 
 def test_excels_numbers_for_dates_are_not_ignored_if_they_skip():
     serials = (OPEN[:99] - pd.Timestamp("1899-12-30")) / pd.Timedelta(days=1)
-    with pytest.raises(InputError, match="'Valid from' may be a clock"):
-        read_series({"Valid from": serials, "price": np.arange(99) % 3}, wanted="price")
+    with pytest.raises(InputError, match="'ts' may be a clock"):
+        read_series({"ts": serials, "price": np.arange(99) % 3}, wanted="price")
+    hours = (HOURS[:99] - pd.Timestamp("1899-12-30")) / pd.Timedelta(days=1)
+    assert np.array_equal(read_series({"Valid from": hours, "price": np.arange(99) % 3}).time.times, HOURS[:99])
+
+
+def test_a_line_of_units_under_the_names(tmp_path):
+    path = written(tmp_path, "time,north,south\n,EUR,EUR\n2025-01-06,1,2\n2025-01-07,3,4\n")
+    assert read_series(path, "south").values.tolist() == [2, 4]
 
 
 def test_intervals_whose_count_does_not_show_their_length_are_refused():
@@ -83,7 +103,8 @@ def test_closed_hours_are_skipped_as_weekends_are():
     test = fp.backtest(path, "inventory")
     counted = fp.backtest(path, "inventory", period=40, columns={"time": None})
     assert (test.period, test.every) == (40, "1h on Mon-Fri 09:00-17:00")
-    assert (test.fixed, test.foresight) == (counted.fixed, counted.foresight)
+    assert (test.fixed, test.foresight) == (counted.fixed, counted.foresight)  # dates also let a fit pool the days
+    assert np.array_equal(read_series(path).time.clock % 40, read_series(path, columns={"time": None}).time.clock % 40)
     assert any("a week is 40 steps" in note for note in test.notes())
     with pytest.raises(InputError, match="does not fit period 24"):
         fp.backtest(path, "inventory", period=24)

@@ -86,6 +86,7 @@ HOURS = pd.date_range("2025-01-13", periods=6 * 168, freq="h")
 DAYS = HOURS[::24]
 OPEN = HOURS[(HOURS.day_of_week < 5) & (HOURS.hour >= 9) & (HOURS.hour < 18)]
 SPRING = pd.date_range("2025-03-29", periods=72, freq="h")
+SHORT_SUNDAYS = pd.date_range("2025-03-22", periods=240, freq="h").delete([47, 215])
 SHIFTS = {"date": DAYS.repeat(3), "period": [1, 2, 3] * DAYS.size}
 LOST_HOUR = np.delete(np.arange(60) % 6, 8)
 MIXED = [time.tz_localize("UTC").tz_convert(["UTC", "Asia/Tokyo"][time.hour % 2]) for time in HOURS[:30]]
@@ -110,6 +111,9 @@ def cases():
         Case(ANY_LOG, log(done=["almost"] * 30)),
         Case(ANY_LOG, log(user_id=[*"xy"] * 15)),
         Case(ANY_LOG, log(time=np.arange(30) // 2, bus=[*"xy"] * 15)),
+        Case(ANY_LOG, log(time=HOURS[:30].repeat(2), bus=[1, 2] * 30)),
+        Case(ANY_LOG, log(time=DAYS.repeat(2), bus=[*"xy"] * DAYS.size)),
+        Case("backtest", prices(time=HOURS[:99].repeat(2), zone=[1, 2] * 99), {"period": 2}, (prices(time=DAYS),)),
         Case("estimate", log(time=np.arange(40) // 4, unit=[*"xy"] * 20, lap=[*"ppqq"] * 10)),
         Case(ANY_LOG, log(date=HOURS[:96].date, uur=HOURS[:96].hour)),
         Case(ANY_LOG, log(day=np.delete(np.arange(30), 8))),
@@ -128,6 +132,7 @@ def cases():
         Case(ANY_LOG, log(time=[f"01/01/2025 {hour}:00" for hour in range(24)] + ["01/02/2025 0:00"]), {"every": "1h"}),
         Case(ANY_LOG, log(**SHIFTS)),
         Case("backtest", prices(**SHIFTS)),
+        Case(ANY_LOG, log(date=SHORT_SUNDAYS.date, period=SHORT_SUNDAYS.hour + 1)),
         Case(ANY_LOG, log(time=SPRING), {"timezone": "Europe/Berlin"}, (log(time=SPRING.strftime("%FT%RZ")),)),
         Case(ANY_LOG, log(time=MIXED)),
         Case("estimate judge", log(time=["06:00", "18:00"] * 9), mended=(log(time=HOURS[6:200:12]),)),
