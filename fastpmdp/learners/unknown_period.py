@@ -125,10 +125,18 @@ def _standardise(outcome: Array, pair: Array, value: Array, mean: Array, scale: 
 
 @kernel
 def _sum_multiples(products: Array, sums: Array) -> None:
-    """sums[K - 1] = products[K] + products[2K] + …"""
+    """sums[K - 1] = products[K] + products[2K] + …, which overwrites `products`.
+
+    The factors 2, 3 and 5 of the multiples are summed first, for all K at once. That leaves a quarter of the work.
+    """
+    last = products.size - 1
+    for prime in (2, 3, 5):
+        for lag in range(last // prime, 0, -1):
+            products[lag] += products[prime * lag]
     for multiple in range(1, products.size):
-        for i in range(min(sums.size, (products.size - 1) // multiple)):
-            sums[i] += products[(i + 1) * multiple]
+        if multiple % 2 and multiple % 3 and multiple % 5:
+            for i in range(min(sums.size, last // multiple)):
+                sums[i] += products[(i + 1) * multiple]
 
 
 def surprises(stretch: Stretch, pair: Array, value: Array, period: int, pairs: int) -> Array:
