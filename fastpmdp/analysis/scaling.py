@@ -49,9 +49,9 @@ class Exponents:
         self.notes = [f"({letter}) {FLAGS[flag][0].upper()}{FLAGS[flag][1:]}." for flag, letter in self.letters.items()]
         fits = [law.fits[measure] for law in laws]
         if any(math.isnan(fit.exponent) for fit in fits):
-            self.notes.append("(?) Fewer than two points have a positive mean.")
+            self.notes.append("(?) Fewer than two points have a positive size and a positive mean.")
         if any(1 < law.fits[measure].points < len(law.cells) for law in laws):
-            self.notes.append("Points without a positive mean are left out.")
+            self.notes.append("Points without a positive size and mean are left out.")
         if any(math.isnan(fit.low) and not math.isnan(fit.exponent) for fit in fits):
             self.notes.append(_NO_INTERVAL)
         if self.key == "T" and any(law.cells[0].across_horizons for law in laws):

@@ -82,6 +82,7 @@ class Engine:
         self.terms = new_terms()
         self.moves, self._noise = streams[:2]
         self.path = new_path(self.horizon) if logged else NO_PATH
+        self._won = np.zeros((self.horizon + 1 if logged else 0, 2), np.int64)
         self.pause = _NO_PAUSE
         self.curves = np.zeros((3, settings.times.size))
         self._earlier_visits: Array | int = 0
@@ -90,7 +91,7 @@ class Engine:
 
     def _open_next_piece(self) -> None:
         self.piece = next(self._pieces)
-        self.ledger = new_ledger(self.piece.scores, self.settings.times, self._noise, self.curves)
+        self.ledger = new_ledger(self.piece.scores, self.settings.times, self._noise, self.curves, self._won)
 
     def enter(self, world: World, known: Tally | None = None) -> None:
         """Count by this world's phases from now on, starting from `known`. It ends the episode."""

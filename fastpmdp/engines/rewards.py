@@ -39,6 +39,7 @@ class Ledger(NamedTuple):
     gap_regret: Array
     visits: Array  # int64[N·S·A]
     wins: Array  # int64[sources] the plays that paid the top of the range; empty without Bernoulli noise
+    won: Array  # int64[T + 1, 2] for a log, or else empty: `book`'s (source·pairs + seen_as, wins). Row 0 counts them
 
 
 class Sums(NamedTuple):
@@ -63,11 +64,11 @@ def new_scores(mdp: PeriodicMDP, gain: float, gaps: Array) -> Scores:
     return pin(Scores(reward, unit, regret, gap, low, high, mdp.noise == "bernoulli", by_entry is not None))
 
 
-def new_ledger(scores: Scores, times: Array, rng: Array, curves: Array) -> Ledger:
+def new_ledger(scores: Scores, times: Array, rng: Array, curves: Array, won: Array) -> Ledger:
     """The books of one piece of the model. Its `curves` [3, c] run on from piece to piece."""
     visits = np.zeros(scores.gap.size, np.int64)
     wins = np.zeros(scores.unit.size if scores.bernoulli else 0, np.int64)
-    return pin(Ledger(scores, rng, times, curves[0], curves[1], curves[2], visits, wins))
+    return pin(Ledger(scores, rng, times, curves[0], curves[1], curves[2], visits, wins, won))
 
 
 @inline
@@ -126,6 +127,9 @@ def book(
     scores = ledger.scores
     if scores.bernoulli:
         ledger.wins[source] += wins
+        if ledger.won.size:
+            row = ledger.won[0, 0] = ledger.won[0, 0] + 1
+            ledger.won[row, 0], ledger.won[row, 1] = source * stats.visits.size + seen_as, wins
         add_rewards(stats, seen_as, count, float(wins), wins * float(count - wins) / count)
     else:
         add_rewards(stats, seen_as, count, count * scores.unit[source], 0.0)

@@ -59,7 +59,7 @@ class Reduction:
     def __init__(self, matrix: Any) -> None:
         self.stages: list[_Stage] = []
         self.time = np.ones(matrix.shape[0])  # steps of the full chain per step of the reduced one
-        self.roots = np.arange(matrix.shape[0])
+        self.roots: Array = np.arange(matrix.shape[0])
         matrix = self._reduce_sparse(matrix)
         if sparse.issparse(matrix):
             self._reduce_by_fronts(matrix)

@@ -146,12 +146,11 @@ class PlanningActor:
 
     def forget(self, everything: bool) -> None:
         """Sets and planner start afresh, since they may keep what they found from the steps that have gone."""
-        if self.blank is not None:
-            self.blank.restore()
-            return
-        self._build()
-        if not self.own:  # a user's `build` may read the statistics, or draw
+        if self.blank is None:
+            self._build()
             self.blank = Snapshot((self.agent, self.planner), kept=(self.engine.stats, self.task.stream))
+        else:
+            self.blank.restore()
 
     def learn(self, play: Callable[[], int] | None) -> None:
         learning = self.learning

@@ -17,6 +17,7 @@ from .restarts import Forgetting
 
 MAX_PERIOD = 10**7
 UNKNOWN = "unknown"
+_USUAL_DELTA = 0.05
 DIAGNOSIS = fields("capped", "informed")
 """capped: plans that reached the cap. informed: the largest share of pairs whose transition data a plan used."""
 
@@ -64,6 +65,12 @@ def check_period(name: str, value: object) -> int | str:
     return checks.whole(name, value, 1, MAX_PERIOD)
 
 
+def risk_of(learner: object) -> float:
+    """Its `delta`, if it has one that can be a chance, and otherwise the usual one."""
+    delta = getattr(learner, "delta", None)
+    return delta if isinstance(delta, float) and 0 < delta < 1 else _USUAL_DELTA
+
+
 @dataclass(frozen=True, kw_only=True)
 class Learner:
     """A learner's options. It holds no state, so one object serves any number of runs."""
@@ -86,8 +93,13 @@ class Learner:
         values = vars(self)
         given = values.pop("_given", ())
         cls: type = type(self)
-        for name in set(yielded(cls)).difference(given):
-            values.pop(name, None)
+        for name in yielded(cls):
+            value = values.pop(name, None)
+            if name in given and isinstance(value, int | float | str) and value != getattr(self, name, None):
+                raise InputError(
+                    f"{cls.__name__} has its own {name}, which is no option. To make it forget, write "
+                    f"fp.forgetting({cls.__name__}(), {name}={value!r})"
+                )
         for field in self._fields():
             # A subclass that only writes `delta = 0.5` means another default, which a dataclass would ignore.
             if field.name not in given and values[field.name] is field.default:
@@ -137,8 +149,8 @@ class Learner:
         return period or (1 if self.blind else true_period)
 
     def search(self) -> tuple[int, float]:
-        """The longest period that it may turn to if it is told none, and the chance that it may drop a true one."""
-        return getattr(self, "max_period", None) or MAX_PERIOD, getattr(self, "delta", 0.05)
+        """The longest period that it may turn to if it is told none, and the chance of a false alarm."""
+        return getattr(self, "max_period", None) or MAX_PERIOD, risk_of(self)
 
     def forgetting(self) -> Forgetting:
         """How it forgets. A user's own attribute with the name of such an option is none."""

@@ -52,7 +52,8 @@ class Forgetting(NamedTuple):
         if not counts_only and (self.window or self.restart == DETECT):
             raise InputError(
                 f"{'window' if self.window else 'restart=detect'} needs a learner that plans from counts alone; "
-                "this one can restart after a number of steps, or by restart=jaksch"
+                "this one can restart after a number of steps, or by restart=jaksch. "
+                "The exact window of a sliding learner is its own option, as in swucrl2:window=1000"
             )
 
     def confidence(self, delta: float) -> float:

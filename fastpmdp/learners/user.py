@@ -25,7 +25,7 @@ from ..jit.digest import GENERATORS, NUMPYS_GENERATOR, PYTHONS_GENERATOR, hashed
 from ..jit.kernels import Record
 from ..jit.origins import is_ours
 from .base import Episodic
-from .learner import MAX_PERIOD, UNKNOWN, Actor, Learner, Needs, Planned, check_period
+from .learner import MAX_PERIOD, UNKNOWN, Actor, Learner, Needs, Planned, check_period, risk_of
 from .protocols import Task
 from .python_plans import PlanActor
 from .restarts import Forgetting
@@ -99,10 +99,10 @@ class Custom(Learner):
         return None if period == UNKNOWN else int(period)
 
     def search(self) -> tuple[int, float]:
-        longest, delta = getattr(self.template, "max_period", None), getattr(self.template, "delta", None)
+        longest = getattr(self.template, "max_period", None)
         if longest is not None:
             longest = checks.whole(f"the max_period of {self.label}", longest, 1, MAX_PERIOD)
-        return longest or MAX_PERIOD, delta if isinstance(delta, float) and 0 < delta < 1 else 0.05
+        return longest or MAX_PERIOD, risk_of(self.template)
 
     @property
     def stepwise(self) -> bool:

@@ -9,7 +9,7 @@ from ..inputs.checks import InputError, PathLike
 from ..mdp.model import PeriodicMDP
 from . import naming
 from .applied import inventory, storage
-from .changing import Changing, Model, load_model
+from .changing import Model, load_model, pieces_of
 from .classics import access_control, deep_sea, forest, three_state, two_state
 from .grids import four_room, grid, two_room
 from .naming import FILE_SPEC, REGISTRY
@@ -91,10 +91,9 @@ def make(model: ModelLike) -> Model:
 
 def unchanging(model: ModelLike, what: str, piece: str = "fp.models.make(model).pieces[k]") -> PeriodicMDP:
     """`make`, for `what` has a meaning only while the model stays. `piece` says how to get one."""
-    made = make(model)
-    if isinstance(made, Changing):
+    first, *later = pieces_of(make(model))
+    if later:
         raise InputError(
-            f"a model that changes has no one {what}. Ask for that of its piece k, from 0 to {len(made.pieces) - 1:,}: "
-            f"{piece}"
+            f"a model that changes has no one {what}. Ask for that of its piece k, from 0 to {len(later):,}: {piece}"
         )
-    return made
+    return first

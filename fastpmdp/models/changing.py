@@ -4,11 +4,12 @@ import functools
 import hashlib
 import itertools
 import os
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set
 from pathlib import Path
 from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
+from scipy import sparse
 
 from ..arrays import Array
 from ..files import read_npz, write_npz
@@ -119,13 +120,25 @@ def timetable(model: Model, horizon: int) -> dict[int, int]:
     return {k: last for k, (before, last) in enumerate(itertools.pairwise(edges)) if last > before}
 
 
+def _reaches(pieces: Sequence[PeriodicMDP]) -> Iterator[Array]:
+    """For each piece, bool[N, S]: where play can be while it is in force."""
+    starts = np.array([pieces[0].start])
+    for piece in pieces:
+        reached = graph.reachable(piece.matrix, piece.allowed.shape, starts)
+        starts = np.flatnonzero(reached)
+        yield reached
+
+
 def blend(model: Model) -> PeriodicMDP:
-    """A model that can make every move which some piece can."""
-    first, *others = dict.fromkeys(pieces_of(model))
-    if not others:
+    """A model that can make every move which some piece can, from where play can then be."""
+    first, *later = pieces = pieces_of(model)
+    if not later:
         return first
-    mean = sum((piece.matrix for piece in others), first.matrix) / (1 + len(others))
-    return PeriodicMDP(mean, first.rewards, start=first.start, labels=first.labels)
+    moves = sparse.csr_array(first.matrix.shape)
+    for piece, reached in zip(pieces, _reaches(pieces), strict=True):
+        moves += sparse.diags_array(np.repeat(1.0 * reached, first.n_actions)) @ piece.matrix
+    moves = sparse.diags_array(1 / np.maximum(moves.sum(axis=1), 1)) @ moves
+    return PeriodicMDP(moves, first.rewards, start=first.start, labels=first.labels)
 
 
 # Checking the pieces
@@ -140,7 +153,7 @@ def _listed(models: Any, count: int | None) -> tuple[Iterable[object], int]:
         return (_called(models, k / total) for k in range(total)), total
     if count is not None:
         raise InputError("pieces= goes with a function; a list has as many pieces as it is long")
-    if isinstance(models, str) or not np.iterable(models):
+    if isinstance(models, str | Set | Mapping) or not np.iterable(models):
         raise InputError(f"Changing takes a list of models or specs, or a function, not {checks.shown(models)}")
     given = list(itertools.islice(models, MAX_PIECES + 1))
     if not 1 <= len(given) <= MAX_PIECES:
@@ -192,15 +205,12 @@ def _require_no_dead_end(pieces: list[PeriodicMDP]) -> None:
     stuck = ~first.allowed.any(axis=2)
     if not stuck.any():
         return
-    starts = np.array([first.start])
-    for k, piece in enumerate(pieces):
-        reached = graph.reachable(piece.matrix, first.allowed.shape, starts)
+    for k, reached in enumerate(_reaches(pieces)):
         if (met := stuck & reached).any():
             where = first.place(np.argwhere(met)[0])
             raise InputError(
                 f"piece {k} does not fit the earlier ones: it can then lead to {where}, which has no action"
             )
-        starts = np.flatnonzero(reached)
 
 
 def _common_labels(pieces: list[PeriodicMDP]) -> dict[str, tuple[str, ...]]:
@@ -219,7 +229,9 @@ def _common_labels(pieces: list[PeriodicMDP]) -> dict[str, tuple[str, ...]]:
 def _checked_times(at: Any, count: int) -> tuple[int, ...]:
     given = list(itertools.islice(at, count + 1)) if np.iterable(at) and not isinstance(at, str) else None
     if given is None or len(given) != count - 1:
-        raise InputError(f"at must list {count - 1:,} steps, one for each piece but the first, not {checks.shown(at)}")
+        raise InputError(
+            f"at must list a step for each piece but the first, {count - 1:,} in all, not {checks.shown(at)}"
+        )
     times = tuple(checks.whole("a step in at", time) for time in given)
     for earlier, later in itertools.pairwise(times):
         if later <= earlier:

@@ -29,7 +29,7 @@ if TYPE_CHECKING:
 _EPISODE_BYTES = 400  # beside its arrays
 _PAIR_BYTES, _ENTRY_BYTES = 28, 12  # of kept statistics
 
-_STEP_BYTES = 100  # of a logged step, while the columns are made
+_STEP_BYTES = 130  # of a logged step, while the columns are made
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -134,40 +134,41 @@ class Logger:
         self.followed = 0
         self.pair, self.next_state = np.empty((2, engine.horizon), np.int64)
         self.reward = np.empty(engine.horizon)
-        self._open_piece()
-
-    def _open_piece(self) -> None:
-        self.piece = self.engine.piece
-        self.entries = model_entries(self.piece.mdp)
-        self.wins = np.zeros_like(self.engine.ledger.wins)
+        self.entries_of = functools.cache(model_entries)
 
     def follow(self) -> None:
         engine, scores = self.engine, self.engine.ledger.scores
-        if engine.piece is not self.piece:
-            self._open_piece()
+        known = self.entries_of(engine.piece.mdp)
         steps = slice(self.followed, engine.t)
         self.followed = engine.t
         entries, paid = engine.path.entry[steps], engine.path.paid[steps]
         if engine.mixture.origin.size:
             entries = engine.mixture.origin[entries]
-        self.pair[steps] = np.searchsorted(self.entries.first, entries, side="right") - 1
-        self.next_state[steps] = self.entries.successor[entries]
+        self.pair[steps] = np.searchsorted(known.first, entries, side="right") - 1
+        self.next_state[steps] = known.successor[entries]
         sources = entries if scores.by_entry else self.pair[steps]
         if scores.bernoulli:
-            self._spread_wins(sources, paid)
+            period, states, actions = engine.world.shape
+            width = states * actions
+            seen_as = np.arange(steps.start, steps.stop) % period * width + self.pair[steps] % width
+            self._spread_wins(sources * period * width + seen_as, paid)
         self.reward[steps] = (
             np.where(paid == 1, scores.high, scores.low) if scores.bernoulli else scores.reward[sources]
         )
 
-    def _spread_wins(self, sources: Array, paid: Array) -> None:
-        """Noise is drawn as counts of wins. Give those to steps of the same source, at random."""
-        wins = self.engine.ledger.wins
-        due = wins - self.wins - np.bincount(sources[paid == 1], minlength=wins.size)
-        self.wins = wins.copy()
+    def _spread_wins(self, keys: Array, paid: Array) -> None:
+        """Noise is drawn as counts of wins. Give those at random to steps with the same key: see `Ledger.won`."""
+        won = self.engine.ledger.won
+        booked, wins = won[1 : 1 + won[0, 0]].T
+        won[0, 0] = 0
         unpaid = self.rng.permutation(np.flatnonzero(np.isnan(paid)))
-        unpaid = unpaid[np.argsort(sources[unpaid], kind="stable")]
-        rank = np.arange(unpaid.size) - np.searchsorted(sources[unpaid], sources[unpaid])
-        paid[unpaid] = rank < due[sources[unpaid]]
+        if unpaid.size == 0:
+            return
+        distinct, kind = np.unique(keys, return_inverse=True)
+        due = np.bincount(np.searchsorted(distinct, booked), wins) - np.bincount(kind, paid == 1)
+        unpaid = unpaid[np.argsort(kind[unpaid], kind="stable")]
+        rank = np.arange(unpaid.size) - np.searchsorted(kind[unpaid], kind[unpaid])
+        paid[unpaid] = rank < due[kind[unpaid]]
 
     def columns(self) -> dict[str, Array]:
         _, states, actions = self.engine.world.shape

@@ -3,11 +3,11 @@
 import math
 from dataclasses import dataclass
 
-import drifting
 import numpy as np
 import pytest
 from scipy import special, stats
 
+import drifting
 import fastpmdp as fp
 import support
 from fastpmdp.learners import PUCRL2, REGISTRY, Episodic, detection
@@ -45,6 +45,12 @@ def test_a_learner_plans_from_the_steps_that_it_has_not_forgotten(learner):
     assert_planned_from(run, lambda t: max(0, t // 25 - 7) * 25)
     assert [known.t for known in run.stats] == run.starts.tolist() and set(range(1, 700, 25)) <= set(run.starts)
     assert not run.result.restarts.any()
+
+
+@pytest.mark.parametrize("learner", ["pucrl2:period=6", "ppsrl:period=2", "ucrl2", "support:Varied:period=4"])
+def test_the_log_has_the_coins_that_a_learner_of_any_period_saw(learner):
+    model = fp.Changing(drifting.random_pieces(5, "bernoulli"))
+    assert_planned_from(fp.trace(model, learner, 900, log=True, stats=True, checkpoints=1), lambda t: 0)
 
 
 @pytest.mark.parametrize("learner", [*PLANNING, "support:Varied", "support:QuickGreedy", "support:Greedy", "pimedrl"])
@@ -262,6 +268,18 @@ class WithAttributes(PUCRL2):
         return 2 * self.delta
 
 
+@dataclass(frozen=True, kw_only=True)
+class OtherDelta(Episodic):
+    delta: float = 1e4
+
+    def build(self, stats, task):
+        return PUCRL2().build(stats, task)
+
+
+def test_a_delta_that_is_no_chance_is_not_the_detectors():
+    assert not fp.simulate("cosine:noise=bernoulli", OtherDelta(restart="detect"), 2000, runs=3).restarts.any()
+
+
 class Plain(PUCRL2):
     def build(self, stats, task):
         return super().build(stats, task)
@@ -271,6 +289,8 @@ def test_a_subclass_keeps_its_own_meaning_of_those_names():
     own = WithAttributes()
     assert (own.window, own.restart(), own.changes, own.spec) == (16, "mine", 0.1, "WithAttributes")
     assert WithFields(window=0.25).spec == "WithFields:window=0.25"
+    with pytest.raises(fp.InputError, match=r"fp.forgetting\(WithAttributes\(\), window=200\)"):
+        WithAttributes(window=200)
     for how in {}, {"restart": 300}, {"window": 200}, {"restart": "jaksch", "changes": 2}:
         expected = fp.simulate(MODEL, PUCRL2(**how), 1000, runs=2)
         for learner in (fp.forgetting(own, **how), fp.forgetting(WithFields(window=0.25), **how), Plain(**how)):

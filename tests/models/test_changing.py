@@ -1,9 +1,9 @@
 """`Changing` as a model: its pieces, its families, its files, and what is refused."""
 
-import drifting
 import numpy as np
 import pytest
 
+import drifting
 import fastpmdp as fp
 import naive
 import support
@@ -112,6 +112,10 @@ def test_what_has_no_meaning_is_refused_with_the_way_to_a_piece(ask):
         ask("shifting_cosine")
 
 
+def test_a_single_piece_does_not_change():
+    assert fp.solve("shifting_cosine:changes=0").gain == fp.solve(cosine(8)).gain
+
+
 def test_the_command_line(capsys, tmp_path):
     assert main(["solve", "shifting_cosine"]) != 0 and "--piece k" in capsys.readouterr().err
     assert not main(["solve", "shifting_cosine", "--piece", "3"]) and "optimal policy" in capsys.readouterr().out
@@ -152,10 +156,11 @@ def with_dead_end(rows):
         ([["cosine", 3]], {}, "piece 1 must be a PeriodicMDP"),
         ([[]], {}, "from 1 to 100,000 pieces"),
         (["cosine"], {}, "a list of models"),
+        ([{"cosine", "cosine:vp=0.8"}], {}, "a list of models"),
         ([cosine], {}, "number of pieces"),
         ([lambda x: "cosine"], {"pieces": 1e9}, "pieces must be at most"),
         ([["cosine"]], {"pieces": 3}, "goes with a function"),
-        ([["cosine"] * 3, [5]], {}, "at must list 2 steps"),
+        ([["cosine"] * 3, [5]], {}, "2 in all"),
         ([["cosine"] * 3, [5, 5]], {}, "must rise"),
         ([["cosine"] * 2, [0.5]], {}, "must be a whole number"),
     ],

@@ -2,11 +2,11 @@
 
 from collections import Counter
 
-import drifting
 import numpy as np
 import pytest
 from scipy import stats
 
+import drifting
 import fastpmdp as fp
 import naive
 import support
@@ -174,6 +174,10 @@ def test_a_fixed_policy_must_have_an_action_wherever_any_piece_leads():
     model = fp.Changing([fp.PeriodicMDP(p, [[[1, 0], [1, -np.inf]]]) for p in (stay, swap)])
     with pytest.raises(fp.InputError, match="state 1"):
         fp.simulate(model, fp.learners.Fixed([0, 1]), 10)
+
+    rows = [[1, 0, 0], [0, 0, 1], [0, 0, 0]], [[0, 1, 0], [1, 0, 0], [0, 0, 0]]  # no play gets to the dead end
+    model = fp.Changing([fp.PeriodicMDP(np.array(p)[None, :, None], [[[0], [1], [-np.inf]]]) for p in rows])
+    assert fp.simulate(model, fp.learners.Fixed([0, 0, 0]), 8, runs=1).reward[0, -1] == 2
 
 
 def test_pieces_that_no_step_meets_are_skipped_and_said():
