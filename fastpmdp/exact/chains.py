@@ -133,7 +133,7 @@ class Reduction:
             front[np.ix_(place[inside], place[inside])] = earlier
             front[place[entries.row[batch]], place[entries.col[batch]]] = entries.data[batch]
             staying = _STAYING if stop < states.size else 1
-            front, kept = self._reduce_dense(front, states[present], np.count_nonzero(waits), staying)
+            front, kept = self._reduce_dense(front, states[present], int(waits.sum()), staying)
             inside = number[kept]
         self.roots = np.append(self.roots[is_alone], states[inside])
 
