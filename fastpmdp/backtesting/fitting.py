@@ -25,6 +25,8 @@ SLOW = 8  # how many times longer the shape of a period is remembered than the l
 POOLED_MOVES = 3  # pseudo-counts that a slot's moves borrow from all slots
 _OLDEST = 500  # half-lives; the weight of anything older would underflow
 _LEAST_SCALE = 1e-9  # as a share of the largest value: smaller deviations are rounding
+_DAYS_A_WEEK = (5, 6, 7)
+_ALIKE_DAYS = 0.5  # the share of the variance between phases that the shape of a day must explain
 
 # Shares of a typical value, which a huge penalty in a few states does not change.
 SETTLED = 1e-11  # gains that differ by less are equal
@@ -41,6 +43,15 @@ class Seasons(NamedTuple):
 
     period: int
     slots: int
+
+
+def day_shown(clock: Array, values: Array, period: int) -> int:
+    """The steps in a day, if the values [T] show the period to be a week of days with one shape. Else the period."""
+    week = _means(clock % period, values / (np.abs(values).max() or 1), np.ones(values.size))
+    days = [period // count for count in _DAYS_A_WEEK if period % count == 0]
+    explained = {day: week.reshape(-1, day).mean(axis=0).var() for day in days}
+    alike = [day for day in days if explained[day] > _ALIKE_DAYS * week.var() + _LEAST_SCALE**2]
+    return max(alike, key=explained.__getitem__, default=period)
 
 
 class Candidate(NamedTuple):

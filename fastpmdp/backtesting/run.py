@@ -23,7 +23,7 @@ from ..tables.table import Table, naming, report
 from ..tables.times import is_dated
 from . import devices
 from .devices import Device
-from .fitting import Candidate, Seasons
+from .fitting import Candidate, Seasons, day_shown
 from .replay import Scenario
 from .result import Backtest
 
@@ -101,10 +101,11 @@ def backtest(
     read = read_series(
         series, column, every=every, columns=columns, timezone=timezone, dayfirst=dayfirst, wanted=device.wants
     )
-    problem = Scenario(device, read.time.running_clock(), read.values, _cycle(read.time, given))
-    test = _test_rows(problem, read.time, test_from)
+    period = _period(read.time, given)
+    test = _test_rows(read.time, period, test_from)
     trial = range(test.start // 2, test.start)
-    _require_every_phase(problem, read.time, trial.start)
+    _require_every_phase(read.time, period, trial.start)
+    problem = Scenario(device, read.time.clock, read.values, _seasons(read, period, test.start))
     fits = len(CANDIDATES) * len(problem.stretches(trial, refit)) + 2 * len(problem.stretches(test, refit)) + 1
     _require_time_and_room(problem, fits, refit)
     device.require_entrywise(problem.clock % problem.cycle.period, problem.values)
@@ -175,19 +176,12 @@ def _goes_round(rows: Table) -> bool:
     return labels.calendar(rows.cell(first, 0)) is not None or 2 * rows.repeats([first]) >= len(rows)
 
 
-def _cycle(time: Timeline, period: int | None) -> Seasons:
-    """The period, and the slots in which a fit pools its phases: the steps of a day."""
+def _period(time: Timeline, period: int | None) -> int:
+    """The period that was given, if it fits the series, or else a week or a year."""
     step = time.every
     if period:
         time.require_fit(period)
-    if time.phases and period and len(time.phases) % period:
-        raise InputError(f"the series has {len(time.phases)} phases, which does not fit period {period}")
-    period = period or len(time.phases) or _natural_period(step)
-    per_day = None if step is None else step.per_day
-    return Seasons(period, per_day if per_day and period % per_day == 0 else period)
-
-
-def _natural_period(step: calendar.Step | None) -> int:
+        return period
     if step is None:
         raise InputError(f"the series has no dates, so give its period in steps, as in {option(period=24)}")
     for steps in (step.per_week, step.per_year):
@@ -196,9 +190,16 @@ def _natural_period(step: calendar.Step | None) -> int:
     raise InputError(f"steps of {step} make no week or year, so give the period in steps, as in {option(period=52)}")
 
 
-def _test_rows(problem: Scenario, time: Timeline, test_from: Any) -> range:
-    period = problem.cycle.period
-    rows = problem.values.size
+def _seasons(read: TimeSeries, period: int, training: int) -> Seasons:
+    """The slots in which a fit pools its phases are the steps of a day: by the calendar, or by the training rows."""
+    day = read.time.every and read.time.every.per_day
+    if not day or period % day:
+        day = day_shown(read.time.clock[:training], read.values[:training], period)
+    return Seasons(period, day)
+
+
+def _test_rows(time: Timeline, period: int, test_from: Any) -> range:
+    rows = time.clock.size
     training = TRAINING_PERIODS * period
     testing = max(period, 2)
     advice = f"a period is {period:,} steps, and a shorter one needs fewer"
@@ -210,7 +211,7 @@ def _test_rows(problem: Scenario, time: Timeline, test_from: Any) -> range:
     if test_from is None:
         return range(max(training, rows - max(testing, int(TEST_SHARE * rows))), rows)
 
-    first = int(np.count_nonzero(problem.clock < time.step_of(test_from)))
+    first = int(np.count_nonzero(time.clock < time.step_of(test_from)))
     if first < training:
         raise InputError(
             f"only {first:,} rows come before test_from {checks.shown(test_from)}, and training needs at least "
@@ -224,10 +225,9 @@ def _test_rows(problem: Scenario, time: Timeline, test_from: Any) -> range:
     return range(first, rows)
 
 
-def _require_every_phase(problem: Scenario, time: Timeline, rows: int) -> None:
+def _require_every_phase(time: Timeline, period: int, rows: int) -> None:
     """The first fit, to so many rows, must have a value for every phase."""
-    period = problem.cycle.period
-    empty = np.flatnonzero(np.bincount(problem.clock[:rows] % period, minlength=period) == 0)
+    empty = np.flatnonzero(np.bincount(time.clock[:rows] % period, minlength=period) == 0)
     if empty.size:
         names = time.phase_names(period)
         raise InputError(

@@ -229,7 +229,8 @@ def habits(step: Step, local: Array) -> Step:
     """
     if not step.may_close:
         return step
-    ticks = np.sort(pd.unique(step.ticks(local)))
+    ticks = np.sort(step.ticks(local))
+    ticks = ticks[np.r_[True, np.diff(ticks) > 0]]  # quicker than `unique`, as they mostly come sorted
     day = DAY // step.length
     seen, due = _attendance(ticks, 7 * day)
     share = _RARE if seen[seen <= _RARE * due].sum() <= STRAYS * ticks.size else 0

@@ -5,25 +5,31 @@ The order of the file tells the two passes through the repeated hour apart. The 
 
 import datetime as dt
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from ..arrays import Array
+from ..inputs.advice import option
 from ..tables.table import Table
-from ..tables.times import DAY, HOUR, Stamps, in_zone, on_turning_day
+from ..tables.times import DAY, HOUR, Stamps, on_clock, on_turning_day, spelled
 
 _NIGHT = 5 * HOUR  # from 23:00 on a Saturday, in which clocks are put back anywhere
 
 
 def resolved(table: Table, found: Stamps, run: Array, content: Sequence[Array], zone: dt.tzinfo | None) -> Stamps:
     """Times with offsets: those of `zone`, or else guessed ones if an hour comes twice."""
+    if found.offset is not None:
+        return found if zone is None else on_clock(found.instants, zone)
+    inside = found.local
+    if zone is not None and _fit(inside - 1, run, zone) > _fit(inside, run, zone):
+        inside = inside - 1  # each time ends its step, and is on the clock that ran until then
     second = np.zeros(run.size, bool)
-    if found.offset is None:
-        for rows in _nights(found.local, run, zone):
-            second[rows] = _second_pass(found.local[rows], [values[rows] for values in content], zone is not None)
+    for rows in _nights(inside, run, zone):
+        second[rows] = _second_pass(inside[rows], [values[rows] for values in content], zone is not None)
     if zone is not None:
-        return in_zone(table, found, zone, second)
+        return Stamps(found.local, _offsets(table, inside, zone, second))
     if not second.any():
         return found
     night = np.where((found.local + HOUR) % DAY < _NIGHT, (found.local + HOUR) // DAY * DAY, found.local)
@@ -33,12 +39,37 @@ def resolved(table: Table, found: Stamps, run: Array, content: Sequence[Array], 
     return Stamps(found.local, offset, guessed=True)
 
 
+def _zoned(local: Array, zone: dt.tzinfo, ambiguous: Any, nonexistent: str) -> pd.DatetimeIndex:
+    return pd.DatetimeIndex(local.astype("M8[us]")).tz_localize(zone, ambiguous, nonexistent)
+
+
+def _comes_twice(local: Array, zone: dt.tzinfo) -> Array:
+    return _zoned(local, zone, "NaT", "shift_forward").isna()
+
+
+def _fit(local: Array, run: Array, zone: dt.tzinfo) -> int:
+    """How well times suit a zone: the rows that come again when its clocks do, less those that its clocks skip."""
+    turning = on_turning_day(local + HOUR)
+    local, run = local[turning], run[turning]
+    again = _comes_twice(local, zone) & pd.MultiIndex.from_arrays([run, local]).duplicated()
+    return int(again.sum() - _zoned(local, zone, again, "NaT").isna().sum())
+
+
+def _offsets(table: Table, local: Array, zone: dt.tzinfo, second: Array) -> Array:
+    """The zone's lead over UTC at each time. Of an hour that comes twice, the `second` is in winter time."""
+    zoned = _zoned(local, zone, ~second, "NaT")
+    advice = f"If the times are UTC, end them with Z. To take them as they are, give {option(timezone='UTC')}"
+    table.refuse(zoned.isna(), lambda row: f"clocks in {zone} skip {spelled(local[row] + 1)}. {advice}")
+    return local - zoned.tz_convert(None).to_numpy("M8[us]").astype(np.int64)
+
+
 def _nights(local: Array, run: Array, zone: dt.tzinfo | None) -> list[Array]:
     """The rows of each run and night in which clocks may be put back and a time comes again, as they happened."""
     if zone is None:
-        rows = np.flatnonzero(((local + HOUR) % DAY < _NIGHT) & on_turning_day(local + HOUR))
+        rows = np.flatnonzero(on_turning_day(local + HOUR))
+        rows = rows[(local[rows] + HOUR) % DAY < _NIGHT]
     else:
-        rows = np.flatnonzero(pd.DatetimeIndex(local.astype("M8[us]")).tz_localize(zone, "NaT", "shift_forward").isna())
+        rows = np.flatnonzero(_comes_twice(local, zone))
     if np.sign(np.diff(local)).sum() < 0:  # the file runs backwards
         rows = rows[::-1]
     times = pd.DataFrame({"run": run[rows], "night": (local[rows] + HOUR) // DAY, "local": local[rows]})

@@ -261,7 +261,7 @@ def _refuse_clash(table: Table, role: str, rows: Array, run: Array, clash: Array
     if not clash.any():
         return
     first, second = sorted(rows[clash.argmax() :][:2])
-    problem = f"the {role} {shown(table.cell(role, second), 40)} is the same step as {table.where(first)}"
+    problem = f"the {role} {shown(table.cells(role, second), 40)} is the same step as {table.where(first)}"
     if why:
         raise table.fault(second, f"{problem}, but there is one row a step of {why}")
     problem += ", but the rows differ"
@@ -348,7 +348,7 @@ def _stamped(table: Table, found: Stamps, run: Array, content: Sequence[Array], 
     closed = step.starts(clock) > inside
     if closed.mean() > calendar.STRAYS:  # a few are those of one Sunday's sale
         first = rows[closed.argmax()]
-        raise table.fault(first, f"the time {shown(table.cell('time', first))} is not in a step of {step}")
+        raise table.fault(first, f"the time {shown(table.cells('time', first))} is not in a step of {step}")
     return line.without(closed, table, "at other times")
 
 

@@ -194,7 +194,7 @@ def _refuse_skipped_hour(rows: Table) -> None:
 def _by_time(rows: Table, when: Array, day: int = 0) -> Array:
     order = np.argsort(when, kind="stable")
     for k in labels.gaps(when[order].tolist(), day):
-        before, after = (" ".join(rows.cell(i, row) for i in rows.roles["time"]) for row in order[k : k + 2])
+        before, after = (rows.cells("time", row) for row in order[k : k + 2])
         raise _missing(rows, f"a phase is missing between {shown(before, 30)} and {shown(after, 30)}")
     gaps = np.diff(when[order])
     usual = np.median(gaps) if gaps.size else 0

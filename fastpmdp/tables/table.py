@@ -128,6 +128,10 @@ class Table:
         cell = self[key].iloc[row : row + 1]
         return "" if cell.isna().any() else str(cell.iloc[0]).strip()
 
+    def cells(self, role: str, row: int) -> str:
+        """A row's cells in all the columns of a role, such as a date and an hour."""
+        return " ".join(self.cell(i, row) for i in self.roles[role])
+
     def fault(self, row: int, message: str) -> InputError:
         """The error for a row, which gives the true cause if the row is no data at all."""
         return InputError(f"{self.where(row)}: {self._not_data(row, message) or message}")

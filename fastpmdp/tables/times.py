@@ -145,20 +145,9 @@ def time_zone(timezone: str | dt.tzinfo | None) -> dt.tzinfo | None:
         raise InputError(f'timezone must be a name such as "Europe/Berlin" or "UTC", not {shown(timezone)}') from error
 
 
-def in_zone(table: Table, found: Stamps, timezone: dt.tzinfo, second: Array) -> Stamps:
-    """Times on the clock of `timezone`. Those without an offset are taken to be on it already.
-
-    Of an hour that comes twice, the rows that are not `second` are in summer time.
-    """
-    times = pd.Series(found.instants.astype("M8[us]")).dt
-    if found.offset is not None:
-        return _from_times(times.tz_localize("UTC").dt.tz_convert(timezone))
-    zoned = times.tz_localize(timezone, ambiguous=~second, nonexistent="NaT")
-    if zoned.hasnans:
-        row = int(zoned.isna().argmax())
-        advice = f"If the times are UTC, end them with Z. To take them as they are, give {option(timezone='UTC')}"
-        raise table.fault(row, f"clocks in {timezone} skip {spelled(found.local[row])}. {advice}")
-    return _from_times(zoned)
+def on_clock(instants: Array, zone: dt.tzinfo) -> Stamps:
+    """Times in UTC, on the clock of a zone."""
+    return _from_times(pd.Series(instants.astype("M8[us]")).dt.tz_localize("UTC").dt.tz_convert(zone))
 
 
 def on_turning_day(local: Array) -> Array:

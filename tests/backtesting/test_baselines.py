@@ -6,6 +6,7 @@ import pytest
 
 import fastpmdp as fp
 from fastpmdp.backtesting import devices
+from fastpmdp.backtesting.fitting import day_shown
 
 PERIOD = 5
 FIGURES = ("reward", "fixed", "refitted", "foresight", "margin", "refitted_margin", "bands", "memory")
@@ -140,3 +141,14 @@ def test_a_device_that_does_not_suit_the_values_gets_a_note(device, words):
     demand = pd.Series(np.random.default_rng(0).poisson(30, 70), pd.date_range("2025-01-06", periods=70))
     notes = [note for note in fp.backtest(demand, device).notes() if "unit" in note or "sizes" in note]
     assert [words in note for note in notes] == ([True] if words else [])
+
+
+@pytest.mark.parametrize("days, steps", [(5, 8), (6, 10), (7, 24), (7, 30)])
+def test_values_show_a_day_only_if_the_days_are_alike(days, steps):
+    rng = np.random.default_rng(days)
+    period = days * steps
+    clock = np.arange(6 * period)
+    noise = rng.normal(0, 0.5, clock.size)
+    assert day_shown(clock, rng.normal(size=steps)[clock % steps] + noise, period) == steps
+    for values in (rng.normal(size=period)[clock % period] + noise, noise, np.full(clock.size, 0.1)):
+        assert day_shown(clock, values, period) == period

@@ -59,6 +59,20 @@ def test_days_of_46_and_50_half_hours(start, rows, timezone):
     assert same_series(read, read_series(frame["MW"].set_axis(times))) and read.time.follows.all()
 
 
+@pytest.mark.parametrize("start", ["2025-03-07", "2025-10-31"])
+@pytest.mark.parametrize("form", ["number", "label", "quarter", "stamp", "new clock"])
+def test_times_that_end_their_steps_lose_no_step_in_a_zone(start, form):
+    times = pd.date_range(start, periods=400, freq="15min" if form == "quarter" else "h", tz="America/Chicago")
+    ends = (times + times.freq).tz_localize(None) if form == "new clock" else times.tz_localize(None) + times.freq
+    labels = {"date": times.date, "HourEnding": ends.strftime("%H:%M").str.replace("00:00", "24:00")}
+    columns = {"number": {"date": times.date, "Ora": times.hour + 1}, "stamp": {"time": ends}}.get(form, labels)
+    frame = pd.DataFrame(plain(times.size, **columns))
+    for rows in (frame, frame[::-1]):
+        log = reading.read(rows, timezone="America/Chicago")
+        assert np.array_equal(log.time.times, ends) and log.time.follows.all()
+        assert log.reward.tolist() == frame["reward"].tolist()
+
+
 def test_a_lost_last_hour_is_no_short_day_in_a_year_without_a_long_one():
     times = pd.date_range("2025-01-01", "2026-01-02 23:00", freq="h").drop(pd.Timestamp("2025-03-30 23:00"))
     time = reading.read(plain(times.size, date=times.date, period=times.hour + 1)).time
@@ -103,7 +117,7 @@ def test_closed_hours_are_skipped_as_weekends_are():
     test = fp.backtest(path, "inventory")
     counted = fp.backtest(path, "inventory", period=40, columns={"time": None})
     assert (test.period, test.every) == (40, "1h on Mon-Fri 09:00-17:00")
-    assert (test.fixed, test.foresight) == (counted.fixed, counted.foresight)  # dates also let a fit pool the days
+    assert str(test) == str(counted) and test.trials.equals(counted.trials)
     assert np.array_equal(read_series(path).time.clock % 40, read_series(path, columns={"time": None}).time.clock % 40)
     assert any("a week is 40 steps" in note for note in test.notes())
     with pytest.raises(InputError, match="does not fit period 24"):
