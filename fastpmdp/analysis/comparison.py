@@ -17,7 +17,7 @@ from .intervals import RISK, fewest_units
 from .rank_tables import CARRIED_MARK, rank_table, spans, statistic_words, wide_table
 from .ranking import SCORE, Standings
 from .study import TOLD, CellLike, Labels, Learners, Names, Results, StudyLike, chosen, named_learners
-from .tables import Sheet, checked_digits, csv_text, some
+from .tables import DIGITS, Sheet, checked_digits, csv_text, some
 
 if TYPE_CHECKING:
     import pandas
@@ -29,7 +29,6 @@ COLUMNS = (
 )
 PAIR_COLUMNS = ("measure", "better", "worse", "difference", "low", "high", "p", "significant", "ratio")
 PARTS = ("all", "ranks", "scores", "wide")
-_DIGITS = 4
 _PAIRED = "paired t tests, with Holm's correction at 5% over all the pairs"
 _APART = "intervals that are widened to hold for all the learners"
 
@@ -98,7 +97,7 @@ class Comparison:
         if names := self._learners(lambda entry: entry.finals.rows["missed_period"].any()):
             yield f"The period was not found in some runs of {names}."
         if any(np.isfinite(each.ratio).sum() > len(each.labels) for each in self._all):
-            yield "Instances differ in scale, so learners are tested by the ratios of their regrets on each."
+            yield "Instances differ in scale, so learners are tested by the ratios of their values on each."
         if names := self._learners(lambda entry: entry.finals.rows["rising"].any()):
             yield f"A peak lies at the last step, so a longer run may have a higher one: {names}."
         if self._learners(lambda entry: entry.told):
@@ -162,7 +161,7 @@ class Comparison:
         """Whether options were chosen from a grid."""
         return self.tuning not in ("", ranking.NONE)
 
-    def sheet(self, part: str, digits: int = _DIGITS, problems: Iterable[int] | None = None) -> Sheet:
+    def sheet(self, part: str, digits: int = DIGITS, problems: Iterable[int] | None = None) -> Sheet:
         """The tables of a `part` and their notes. The wide one may keep to some `problems`, by their numbers."""
         checks.choice("part", part, PARTS)
         digits = checked_digits(digits)
@@ -186,7 +185,7 @@ class Comparison:
         notes = [note for note in self._notes if about_score or note not in self._score_notes]
         return Sheet(tables, [*notes, self._method(wide=part == "wide")])
 
-    def to_text(self, part: str = "all", digits: int = _DIGITS) -> str:
+    def to_text(self, part: str = "all", digits: int = DIGITS) -> str:
         """Aligned tables, and the notes.
 
         Parameters
@@ -200,7 +199,7 @@ class Comparison:
         """
         return self.sheet(part, digits).text()
 
-    def to_markdown(self, part: str = "all", digits: int = _DIGITS) -> str:
+    def to_markdown(self, part: str = "all", digits: int = DIGITS) -> str:
         """The tables and notes in Markdown. The arguments are those of `to_text`."""
         return self.sheet(part, digits).markdown()
 

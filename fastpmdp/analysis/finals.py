@@ -212,6 +212,9 @@ class Finals:
         values = self.by_instance(column)
         return values[0] if len(values) == 1 else mean_and_error(values.T)[0]
 
+    def mean(self, column: str) -> float:
+        return float(mean_and_error(self.units(column))[0])
+
     @property
     def optima(self) -> Array:
         """[instance]: the reward from which regret is counted."""

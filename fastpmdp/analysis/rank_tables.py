@@ -4,11 +4,10 @@ import math
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
-from ..inputs import specs
 from .finals import Entry, Problem
 from .ranking import SCORE, Standings, measure_words
 from .regimes import IN_WORDS
-from .study import TOLD_MARK
+from .study import TOLD_MARK, spelled_value
 from .tables import Numeric, TextTable, headings, with_ends, with_margin
 
 CARRIED_MARK = "†"
@@ -115,7 +114,7 @@ def _titled(title: str, tuned: str) -> str:
 
 
 def _value_text(entry: Entry, option: str) -> str:
-    value = specs.spell(entry.options[option])
+    value = spelled_value(entry.options[option])
     return f"{value} {EDGE_MARK}" if option in entry.edges else value
 
 

@@ -229,7 +229,7 @@ def score(problems: Sequence[Problem]) -> tuple[Standings | None, list[str]]:
     labels = [label for label in everyone if all(label in problem.entries for problem in scaled)]
     if partial := [label for label in everyone if label not in labels]:
         notes.append(f"Without a score, for lack of runs on some problem: {some(partial)}.")
-    if not labels:
+    if not labels or len(scaled) < 2:
         return None, notes
 
     values, yardsticks = [], []

@@ -9,7 +9,7 @@ from ..inputs import checks
 from ..inputs.checks import InputError
 from .finals import Problem, problem_of
 from .intervals import Fit
-from .regimes import FLAGS, IN_WORDS, REGRETS, refuse_changes
+from .regimes import FLAGS, IN_WORDS, refuse_changes
 from .study import TOLD, TOLD_MARK, Labels, Learners, Names, StudyLike, chosen, is_told, learning, named_learners, split
 from .summary import LAW_COLUMNS, MEASURES, ScalingLaw, checked_key, laws_along, laws_in_time, summaries_of
 from .tables import Numeric, Sheet, TextTable, checked_digits, csv_text, headings, short, with_ends
@@ -17,7 +17,7 @@ from .tables import Numeric, Sheet, TextTable, checked_digits, csv_text, heading
 if TYPE_CHECKING:
     import pandas
 
-_WORDS = {"peak": f"the {IN_WORDS['peak']}", "gap_regret": "gap regret", "seconds": "processor time"}
+_WORDS = {"peak": f"the {IN_WORDS['peak']}", "gap_regret": "gap regret"}
 _NO_INTERVAL = (
     "There is no interval from one run or instance, nor if a few runs carry a mean, or it is not clearly above 0."
 )
@@ -160,8 +160,8 @@ def exponents(
         From `sweep` or `load_study`.
     key : str
         A grid key that takes several numbers, such as "period". Or "T", for the last decade of each curve.
-    of : {"peak", "gap_regret", "regret", "seconds"}, default "peak"
-        The peak of mean gap regret / √(t ln t), a mean regret at the horizon, or a run's processor time.
+    of : {"peak", "gap_regret", "regret"}, default "peak"
+        The peak of mean gap regret / √(t ln t), or a mean regret at the horizon.
     labels : dict, optional
         Names by spec, for learners and models. By default the specs.
     learners : list of str, optional
@@ -186,8 +186,8 @@ def exponents(
     chosen(study, learners, point)
     names = Names(study, labels)
     in_time = key == "T" and key not in study.keys
-    if in_time and measure not in REGRETS:
-        raise InputError(f'a curve has one {measure} value, so that has no exponent in T; use of="gap_regret"')
+    if in_time and measure == "peak":
+        raise InputError('a curve has one peak value, so that has no exponent in T; use of="gap_regret"')
     if not in_time:
         checked_key(study, key)
 

@@ -9,9 +9,11 @@ from ..inputs import checks, specs
 from ..inputs.checks import InputError
 from ..simulation.diagnostics import NOT_LEARNING, built_in_name, played
 from ..simulation.result import Result
+from .tables import short
 
 LEARNER = "learner."  # the start of a grid key that is a learner's option
 LENGTHS = ("horizon", "cycles")
+_LEAST_COUNT = 100  # a whole float from here on was written as 1e3 or the like, and not as 1000.0
 _FACTS = {
     "period": "N = {}",
     "states": "S = {}",
@@ -146,11 +148,18 @@ def split(point: Point) -> tuple[dict[str, Any], dict[str, Any]]:
     return {key: value for key, value in point.items() if not key.startswith(LEARNER)}, options
 
 
+def spelled_value(value: object) -> str:
+    """A value of the grid, such as "0.5", "1000" or "1e6"."""
+    if isinstance(value, float) and value.is_integer() and value >= _LEAST_COUNT:
+        return short(int(value)).replace(",", "")
+    return specs.spell(value)
+
+
 def spelled(point: Point) -> str:
     """A point for a reader, such as "riverswim, period=4, horizon=1e+09"."""
     words = []
     for key, value in point.items():
-        word = specs.spell(value)
+        word = spelled_value(value)
         if key in LENGTHS and float(f"{value:g}") == value:
             word = f"{value:g}"
         words.append(word if key == "model" else f"{key}={word}")
@@ -162,7 +171,7 @@ def with_options(learner: str, options: Point) -> str:
     if not options:
         return learner
     separator = "," if "=" in learner else ":"
-    return learner + separator + ",".join(f"{key}={specs.spell(value)}" for key, value in options.items())
+    return learner + separator + ",".join(f"{key}={spelled_value(value)}" for key, value in options.items())
 
 
 def is_number(value: object) -> bool:

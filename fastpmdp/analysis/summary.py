@@ -46,8 +46,7 @@ from .study import (
     split,
 )
 
-REPORTED = (*REGRETS, "peak")  # the measures that a report fits
-MEASURES = (*REPORTED, "seconds")
+MEASURES = (*REGRETS, "peak")
 _STATISTICS = ("mean", "low", "high", "q1", "median", "q3")
 COLUMNS = (
     *("instances", "runs", "missing"),
@@ -128,7 +127,6 @@ class Summary:
                 self._measure(name, self.finals, name)
                 self.carried[name] = self.finals.carried
                 self.in_time[name] = fit_batches(decade, late[name], self.finals.carried)
-            self._measure("seconds", self.finals, "seconds")
             self._find_peak()
         if self.changes:
             self.in_time = {}
@@ -184,11 +182,6 @@ class Summary:
         return None if self.peak is None else int(self.times[self.peak])
 
     @property
-    def restarts(self) -> float:
-        """Of a run, on average."""
-        return float(mean_interval(self.finals.units("restarts"))[0])
-
-    @property
     def regret(self) -> str:
         """The measure that best shows its regret."""
         return "regret" if self.slow_mixing else "gap_regret"
@@ -200,8 +193,6 @@ class Summary:
 
     def flags(self, measure: str | None = None) -> list[str]:
         """All that can mislead about this cell, or what can about one measure."""
-        if measure == "seconds":
-            return ["incomplete"] if self.finals.missing else []
         at_horizon = measure != "peak"
         peak = self.peak if measure in (None, "peak") else None
         rows = self.finals.rows
@@ -248,9 +239,9 @@ class Summary:
             "peak_high": peak + half,
             "peak_time": self.peak_time,
             "wrong_period_runs": int(finals.rows["missed_period"].sum()),
-            "restarts_mean": self.restarts,
+            "restarts_mean": finals.mean("restarts"),
             "tailored": is_told(finals.settings[0]),
-            "seconds_mean": self.final["seconds"][0],
+            "seconds_mean": finals.mean("seconds"),
         }
         for name in CURVES:
             mean, half = map(float, mean_interval(finals.units(name)))
@@ -422,6 +413,6 @@ def all_laws(study: StudyLike, summaries: list[Summary], asked: Iterable[str] = 
     others = [summary for summary in summaries if summary.cell.learner not in learners]
     found = []
     for key in numeric_keys(study):
-        found += laws_along(key, fitted, REPORTED if key in asked or not key.startswith(LEARNER) else ())
+        found += laws_along(key, fitted, MEASURES if key in asked or not key.startswith(LEARNER) else ())
         found += laws_along(key, others, ())
     return found + laws_in_time(fitted)

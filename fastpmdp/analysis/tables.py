@@ -9,10 +9,10 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from decimal import Decimal
 
-from ..arrays import Array
 from ..files import as_text
 from ..inputs import checks
 
+DIGITS = 4  # significant ones, in text
 _NAMED = 5  # names in a note
 _ROWS = 40  # a tabular cannot break across pages, so a longer table becomes several
 _TERMINAL, _PAGE = 120, 100  # and so does one with more characters across than these, in text and in LaTeX
@@ -53,21 +53,9 @@ _LATEX = {
 }
 
 
-def rounded(value: float, digits: int) -> float:
-    """A value to so many significant digits."""
-    return float(f"{value:.{digits}g}")
-
-
 def number(value: float) -> str:
-    """A value such as "0.01234", "12,345" or "1.234e+12"."""
-    return f"{value:,.0f}" if 1000 <= abs(value) < 1e10 else f"{value:.4g}"
-
-
-def plus_minus(mean: float | Array, half_width: float | Array) -> str:
-    """A mean with its interval, such as "156.2 ± 26", or alone if the half-width is NaN."""
-    if math.isnan(half_width):
-        return number(float(mean))
-    return f"{number(float(mean))} ± {number(rounded(float(half_width), 2))}"
+    """A mean count, such as "2.25" or "12,345"."""
+    return f"{value:,.0f}" if value >= 1000 else f"{value:.4g}"
 
 
 def short(size: float) -> str:
@@ -234,8 +222,9 @@ def _latex_cell(cell: object) -> str:
     if isinstance(cell, Numeric):
         text = f"${_mathematics(cell.text)}$" if cell.text else ""
         text = rf"\textbf{{\boldmath{text}}}" if cell.bold else text
-        marks = rf"\textsuperscript{{{latex(cell.marks)}}}" if cell.marks else ""
-        return text + (rf"\rlap{{{marks}}}" if 0 < len(cell.marks) <= _OVERHANG else marks)
+        letters = cell.marks.replace(",", "")
+        marks = rf"\textsuperscript{{{latex(letters)}}}" if letters else ""
+        return text + (rf"\rlap{{{marks}}}" if 0 < len(letters) <= _OVERHANG else marks)
     text = latex(one_line(cell))
     return rf"\quad {text.lstrip()}" if text.startswith(" ") else text
 

@@ -2,6 +2,7 @@
 
 import argparse
 import contextlib
+import math
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -59,13 +60,13 @@ def _write_runs(folder: Path, results: list[Result]) -> None:
 def _show_table(results: list[Result]) -> None:
     """Learners on one model, at the horizon."""
     first = results[0]
-    print(
-        f"N = {first.settings['period']}, T = {first.horizon:,}, optimum T·gain = "
-        f"{tables.number(first.horizon * first.gain)}; runs: {first.runs}, means ± 95% intervals"
-    )
+    optimum = tables.with_margin(first.horizon * first.gain, math.nan, tables.DIGITS)
+    sizes = f"N = {first.settings['period']}, T = {tables.short(first.horizon)}"
+    print(f"{sizes}, optimum T·gain = {optimum}; runs: {first.runs}, means ± 95% intervals")
     rows = [["learner", "reward", "regret", "gap regret", "episodes"]]
     for result in results:
-        finals = [tables.plus_minus(*mean_interval(result.units(name)[:, -1])) for name in CURVES]
+        means = [mean_interval(result.units(name)[:, -1]) for name in CURVES]
+        finals = [tables.with_margin(float(mean), float(half), tables.DIGITS) for mean, half in means]
         label = one_line(result.learner) + (" †" if result.carried else "")
         rows.append([label, *finals, f"{result.episodes.mean():,.0f}"])
     if any(result.restarts.any() for result in results):

@@ -41,5 +41,5 @@ def register(add: flags.Add) -> None:
     command.add_argument(
         "--dry-run", action="store_true", help="check the study, and estimate its time, memory and disk"
     )
-    trials = "seconds for the trials of a dry run; 0 for none (default: 4 to 15)"
+    trials = "seconds for the trials of a dry run; 0 for none (default: up to 6, or 15 before a long sweep)"
     command.add_argument("--trials", type=flags.value, metavar="S", help=trials)

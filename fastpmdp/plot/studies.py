@@ -218,8 +218,8 @@ def scaling(
         From `sweep` or `load_study`.
     key : str
         A grid key that takes several numbers, such as "period".
-    measure : {"peak", "gap_regret", "regret", "seconds"}, default "peak"
-        The peak of mean gap regret / √(t ln t), a regret at the horizon, or a run's processor time.
+    measure : {"peak", "gap_regret", "regret"}, default "peak"
+        The peak of mean gap regret / √(t ln t), or a regret at the horizon.
     ax : Axes, optional
         Where to draw. By default, on a new figure.
     learners : str or list of str, optional
@@ -257,8 +257,6 @@ def scaling(
     laws = laws_along(key, summaries_of(study, learners, point), [measure] if fitted else [])
     if not laws:
         raise InputError(f"none of the chosen learners has two values of {checks.shown(key)}")
-    if bound and measure == "seconds":
-        raise InputError("Theorem 1 bounds regret, and not time")
     if bound or measure == "peak":
         _refuse_changes((each for law in laws for each in law.cells), "Theorem 1's bound" if bound else "a peak")
     looks = _named(study, [(law.learner, law.fixed) for law in laws], labels, colors)

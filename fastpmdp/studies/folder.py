@@ -24,10 +24,10 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from ..analysis.study import split
+from ..analysis.study import spelled_value, split
 from ..arrays import Array
 from ..files import SIGNS_OF_DAMAGE, NewerFormatError, atomic, check_version, discard, write_npz
-from ..inputs import checks, specs
+from ..inputs import checks
 from ..inputs.checks import InputError, PathLike, printable
 from ..models.changing import Model, load_model
 from ..simulation.old_formats import former_label
@@ -236,7 +236,7 @@ class Store:
 
 def place(label: str, point: dict[str, Any]) -> str:
     """For a message: "pucrl2 at period=4"."""
-    values = ", ".join(f"{key}={specs.spell(value)}" for key, value in point.items())
+    values = ", ".join(f"{key}={spelled_value(value)}" for key, value in point.items())
     return checks.printable(f"{label} at {values}" if point else label, 200)
 
 

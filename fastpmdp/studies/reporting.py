@@ -229,7 +229,8 @@ def _restarts(summaries: list[Summary], names: Names) -> str:
     means: dict[str, list[float]] = {}
     for each in summaries:
         if each.runs:
-            means.setdefault(names.learner(each.cell.learner, split(each.cell.point)[1]), []).append(each.restarts)
+            label = names.learner(each.cell.learner, split(each.cell.point)[1])
+            means.setdefault(label, []).append(each.finals.mean("restarts"))
     lines = []
     for label, own in means.items():
         if max(own) > 0:

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ..analysis.finals import RUN_COLUMNS, final_rows
+from ..analysis.study import spelled_value
 from ..arrays import Array
 from ..inputs import checks, memory, specs
 from ..inputs.checks import InputError, PathLike
@@ -193,7 +194,7 @@ class StudyResults:
         message = f"{len(cells)} cells match: name a learner, and one value of each grid key"
         points = [{"learner": cell.learner} | cell.point for cell in cells or self.cells]
         for key in ("learner", *self.keys):
-            values = dict.fromkeys(specs.spell(point[key]) for point in points if key in point)
+            values = dict.fromkeys(spelled_value(point[key]) for point in points if key in point)
             if len(values) > 1 or not cells:
                 message += f"; {key}: {checks.listed(values, 200)}"
         raise InputError(message)

@@ -11,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import fastpmdp as fp
-from fastpmdp.analysis.tables import with_ends, with_margin
+from fastpmdp.analysis.tables import Numeric, TextTable, with_ends, with_margin
 from fastpmdp.cli import main
 from planting import Planted
 
@@ -40,6 +40,19 @@ def study(tmp_path_factory):
 )
 def test_a_value_and_its_margin(value, margin, text):
     assert with_margin(value, margin, 3) == text
+
+
+def test_three_marks_hang_beside_their_column():
+    (tabular,) = TextTable("", [["learner", "x"], ["ours", Numeric("0.5", "a,b,e")]], left=[0]).tabulars()
+    assert r"$0.5$\rlap{\textsuperscript{abe}}" in tabular
+
+
+def test_one_problem_with_a_scale_has_no_score():
+    models = ["cosine", "garnet:states=3,actions=1,period=2"]  # with one action there is no regret
+    results = [fp.simulate(model, name, 999, runs=4) for model in models for name in ("pucrl2", "uniform")]
+    table = fp.compare(results, "gap_regret")
+    assert any("not clearly above 0" in note for note in table.notes)
+    assert all(row["measure"] == "gap_regret" for row in table.rows)
 
 
 @given(st.floats(-1e300, 1e300), st.integers(1, 15))

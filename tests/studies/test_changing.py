@@ -87,6 +87,15 @@ def test_a_grid_holds_every_way_to_restart(tmp_path):
         assert study.trace(cell).restarts.size == direct.restarts[0]
 
 
+def test_a_grids_lengths_are_spelled_as_whole_numbers(tmp_path):
+    grid = {"learner.restart": [1e2, 2.5e6]}
+    study = swept({"model": {"name": "cosine"}, "learners": ["pucrl2"], "horizon": 400, "grid": grid}, tmp_path)
+    assert str(study.cells) == "[pucrl2 at learner.restart=100, pucrl2 at learner.restart=2.5e6]"
+    table = fp.compare(study, tune=False, labels={"pucrl2:restart=100": "Often"})
+    assert {row["learner"] for row in table.rows} == {"Often", "pucrl2:restart=2.5e6"}
+    assert "pucrl2:restart=100: 3" in fp.report(study, figures=False, progress=False)
+
+
 def test_forgetful_objects_and_fixed_policies_have_their_own_cells(tmp_path):
     own = [fp.forgetting(support.Random(period=8), restart=length) for length in (50, 100)]
     fixed = fp.learners.Fixed(np.ones((8, 2), int))

@@ -80,6 +80,24 @@ def test_like_cells_share_trials(played):
     assert dry.seconds == pytest.approx(4 * 50 * 1.001e9 * STEP, rel=0.1) and played() < 0.2
 
 
+def test_a_thousand_learners_keep_to_the_time_and_go_by_their_kind(played):
+    learners = [f"pqlearning:epsilon={epsilon}" for epsilon in np.linspace(0.1, 0.5, 1000)]
+    dry = fp.dry_run(study(*learners, "pucrl2", horizon=1e9), n_jobs=1, trials=0.1)
+    assert played() < 0.2 and dry.untried > 900 and f"left out {dry.untried} of the learners" in str(dry)
+    assert dry.seconds == pytest.approx(4 * 1000 * 1e9 * STEP, rel=0.1)
+    assert list(dry.cell_seconds)[-1].startswith("pucrl2")
+
+
+@pytest.mark.parametrize("runs, least, most", [(4, 0.01, 0.08), (1000, 0.08, 0.2)])
+def test_only_a_sweep_that_is_proved_long_gets_longer_trials(played, monkeypatch, runs, least, most):
+    monkeypatch.setattr(forecast, "_USUAL_SECONDS", 0.06)
+    monkeypatch.setattr(forecast, "_TRIALS_SECONDS", (0.02, 0.15))
+    monkeypatch.setattr(forecast, "_FIRST_CAPS", (0.001, 0.001))
+    monkeypatch.setattr(Trial, "seconds_until", lambda self, horizon: HOUR / self.spent)  # far too high, and unsteady
+    fp.dry_run(study("pqlearning", horizon=1e9, runs=runs), n_jobs=1)
+    assert least < played() < most
+
+
 def test_a_cell_that_fails_is_named():
     plan = {"models": ["cosine"], "learners": [support.FailsAtThree], "horizon": 9, "grid": {"period": [2, 3]}}
     dry = fp.dry_run(plan, n_jobs=1)
