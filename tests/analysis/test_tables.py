@@ -42,9 +42,9 @@ def test_a_value_and_its_margin(value, margin, text):
     assert with_margin(value, margin, 3) == text
 
 
-def test_three_marks_hang_beside_their_column():
-    (tabular,) = TextTable("", [["learner", "x"], ["ours", Numeric("0.5", "a,b,e")]], left=[0]).tabulars()
-    assert r"$0.5$\rlap{\textsuperscript{abe}}" in tabular
+def test_two_marks_hang_beside_their_column():
+    (tabular,) = TextTable("", [["learner", "x"], ["ours", Numeric("0.5", "a,e")]], left=[0]).tabulars()
+    assert r"$0.5$\rlap{\textsuperscript{ae}}" in tabular
 
 
 def test_one_problem_with_a_scale_has_no_score():
