@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from ..arrays import Array
 from ..inputs.advice import option
@@ -96,7 +97,7 @@ def is_counted_from(mdp: PeriodicMDP, phase: Array, state: Array, action: Array,
 def _frequencies(steps: Steps, pair: Array, visits: Array, shape: Shape) -> Outcomes:
     """Each pair's next states, and the rewards that came with each, as often as they were logged."""
     states = shape[1]
-    moves, move = np.unique(pair * states + steps.next_state, return_inverse=True)
+    move, moves = pd.factorize(pair * states + steps.next_state, sort=True)
     law = reward_law(move, steps.reward)
     row, successor = divmod(moves[law.group], states)
     return Outcomes(row, successor, law.steps / visits[row], law.reward, shape)
@@ -183,8 +184,9 @@ def reward_law(group: Array, reward: Array) -> RewardLaw:
 
     A group with no more than that keeps them as they are. Any other keeps its mean, variance and skewness.
     """
-    order = np.lexsort((reward, group))
-    group, reward = group[order], reward[order]
+    rewards, rank = np.unique(reward, return_inverse=True)
+    group, rank = np.divmod(np.sort(group * rewards.size + rank), rewards.size)  # far quicker than `lexsort`
+    reward = rewards[rank]
     first = np.flatnonzero(np.r_[True, (np.diff(group) != 0) | (np.diff(reward) != 0)])  # of each run of equals
     sizes = np.bincount(group)
     different = np.bincount(group[first])

@@ -393,8 +393,11 @@ def _of_rewards(steps: Steps, pair: Array) -> Splits:
 
 def group_ranks(group: Array, values: Array) -> Array:
     """Each value's rank in its group, as a share in (0, 1) with mean ½. Equal values share the middle of theirs."""
-    ranks = pd.Series(values).groupby(group).rank().to_numpy()
-    return (ranks - 0.5) / np.bincount(group)[group]
+    overall = np.unique(values, return_inverse=True)[1]
+    _, tie, ties = np.unique(group * values.size + overall, return_inverse=True, return_counts=True)
+    sizes = np.bincount(group)
+    below = (np.cumsum(ties) - ties / 2)[tie] - (np.cumsum(sizes) - sizes)[group]
+    return below / sizes[group]
 
 
 def _quarters(cell: Array, rank: Array) -> Array:
