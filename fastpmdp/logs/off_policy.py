@@ -14,7 +14,7 @@ from ..arrays import Array
 from ..inputs import checks
 from ..inputs.checks import InputError
 from ..mdp import arrays, policies
-from ..mdp.arrays import MISSING, Names, numbers
+from ..mdp.arrays import LABELLED, Names, numbers
 from ..mdp.policies import Policy
 from ..tables import labels, policy_csv
 from . import calendar, reading
@@ -160,19 +160,8 @@ def _labelled(policy: policies.PolicyLike) -> tuple[Names, Array]:
         actions = table.shape[2] if table.ndim == 3 else checks.whole("the policy's last action", table.max(), 0) + 1
         arrays.require_room(table.shape[0] * table.shape[1] * actions, 0)
         names = {"phase": numbers(table.shape[0]), "state": numbers(table.shape[1]), "action": numbers(actions)}
-    return names, _probabilities(table, len(names["action"]))
-
-
-def _probabilities(table: Array, actions: int) -> Array:
-    """From actions [N, S] or probabilities [N, S, A]."""
-    if table.ndim == 2:
-        if not np.isin(table, range(MISSING, actions)).all():
-            raise InputError(f"the policy's actions must be whole numbers from 0 to {actions - 1}")
-        return arrays.as_probabilities(table, actions)
-    sums = table.sum(axis=2, keepdims=True)
-    if (table < 0).any() or not ((sums == 0) | (np.abs(sums - 1) <= policy_csv.ROUNDING)).all():
-        raise InputError("the policy's probabilities must not be negative, and must sum to 1 in each state")
-    return table / np.where(sums > 0, sums, 1)
+    shape = tuple(len(names[axis]) for axis in LABELLED)
+    return names, arrays.as_probabilities(policies.checked_table(table, shape, arrays.numbered), shape[2])
 
 
 def _require_numbers(log: Log) -> None:

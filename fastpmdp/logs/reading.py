@@ -1,9 +1,9 @@
 """A log, from a file, a DataFrame or a dict of columns, as arrays in time order or as a learner's history."""
 
-import contextlib
 import datetime as dt
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -110,11 +110,9 @@ class Log:
         return self.table.where(self.time.rows[step])
 
 
-@contextlib.contextmanager
-def naming_log(source: Source) -> Iterator[None]:
+def naming_log(source: Source) -> AbstractContextManager[None]:
     """Say in any complaint which log it concerns."""
-    with naming(source.log if isinstance(source, LogFile) else source, "the log"):
-        yield
+    return naming(source.log if isinstance(source, LogFile) else source, "the log")
 
 
 def read(

@@ -17,7 +17,7 @@ from ..inputs.advice import option
 from ..inputs.checks import MAX_HORIZON, InputError, shown
 from ..mdp.arrays import numbers
 from ..tables import labels
-from ..tables.clocks import as_finer, dividers
+from ..tables.clocks import as_finer, dividers, refuse_wrapping
 from ..tables.table import Table
 from ..tables.times import (
     DAY,
@@ -309,9 +309,11 @@ def _numbered(table: Table, role: str, run: Array, content: Sequence[Array], eve
 
 def _stamped(table: Table, found: Stamps, run: Array, content: Sequence[Array], options: TimeOptions) -> Timeline:
     """Rows go in the order of the world's clock, and get their steps from the local one."""
-    rows, notes = _in_order(run, found.instants, content)
+    refuse_wrapping(table, found.local, run)
+    instants = found.instants
+    rows, notes = _in_order(run, instants, content)
     local = found.local[rows]
-    offset = local - found.instants[rows]
+    offset = local - instants[rows]
     same_run = np.diff(run[rows]) == 0
     elapsed = np.diff(local - offset)
     turned = same_run & (np.diff(offset) != 0)  # the clocks were put forward or back

@@ -130,7 +130,7 @@ def in_own_numbers(mdp: PeriodicMDP, policy: ArrayLike) -> Array:
     """
     if isinstance(policy, Policy) and _is_foreign(mdp, policy):
         return _matched(mdp, policy)
-    return _table(_numbers(mdp, policy), mdp.rewards.shape, mdp.place)
+    return checked_table(_numbers(mdp, policy), mdp.rewards.shape, mdp.place)
 
 
 def _matched(mdp: PeriodicMDP, policy: Policy) -> Array:
@@ -142,7 +142,7 @@ def _matched(mdp: PeriodicMDP, policy: Policy) -> Array:
     def place(index: ArrayLike) -> str:
         return arrays.numbered([axis[k] for axis, k in zip(names, np.ravel(index), strict=False)])
 
-    table = _table(np.asarray(policy), shape, place)
+    table = checked_table(np.asarray(policy), shape, place)
     weights, lacking = _weights_by_label(mdp, policy, arrays.as_probabilities(table, shape[2]))
     strange = lacking != MISSING
     weights[strange] = 0
@@ -238,7 +238,7 @@ def _numbers(mdp: PeriodicMDP, policy: ArrayLike) -> Array:
     return arrays.numeric("the policy", cells)
 
 
-def _table(numbers: Array, shape: tuple[int, ...], place: arrays.Place) -> Array:
+def checked_table(numbers: Array, shape: tuple[int, ...], place: arrays.Place) -> Array:
     """Valid actions [N, S] or probabilities [N, S, A], for `shape` = (N, S, A)."""
     if numbers.shape == shape:
         return _probabilities(numbers, place)

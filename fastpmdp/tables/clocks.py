@@ -6,14 +6,15 @@ import numpy as np
 
 from ..arrays import Array
 from ..inputs.advice import option
-from ..inputs.checks import InputError
+from ..inputs.checks import InputError, shown
 from . import roles
 from .labels import listed
 from .table import Table
-from .times import INTERVALS, SAMPLE, has_years, is_date_alone, is_dated, is_time_of_day, may_be_numbered_dates
+from .times import DAY, INTERVALS, SAMPLE, has_years, is_date_alone, is_dated, is_time_of_day, may_be_numbered_dates
 
 _STRAYS = 0.1  # the share of repeated times that may stay repeated within the units
 _MOSTLY = 1 / 3  # of the rows: if so many repeat a date, it does not tell the steps apart
+_FEWEST_WRAPS = 3  # days on which the time goes back, for that to be a habit
 _COUNTERS = ("minute", "hour", "day", "weekday", "dayofweek", "week", "month", "quarter", "year", "period", "slot")
 _MOST_PARTS = 2400  # of a day, as in 2359
 _HOURS = {"hour", "hr", "hora", "ora", "heure", "stunde"}
@@ -105,9 +106,8 @@ def _dated(table: Table, among: Sequence[int]) -> list[int]:
     """The one column of dates `among` those without a role, or none. A date that never changes is no clock."""
     dated = _starts(table, [i for i in among if i in table.others() and is_dated(table, i) and table.variety(i) > 1])
     if len(dated) > 1:
-        names = table.names(dated)
-        advice = option(columns={"time": names[0]})
-        raise InputError(f"the time may be in any of {listed(names)}; give {advice}, for instance")
+        advice = option(columns={"time": table.name(max(dated, key=table.variety))})
+        raise InputError(f"the time may be in any of {table.quoted(*dated)}; give {advice}, for instance")
     return dated
 
 
@@ -131,6 +131,26 @@ def refuse_unlikely(table: Table, order: Array) -> None:
         raise InputError(
             f"the rows are not in the order of the dates in {listed([name])}. If those are the steps' times, give "
             f"{option(columns={'time': name})}, and if each row follows the last, {option(columns={'time': None})}"
+        )
+
+
+def refuse_wrapping(table: Table, local: Array, run: Array) -> None:
+    """Refuse times [T] that go back at the same point of most days, as when a day's rows run on past midnight."""
+    rows = np.argsort(run, kind="stable")
+    day, clock = np.divmod(local[rows], DAY)
+    within = (np.diff(day) == 0) & (np.diff(run[rows]) == 0)
+    if np.sign(np.diff(clock)) @ within < 0:  # the days run backwards
+        rows, clock, within = rows[::-1], clock[::-1], within[::-1]
+    back = np.flatnonzero(within & (np.diff(clock) < 0)) + 1
+    days = np.count_nonzero(~within) + 1
+    if not _FEWEST_WRAPS <= back.size <= days or 2 * np.unique(clock[back], return_counts=True)[1].max() <= days:
+        return
+    text = table.text(table.roles["time"][-1]).to_numpy()[rows]
+    if (text[1:] < text[:-1])[within].any():  # else the rows were only sorted as text
+        raise table.fault(
+            rows[back[0]],
+            f"the time goes back to {shown(table.cells('time', rows[back[0]]))}, as on most days. If such rows belong "
+            "to the afternoon or the next date, write them so. If they are meant as written, sort the rows by time",
         )
 
 

@@ -16,7 +16,7 @@ from ..arrays import Array
 from ..inputs.advice import option, spelled
 from ..inputs.checks import InputError, PathLike, shown
 from . import labels, roles, sheets
-from .clocks import as_finer, choose_time, column_named, dividers, is_steady
+from .clocks import as_finer, choose_time, column_named, dividers, is_steady, refuse_wrapping
 from .labels import listed
 from .roles import Columns, Head, Header, HeaderError, Record, Wanted
 from .table import Table, naming, parse_numbers, report
@@ -218,6 +218,8 @@ def refuse_stacked(rows: Table) -> None:
             advice = f"If it has a series for each {name}, keep one's rows"
             if finer := as_finer(rows, i):
                 advice = f"If {name} numbers the parts of a day or an hour, give {finer}. {advice}"
+            else:
+                advice += ". If that is the time of day, write it as in 14:30"
             raise InputError(f"its times repeat. {advice}")
 
 
@@ -236,7 +238,10 @@ def _instants(rows: Table) -> Array:
 
     def read_with(dayfirst: bool | None) -> Array:
         found = read_times(rows, Hints(dayfirst, interval=0))
-        return rows.numbers("time") if found is None else found.instants
+        if found is None:
+            return rows.numbers("time")
+        refuse_wrapping(rows, found.local, np.zeros(len(rows), np.int64))
+        return found.instants
 
     try:
         return read_with(None)
@@ -254,6 +259,9 @@ def _find_header(head: Head) -> Header:
         raise HeaderError("the file is empty")
     widths = {delimiter: len(rows[len(rows) * 2 // 3].cells) for delimiter, rows in filled.items()}
     delimiter = next((mark for mark in reversed(widths) if widths[mark] > 1), next(iter(widths)))
+    headed = [mark for mark, width in widths.items() if width > 1 and _has_header(filled[mark], width)]
+    if delimiter == "|" and headed:  # a bar may be part of a name, as in BZN|DE-LU
+        delimiter = headed[-1]
     rows, width = filled[delimiter], widths[delimiter]
     first = next((k for k, row in enumerate(rows) if len(row.cells) >= width and _is_data(row.cells)), None)
     if first is None:
@@ -270,6 +278,10 @@ def _find_header(head: Head) -> Header:
     if delimiter == "," and width <= 2 and not any(names[1:]) and _has_decimal_commas(rows[first:], bool(above)):
         return Header([",".join(above)], rows[first].first - 1, ";")
     return Header(names, rows[first].first - 1, delimiter)
+
+
+def _has_header(rows: Sequence[Record], width: int) -> bool:
+    return not _is_data(next(row.cells for row in rows if len(row.cells) == width))
 
 
 def _is_data(cells: Sequence[str]) -> bool:

@@ -30,7 +30,8 @@ ROUND_LENGTHS = np.array(
     + [k * HOUR for k in (1, 2, 3, 4, 6, 8, 12, 24, 168)]
 )
 _PER_DAY = (24, 48, 96, 144, 288, 1440)  # a day's numbered intervals, where their count shows their length
-INTERVALS = {"period", "periode", "periodo", "interval", "slot", "quarter", "half", "halfhour", "isp", "ptu"}
+INTERVALS = {"period", "periode", "periodo", "interval", "slot", "quarter", "cuarto", "half", "halfhour", "isp", "ptu"}
+_PARTS_OF_AN_HOUR = 12  # at most; more intervals than that are those of a day
 _BROKEN_DAYS = 0.02  # the share of days whose intervals may break off before noon
 _TURNING_MONTHS = (3, 4, 9, 10, 11)  # in which clocks change, in the north and in the south
 _TURNING_HOUR = HOUR  # the hour that is skipped or repeated, where nothing tells which
@@ -45,6 +46,7 @@ _EXPECTED = "a date and time such as 2025-03-31 14:00"
 _YEAR_LAST = r"^(\d\d?)[-/.] ?(\d\d?)[-/.] ?(\d\d|\d{4})$"
 _DATE = r".*\d{4}.*|.*\w+\W+\w+\W+\d\d"  # it has a year, which pandas would otherwise make up
 _TIME = r"\d\d?(:\d\d(:\d\d(\.\d+)?)?)?([AP]M)?"
+_HOUR_RANGE = "^ *([0-9]{1,2})[ \xa0]*[-–][ \xa0]*[0-9]{1,2} *$"  # as in 14 - 15
 _WITHOUT_COLONS = r"(?i)(\dT\d\d|\d \d\d$)(\d\d)?+(\d\d)?+(?(3)|(?![.,]))"  # but not T10.5, which is half past
 _YEAR_AFTER_TIME = r"^(.+) (\d\d:\d\d:\d\d(?: [A-Z]+)?) (\d{4})$"  # as C, Java and the shell write a time
 _ZONED = r"^(?P<time>.*?)(?P<utc>Z|UTC|GMT)?(?:(?P<hours>[-+](?:0\d|1[0-4])):?(?P<minutes>[0-5]\d)?)?$"
@@ -229,9 +231,12 @@ def _from_parts(table: Table, columns: Sequence[int]) -> Stamps:
 def _within_days(table: Table, midnight: Array, columns: Sequence[int], hints: Hints) -> Stamps:
     """Dates with 14:30, 2 PM, 14:00-15:00 or 1430, with an hour or an interval's number, and perhaps a finer part."""
     first, *finer = columns
+    if finer and _numbers_the_day(table, first, finer[0], midnight // DAY):
+        first, finer = finer[0], []
     minutes, parts = _of_the_hour(table, finer[0]) if finer else (0, 1)
-    if is_time_of_day(table, first):
+    if is_time_of_day(table, first) or re.match(_HOUR_RANGE, table.cell(first, 0)):
         text = table.text(first).str.removeprefix("0 days ").replace("", "empty")
+        text = text.str.replace(_HOUR_RANGE, r"\1:00", regex=True)
         clock = _times_of_day(table, first, text.str.replace(r"^(\s*\d+:\d\d)[-–]\d+:\d\d\s*$", r"\1", regex=True))
         return Stamps(midnight + clock.local + minutes, clock.offset)
 
@@ -246,6 +251,13 @@ def _within_days(table: Table, midnight: Array, columns: Sequence[int], hints: H
         return Stamps(midnight + _whole(table, first, 24) * HOUR + minutes)
     found = _elapsed(table, first, midnight, (number - 1) * HOUR + minutes, HOUR // parts, hints.zone)
     return found if finer else found._replace(local=found.local + HOUR)  # an hour on its own is named by its end
+
+
+def _numbers_the_day(table: Table, hour: int, part: int, day: Array) -> bool:
+    """Whether the parts are numbered through the `day`, as quarters from 1 to 96 are, so that the hour adds nothing."""
+    is_interval = bool(INTERVALS.intersection(roles.words(table.name(part))))
+    many = table.variety(part) > _PARTS_OF_AN_HOUR
+    return is_interval and many and table.repeats([part], day) == table.repeats([hour, part], day)
 
 
 def _whole(table: Table, column: int, highest: int) -> Array:

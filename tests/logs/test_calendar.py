@@ -86,6 +86,50 @@ def test_hours_that_turn_into_quarters_are_refused():
         reading.read(plain(periods.size, date=HOURS[:240:24].repeat(counts), period=periods))
 
 
+@pytest.mark.parametrize("parts", [2, 4])
+def test_an_hour_beside_the_days_intervals_adds_nothing(parts):
+    times = pd.date_range("2025-10-24", "2025-10-29", freq=f"{60 // parts}min", tz="Europe/Rome", inclusive="left")
+    number = interval(times, 60 // parts)
+    log = plain(times.size, Data=times.date, Ora=(number - 1) // parts + 1, Periodo=number)
+    time = reading.read(log, timezone="Europe/Rome").time
+    assert np.array_equal(time.times, times.tz_localize(None)) and time.follows.all()
+
+
+def test_ranges_of_whole_hours():
+    spans = [f"{hour:02}\xa0-\xa0{(hour + 1) % 24:02}" for hour in HOURS.hour]
+    assert np.array_equal(reading.read(plain(HOURS.size, date=HOURS.date, Hours=spans)).time.times, HOURS)
+
+
+@pytest.mark.parametrize("quote", ["", '"'])
+def test_a_bar_in_a_name_is_no_delimiter(tmp_path, quote):
+    rows = [["MTU", "Area", "Price"], *([str(time), "BZN|DE-LU", f"{time.hour}.5"] for time in HOURS[:30])]
+    path = written(tmp_path, "".join(",".join(quote + cell + quote for cell in row) + "\n" for row in rows))
+    assert np.array_equal(read_series(path).values, HOURS[:30].hour + 0.5)
+
+
+@pytest.mark.parametrize(
+    "times, clock",
+    [
+        (HOURS, (HOURS + HOURS.freq).strftime("%H:%M")),
+        (HOURS, (HOURS.hour + 6) % 24),
+        (OPEN, OPEN.strftime("%I:%M")),
+    ],
+    ids=["midnight ends the day", "a day from 06:00", "no PM"],
+)
+def test_a_time_that_goes_back_every_day_is_refused(times, clock):
+    frame = pd.DataFrame(plain(times.size, date=times.date, hour=clock))
+    for rows in (frame, frame[::-1]):
+        with pytest.raises(InputError, match="goes back to .* sort the rows by time"):
+            reading.read(rows)
+    for rows in (frame.sort_values(["date", "hour"]), frame.sample(frac=1, random_state=0)):
+        assert reading.read(rows).reward.size == times.size
+
+
+def test_times_that_were_sorted_as_text_are_put_in_order():
+    frame = pd.DataFrame(plain(OPEN.size, date=OPEN.date, hour=[f"{hour}:00" for hour in OPEN.hour]))
+    assert np.array_equal(reading.read(frame.sort_values(["date", "hour"])).time.times, OPEN)
+
+
 def test_an_amount_is_no_place_within_the_day():
     sales = {"Half hour sales": np.arange(96) % 7, "Calls per hour": np.arange(96) % 5}
     read = read_series({"date": HOURS[:48].repeat(2).date, **sales, "Period no": np.arange(96) % 48 + 1}, "calls")

@@ -148,8 +148,8 @@ def test_phases_are_matched_by_name(tmp_path):
         ([0], {}, "a plain array does not say"),
         (fp.solve("forest").policy, {}, "its states are s, but the policy is for"),
         (fp.solve("cosine").policy, {"period": 7}, "no multiple of the policy's period"),
-        ([[[0.5, 0.2]]], {}, "must sum to 1"),
-        ([0.5, 1], {}, "whole numbers"),
+        ([[[0.5, 0.2]]], {}, "sum to 0.7, not 1"),
+        ([0.5, 1], {}, "is 0.5; .* a whole number from 0 to 1"),
         (None, {}, "a policy is a file"),
     ],
 )

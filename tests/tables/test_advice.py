@@ -85,6 +85,7 @@ def edited(readers, text, old, *new):
 HOURS = pd.date_range("2025-01-13", periods=6 * 168, freq="h")
 DAYS = HOURS[::24]
 OPEN = HOURS[(HOURS.day_of_week < 5) & (HOURS.hour >= 9) & (HOURS.hour < 18)]
+NO_PM = OPEN.strftime("%Y-%m-%d %I:%M")
 SPRING = pd.date_range("2025-03-29", periods=72, freq="h")
 SHORT_SUNDAYS = pd.date_range("2025-03-22", periods=240, freq="h").delete([47, 215])
 SHIFTS = {"date": DAYS.repeat(3), "period": [1, 2, 3] * DAYS.size}
@@ -142,6 +143,13 @@ def cases():
         Case("history", log(time=range(0, 450, 15), next_state=["s"] * 30)),
         Case("history", log(time=RAGGED)),
         Case(ANY_LOG, log(time=DAYS), {"every": "1w"}),
+        Case("estimate judge", log(time=NO_PM), mended=(log(time=OPEN), log(time=NO_PM.sort_values()))),
+        Case("backtest", prices(time=NO_PM), mended=(prices(time=OPEN), prices(time=NO_PM.sort_values()))),
+        Case(
+            "backtest",
+            prices(date=HOURS.date, part=HOURS.strftime("H%HQ1")),
+            mended=(prices(date=DAYS), prices(date=HOURS.date, part=HOURS.strftime("%H:%M"))),
+        ),
         # The cycle
         Case("estimate judge", log(time=OPEN), {"period": 24}),
         Case("estimate judge", log(time=OPEN), {"period": 168}),

@@ -71,7 +71,7 @@ def test_columns_that_the_user_names():
     times = pd.date_range("2025-01-01 22:00", periods=20, freq="15min")
     log = plain(20, tag=times.date, std=times.hour, m=times.minute, due=times + pd.Timedelta(days=3))
     assert times_of(log, columns={"time": ["tag", "std", "m"]}) == times.tolist()
-    with pytest.raises(InputError, match=r"any of 'tag', 'due'; give columns=\{'time': 'tag'\}"):
+    with pytest.raises(InputError, match=r"any of 'tag', 'due'; give columns=\{'time': 'due'\}"):
         reading.read(log)
     with pytest.raises(InputError, match="not a date and then a place within the day"):
         reading.read(log, columns={"time": ["std", "tag"]})
