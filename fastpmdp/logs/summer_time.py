@@ -65,12 +65,15 @@ def _offsets(table: Table, local: Array, zone: dt.tzinfo, second: Array) -> Arra
 
 def _nights(local: Array, run: Array, zone: dt.tzinfo | None) -> list[Array]:
     """The rows of each run and night in which clocks may be put back and a time comes again, as they happened."""
+    rises = np.diff(local)
+    if (rises > 0).all():
+        return []
     if zone is None:
         rows = np.flatnonzero(on_turning_day(local + HOUR))
         rows = rows[(local[rows] + HOUR) % DAY < _NIGHT]
     else:
         rows = np.flatnonzero(_comes_twice(local, zone))
-    if np.sign(np.diff(local)).sum() < 0:  # the file runs backwards
+    if np.sign(rises).sum() < 0:  # the file runs backwards
         rows = rows[::-1]
     times = pd.DataFrame({"run": run[rows], "night": (local[rows] + HOUR) // DAY, "local": local[rows]})
     repeating = times.assign(again=times.duplicated()).groupby(["run", "night"])["again"].transform("any")

@@ -136,6 +136,8 @@ def refuse_unlikely(table: Table, order: Array) -> None:
 
 def refuse_wrapping(table: Table, local: Array, run: Array) -> None:
     """Refuse times [T] that go back at the same point of most days, as when a day's rows run on past midnight."""
+    if (np.diff(local) >= 0).all():
+        return
     rows = np.argsort(run, kind="stable")
     day, clock = np.divmod(local[rows], DAY)
     within = (np.diff(day) == 0) & (np.diff(run[rows]) == 0)
