@@ -72,10 +72,16 @@ def _fetch_for_booking(run: RunState, visited: int) -> None:
         for by_pair in (stats.reward_sums, stats.reward_scatter, rows.total):
             prefetch(by_pair, pair)
         prefetch(run.ledger.visits, row)
+        first, length = entries_of(chain, node)
+        if stats.table.size:
+            column, width = table_column(stats, pair), stats.table.shape[2]
+            for entry in (first, first + length - 1):  # all of a short row
+                prefetch(stats.counts, column + chain.layout.successor[entry] * width)
+            continue
         prefetch(rows.length, pair)
-        prefetch(run.slot, chain.layout.first[row])
-        prefetch(run.found, rows.first[pair])
-        prefetch(rows.state, rows.first[pair])
+        prefetch(run.slot, first)
+        for by_entry in (run.found, rows.state):
+            prefetch(by_entry, rows.first[pair])
         prefetch(rows.weight, rows.first[pair])
 
 

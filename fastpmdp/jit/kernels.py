@@ -53,6 +53,7 @@ _CHECKSUM = hashlib.sha256().digest_size
 # Seconds of waiting for another process's turn: between two looks, until the user is told, and at most.
 _LOOK, _QUIET, _PATIENCE = 0.05, 2.0, 60.0
 _log = logging.getLogger("fastpmdp.compile")
+PER_LINE = 8  # words in a line of the processor's cache
 KERNELS: set[Any] = set()
 helpers: set[object] = set()
 """The functions that have been given to `helper`, `inline` or `reduction`."""

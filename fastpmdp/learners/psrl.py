@@ -14,7 +14,8 @@ from ..arrays import Array
 from ..engines.play import NEVER
 from ..engines.statistics import Statistics
 from ..inputs import checks
-from ..jit.kernels import Record, fields, helper, inline, record, reduction
+from ..jit.kernels import Record, fields, helper, inline, record
+from ..planning.bellman import dot
 from ..planning.rows import Rows
 from ..sampling.dirichlet import any_gamma, dirichlet, gamma
 from .base import Episodic
@@ -79,15 +80,6 @@ def draw_row(posterior: Posterior, p: Array, plays: float) -> None:
     dirichlet(posterior.rng, p, posterior.thin_prior if plays >= 1 else posterior.prior)
 
 
-@reduction
-def expectation(p: Array, u: Array) -> float:
-    """p·u, for both [S]."""
-    value = 0.0
-    for s in range(p.size):
-        value += p[s] * u[s]
-    return value
-
-
 class Sample(NamedTuple):
     """One model from the posterior: a confidence set with a single member."""
 
@@ -103,7 +95,7 @@ class Sample(NamedTuple):
             if sweep == 0:  # drawn on first use, while the row is in the cache anyway
                 _read_row(self.rows, pair, p)
                 draw_row(self.posterior, p, self.rows.total[pair])
-            q[j] = self.reward[pair] + expectation(p, u)
+            q[j] = self.reward[pair] + dot(p, u)
 
 
 @inline

@@ -11,11 +11,12 @@ from ..engines.play import NEVER
 from ..engines.statistics import Statistics
 from ..inputs import checks
 from ..jit.kernels import fields, helper, inline
+from ..planning.bellman import dot
 from .learner import Needs
 from .loop import Prepared
 from .options import option
 from .protocols import Task
-from .psrl import EXACT, Posterior, Sampling, draw_reward, draw_row, expectation, new_posterior, set_guard
+from .psrl import EXACT, Posterior, Sampling, draw_reward, draw_row, new_posterior, set_guard
 from .sharing import Cycle, Limits, borrow, choose_limits, evidence, new_cycle, support
 
 _LIMITS = fields("day", "across within")
@@ -125,7 +126,7 @@ class Drawn(NamedTuple):
 
     def backup(self, phase: int, u: Array, q: Array, sweep: int) -> None:
         for j in range(q.size):
-            q[j] = self.rewards[phase, j] + expectation(self.transitions[phase, j], u)
+            q[j] = self.rewards[phase, j] + dot(self.transitions[phase, j], u)
 
 
 class SharedPSRLAgent(NamedTuple):

@@ -9,6 +9,7 @@ from ..arrays import Array
 from ..inputs.checks import InputError
 from ..jit.interrupts import Interrupts, poll
 from ..jit.kernels import Record, fields, helper, inline, record, reduction
+from .rows import fetch_earlier
 
 TIE = 1e-12  # action values closer than this share of their size are equal to rounding
 WIDEST_TIE = 1e-6  # unless that is more than this, which a slow chain's huge values would make it
@@ -87,6 +88,15 @@ def extent(values: Array) -> tuple[float, float]:
     return low, high
 
 
+@reduction
+def dot(one: Array, other: Array) -> float:
+    """Σ one·other, for both [S]."""
+    total = 0.0
+    for s in range(one.size):
+        total += one[s] * other[s]
+    return total
+
+
 @inline
 def choose_actions(q: Array, visits: Array, actions: int, size: float, value: Array, policy: Array) -> None:
     """value[s] = max_a q[s·A + a]. Within rounding of that, policy[s] is the least visited action, then the lowest.
@@ -129,6 +139,7 @@ def apply(bellman: Bellman, sets: ConfidenceSet, phase: int, u: Array, value: Ar
     Returns top = max u, which is kept apart so that it costs no digits, and the span of u.
     """
     q, states = bellman.q, value.size
+    fetch_earlier(bellman.visits, phase, q.size)
     bottom, top = extent(u)
     for s in range(states):
         bellman.centred[s] = u[s] - top

@@ -12,7 +12,7 @@ from ..arrays import Array
 from ..jit.kernels import Record, fields, helper, inline, kernel, record
 from ..jit.links import KernelLink, Link, call
 from ..jit.structs import pin
-from .bellman import Bellman, ConfidenceSet, apply, extent, meets_stopping_rule
+from .bellman import Bellman, ConfidenceSet, apply, dot, extent, meets_stopping_rule
 
 _SETTLED = 1e-14  # a phase that a sweep changes by less than this share leaves the earlier phases as they are
 _NEGLIGIBLE = 1e-3  # if the change is also less than this share of ε
@@ -159,19 +159,11 @@ def new_extrapolation(u: Array, fresh: Array) -> Extrapolation:
     return Extrapolation(record(_STATE), u, fresh, np.zeros(u.size), np.zeros(u.size), moves, effects)
 
 
-@inline
-def _dot(one: Array, other: Array) -> float:
-    total = 0.0
-    for s in range(one.size):
-        total += one[s] * other[s]
-    return total
-
-
 @helper
 def _explain(memory: Extrapolation, secant: int) -> None:
     """Take a kept secant's share out of the spare one."""
     move, effect = memory.moves[_SPARE], memory.effects[_SPARE]
-    share = _dot(effect, memory.effects[secant])
+    share = dot(effect, memory.effects[secant])
     for s in range(effect.size):
         effect[s] -= share * memory.effects[secant, s]
         move[s] -= share * memory.moves[secant, s]
@@ -198,11 +190,11 @@ def _keep_secant(memory: Extrapolation, size: float) -> None:
     """Keep the spare secant in place of the oldest. If it says nothing new, start afresh."""
     state, effect = memory.state, memory.effects[_SPARE]
     oldest = state.kept % _SECANTS
-    whole = math.sqrt(_dot(effect, effect))
+    whole = math.sqrt(dot(effect, effect))
     for secant in range(min(state.kept, _SECANTS)):
         if secant != oldest:
             _explain(memory, secant)
-    norm = math.sqrt(_dot(effect, effect))
+    norm = math.sqrt(dot(effect, effect))
     noise = _NOISE * (1 + size)
     if state.kept > 0 and norm <= max(noise, _NOVEL * whole) < whole:
         state.kept = 0
@@ -225,7 +217,7 @@ def _leave_origin(memory: Extrapolation) -> None:
         _explain(memory, secant)
     for s in range(move.size):
         move[s] += state.trust * effect[s]  # what no secant explains has yet to be explored
-    sweeps = max(_SHORTEST, math.sqrt(_dot(move, move) / _dot(memory.change, memory.change)))
+    sweeps = max(_SHORTEST, math.sqrt(dot(move, move) / dot(memory.change, memory.change)))
     state.stride = min(state.trust, sweeps)
     for s in range(move.size):
         memory.u[s] = memory.origin[s] + state.stride / sweeps * move[s]

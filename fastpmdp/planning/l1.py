@@ -8,7 +8,7 @@ from scipy import sparse
 from ..arrays import Array
 from ..inputs.checks import InputError
 from ..jit.kernels import helper, inline
-from .rows import Counts, Ranking, Rows, count_matrix, estimates, new_ranking, rank_entries, rank_states
+from .rows import Counts, Ranking, Rows, count_matrix, estimates, fetch_earlier, new_ranking, rank_entries, rank_states
 
 
 @inline
@@ -114,6 +114,10 @@ class L1Balls(NamedTuple):
     def backup(self, phase: int, u: Array, q: Array, sweep: int) -> None:
         """The two inner maxima of Algorithm 2: q = max r + max p·u, where max u = 0."""
         first = phase * q.size
+        for by_pair in (self.radius, self.reward, self.rows.total):
+            fetch_earlier(by_pair, phase, q.size)
+        fetch_earlier(self.table, phase, q.size * u.size)
+        fetch_earlier(self.ranking.order, phase, u.size)
         informed = 0
         for j in range(q.size):
             q[j] = 0.0  # a ball that holds every distribution puts all its mass on the best state

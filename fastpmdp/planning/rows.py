@@ -6,12 +6,14 @@ import numpy as np
 from scipy import sparse
 
 from ..arrays import Array
-from ..jit.kernels import helper, inline
+from ..jit.kernels import PER_LINE, helper, inline, prefetch
 
 _RUN = 32  # states that are sorted by insertion before any merging
 _SHORT = 12  # a row of up to so many entries is always sorted by insertion
 _COMPARISONS = 8  # and a longer one if its length squared is at most so many times S
 _ABSENT = -1
+_CACHED, _SHORT_PHASE = 2**13, 256  # words: of an array that stays in the cache, and of a phase that is fetched ahead
+_AHEAD = 4  # phases
 
 
 class Rows(NamedTuple):
@@ -57,6 +59,17 @@ def count_matrix(rows: Rows, table: Array, states: int) -> sparse.csr_array:
 def estimates(counts: sparse.csr_array) -> sparse.csr_array:
     """(pairs, S): p̂, with a row of zeros for an unvisited pair."""
     return sparse.csr_array(counts / np.maximum(counts.sum(axis=1), 1)[:, None])
+
+
+@inline
+def fetch_earlier(array: Array, phase: int, size: int) -> None:
+    """Ask for what a sweep will soon read of an array with `size` words for each phase.
+
+    The processor cannot foresee that: a sweep goes backwards through the phases, and forwards within each.
+    """
+    if array.size > _CACHED and size <= _SHORT_PHASE and phase >= _AHEAD:
+        for k in range((phase - _AHEAD) * size, (phase - _AHEAD + 1) * size, PER_LINE):
+            prefetch(array, k)
 
 
 class Ranking(NamedTuple):

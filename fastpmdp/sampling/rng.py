@@ -12,6 +12,7 @@ import numpy as np
 from ..arrays import Array
 from ..jit.kernels import helper, inline
 
+_FEW_TRIALS = 16  # up to here, a power of 1 - p is as exact as a uniform draw, and quicker than a logarithm
 MAX_REJECTIONS = 10_000  # each try succeeds with probability above 1/2
 State = tuple[Any, Any, Any, Any]
 
@@ -115,7 +116,7 @@ def _rare_binomial(rng: Array, n: float, p: float) -> int:
     """Binomial(n, p) for p <= 1/2: inversion if the mean is small, else Hörmann's (1993) BTRS rejection."""
     odds = p / (1 - p)
     if n * p < 10:
-        none = math.exp(n * math.log1p(-p))
+        none = (1 - p) ** int(n) if n <= _FEW_TRIALS else math.exp(n * math.log1p(-p))
         for _ in range(MAX_REJECTIONS):
             u, mass = uniform(rng), none
             for k in range(int(min(n, 100.0)) + 1):  # beyond 100 lies less than 1e-60

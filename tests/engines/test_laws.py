@@ -22,6 +22,8 @@ from fastpmdp.jit.interrupts import new_interrupts
 from fastpmdp.jit.links import call
 from fastpmdp.mdp.rewards import from_outcomes
 from fastpmdp.sampling import rng
+from fastpmdp.simulation.runs import Run, Runner
+from fastpmdp.simulation.simulate import prepare
 
 SAMPLES = 30_000
 INTERRUPTS = new_interrupts()
@@ -228,3 +230,13 @@ def test_packed_tables_and_guides_have_the_exact_law(name, by_bytes):
     visits = counts.sum(axis=-1)
     parts = (visits, np.moveaxis(counts, -1, 2), 0 * visits, drawn[:, -1] % mdp.n_states)
     assert p_value(name, np.hstack([part.reshape(SAMPLES, -1) for part in parts])) > 1e-4
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_failed_guess_does_not_leave_its_draws_to_single_steps(seed):
+    """Work is counted, and not timed. Forecasts that could not grow took 15 to 80 times as much here."""
+    runner = Runner(prepare(fp.models.riverswim(12, 8), "optimal", 1e9, 1, 200, "leap"))
+    runner.settings = runner.settings._replace(tuning=Tuning(elimination=math.inf, penalty=0.05, patience=0.3))
+    run = Run(runner, seed, 0)
+    run.play()
+    assert run.engine.run().leap.state.meter["work"] < 4e7

@@ -14,6 +14,8 @@ SLOW_STEP = 12.0  # and on a larger one
 CACHED_BYTES = 2**18
 
 DRAW = 2.0  # one draw among many from a row
+FETCH = 60.0  # waiting for a row's alias cells, if they take more than FETCHED_BYTES in all
+FETCHED_BYTES = 2**19
 POISSON = 10.0  # one entry's count in a rough batch
 BINOMIAL = 45.0  # and in an exact batch
 SINGLES_PER_ENTRY = int(BINOMIAL / DRAW)  # from which on a batch is cheaper
@@ -62,6 +64,12 @@ def step_cost(chain: Chain) -> float:
     if chain.guide.size:
         return GUIDED_STEP
     return CACHED_STEP if chain.cells.size * chain.cells.itemsize <= CACHED_BYTES else SLOW_STEP
+
+
+@inline
+def fetch_cost(chain: Chain) -> float:
+    """What single draws from a row cost beside themselves. A batch needs no alias cells."""
+    return FETCH if chain.layout.cells.size * chain.layout.cells.itemsize > FETCHED_BYTES else 0.0
 
 
 @inline

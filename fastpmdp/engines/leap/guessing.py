@@ -11,7 +11,7 @@ import numpy as np
 
 from ...arrays import Array
 from ...jit.interrupts import poll
-from ...jit.kernels import helper, inline, kernel, prefetch, signed
+from ...jit.kernels import PER_LINE, helper, inline, kernel, prefetch, signed
 from ...jit.links import KernelLink, Link, call
 from ...jit.structs import pin
 from ...sampling.counts import Poissons, new_poissons, poissons
@@ -99,7 +99,7 @@ def _aim(guess: Guess, most: float) -> tuple[float, bool]:
     near = guess.tuning.near * states
     if most > near and chain.row.size < _LONG_CYCLE * states:
         most = _short_of(guess, most, dispersion * states)
-    dispersion *= chain.row.size / chain.left.size
+    sharing = chain.row.size / chain.left.size  # the nodes of one budget
     sum_by_budget(chain, guess.wanted, guess.budget_wanted)
     over = False
     for x in range(chain.left.size):
@@ -107,7 +107,8 @@ def _aim(guess: Guess, most: float) -> tuple[float, bool]:
         if spare < 0 or spare < 2 * most * rate:
             over |= spare < 0
             if spare > near * rate:
-                spare = _short_of(guess, spare, dispersion)
+                missed = max(0.0, 1 - rate / sharing)  # the visits of a node that no cycle misses do not vary
+                spare = _short_of(guess, spare, dispersion * sharing * missed)
             most = min(most, spare / max(rate, 1e-300))
     return most, over
 
@@ -131,7 +132,7 @@ def _open_gate(guess: Guess, gate: int, cycles: float) -> None:
 def _sweep_phase(guess: Guess, phase: int, is_gate: bool, may_be_rough: bool) -> int:
     """Move the cursors of one phase. Return how many nodes are left waiting to move roughly."""
     stacks, bulk = guess.stacks, guess.tuning.bulk
-    waiting = 0
+    waiting, fetch = 0, costs.fetch_cost(stacks.chain) / costs.DRAW
     for node in range(phase, phase + stacks.chain.layout.states):
         if is_gate:
             count = int(guess.wanted[node])
@@ -147,7 +148,7 @@ def _sweep_phase(guess: Guess, phase: int, is_gate: bool, may_be_rough: bool) ->
             guess.wanted[node] = fresh
             guess.waiting[waiting] = node
             waiting += 1
-        elif fresh > min(bulk, 1.0) * costs.SINGLES_PER_ENTRY * (length - 1):
+        elif fresh + fetch > min(bulk, 1.0) * costs.SINGLES_PER_ENTRY * (length - 1):
             draw_batch(stacks, node, fresh)
         else:
             draw_singly(stacks, node, fresh)
@@ -296,7 +297,6 @@ def draw_roughly(rough: Rough, waiting: int) -> int:
 
 _LEADING = 16  # bits of a draw that nearly always decide it, so that one word serves four
 _REST = RANDOM_BITS - _LEADING
-_PER_LINE = 8  # cells in a line of the processor's cache
 
 
 @helper
@@ -304,7 +304,7 @@ def draw_singly(stacks: Stacks, node: int, count: int) -> None:
     layout, rng = stacks.chain.layout, stacks.chain.rng
     cells, shift = layout.cells[layout.table[stacks.chain.row[node]] :], layout.shift[node] & 63
     string = stacks.draws[new_string(stacks, node, USED, count) :]
-    for j in range(0, min(1 << RANDOM_BITS - shift, _PER_LINE * count), _PER_LINE):
+    for j in range(0, min(1 << RANDOM_BITS - shift, PER_LINE * count), PER_LINE):
         prefetch(cells, j)
     fill(rng, stacks.random, (count + 3) >> 2)
     # The other bits matter only if these are the threshold's too, or do not even tell the cell.

@@ -12,10 +12,10 @@ import numpy as np
 
 from ...arrays import Array
 from ...jit.interrupts import poll
-from ...jit.kernels import Record, fields, helper, inline, record
+from ...jit.kernels import PER_LINE, Record, fields, helper, inline, prefetch, record
 from ...jit.structs import pin
 from ...sampling.rng import bits62
-from ..chain import can_play, spend
+from ..chain import Chain, can_play, spend
 from ..layout import entry_for
 from . import costs
 from .costs import Tuning
@@ -28,6 +28,7 @@ from .stacks import (
     Stacks,
     drop_all,
     free_words,
+    is_certain,
     last_target,
     move,
     rebase,
@@ -41,6 +42,7 @@ _SHRINK, _GROW = 3.0, 1.5  # the cycles to try, after a guess that failed and af
 _EXTRA_NODES = 30  # added to a chain's own in reckoning the patience, for the sake of tiny chains
 _TAIL = 3.0  # times the shortest worthwhile leap: the steps within which the stop should follow a guess
 _ALLOWANCE = 2.0  # times its forecast visits: what a leap may spend of a budget, beside `Tuning.spare`
+_AHEAD, _FETCHED_CELLS = 8, 40  # phases, and about the alias cells of a small one
 _STRETCH = 2**12  # steps between two polls
 
 
@@ -74,17 +76,36 @@ def _patience(walker: Walker) -> float:
     return per_node * (chain.row.size + _EXTRA_NODES)
 
 
+@inline
+def _fetch_ahead(chain: Chain, node: int) -> None:
+    """Ask for the tables of the same state some phases on. With few states, the walk's own will lie beside them."""
+    layout = chain.layout
+    near = min(node + _AHEAD * layout.states, chain.row.size - 1)
+    far = min(near + _AHEAD * layout.states, chain.row.size - 1)
+    prefetch(layout.table, chain.row[far])
+    prefetch(layout.first, chain.row[far])
+    prefetch(chain.counts, layout.region[far])
+    for cell in range(0, _FETCHED_CELLS, PER_LINE):
+        prefetch(layout.cells, layout.table[chain.row[near]] + cell)
+    prefetch(layout.successor, layout.first[chain.row[near]])
+
+
 @helper
 def step_on_stacks(stacks: Stacks, until: int) -> None:
     """Step until t = `until` or a spent budget, on the seen draws first."""
     chain = stacks.chain
     layout, clock = chain.layout, chain.clock
+    is_large = costs.fetch_cost(chain) > 0
     while clock.t < until and can_play(chain):
         node, t = clock.node, clock.t
         stop = min(until, t + _STRETCH)
         while t < stop and chain.left[layout.budget[node]] > 0:
+            if is_large:
+                _fetch_ahead(chain, node)
             if stacks.top[node, SEEN] != NO_PILE:
                 entry = take_one(stacks, node, SEEN)
+            elif is_large and is_certain(stacks, node):
+                entry = 0
             else:
                 entry = entry_for(layout, node, chain.row[node], bits62(chain.rng))
             spend(chain, node, 1)
@@ -104,6 +125,7 @@ def walk_on_stacks(walker: Walker, until: int) -> None:
     chain, tuning = stacks.chain, walker.tuning
     clock, length = chain.clock, chain.row.size // chain.layout.states
     trust = np.inf  # the most cycles to try
+    began = stacks.meter.work
     rebase(stacks)
     while True:  # every pass makes a step
         start, work = clock.t, stacks.meter.work
@@ -131,7 +153,8 @@ def walk_on_stacks(walker: Walker, until: int) -> None:
         rebase(stacks)
         if not tidy(stacks):
             return
-        allowed = tuning.penalty * costs.long_leap_cost(chain, 1.0)
+        # The allowance grows, or a forecast that is too short for any guess would leave all to single steps.
+        allowed = tuning.penalty * costs.long_leap_cost(chain, 1.0) + stacks.meter.work - began
         find_rates(forecast, max(1.0, min(trust, (until - clock.t) / length)), allowed)
 
 
