@@ -47,7 +47,10 @@ def jobs(tiny: bool) -> Iterator[tuple[str, Callable[[], Callable[[], object]], 
     if tiny:
         return
     yield solving(4000)
+    yield solving(30000)
     yield runs("pimedrl", "riverswim:period=1024", 2e4)
+    for period in (16, 1024, 8192):
+        yield runs("pimedrl", f"riverswim:period={period}", 1e6)
     yield runs("ucrl2", "riverswim:states=100", 1e12)
     yield runs("ucrl2", "riverswim:period=8760", 1e12, LONG_SEEDS)
     yield runs("ppsrl:guard=false", "two_room:period=16", 1e6)

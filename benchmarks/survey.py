@@ -11,6 +11,7 @@ import _thread
 import argparse
 import contextlib
 import functools
+import importlib
 import math
 import signal
 import threading
@@ -195,4 +196,4 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    importlib.import_module(__spec__.name).main()  # workers can find its functions only by that name
