@@ -216,11 +216,17 @@ def _follow_hole(repair: Repair, node: int) -> None:
 
 @inline
 def _keep_to_budgets(repair: Repair) -> None:
-    """Each hole is followed at once: where budgets are shared, that may itself give back enough."""
+    """Each hole is followed at once, which may itself give back enough.
+
+    Of the many nodes that share a budget, any one may have been visited long ago, and all since then would be undone.
+    So there the walk is wound back from the busiest node, by about a cycle at a time.
+    """
     stacks, chain = repair.stacks, repair.stacks.chain
+    is_shared = chain.left.size < stacks.used.size
+    busiest = _largest(stacks.used) if is_shared else 0
     for node in range(stacks.used.size):
         while chain.left[chain.layout.budget[node]] < 0 and stacks.used[node] > 0 and repair.state.allowed > 0:
-            _follow_hole(repair, node)
+            _follow_hole(repair, busiest if is_shared and stacks.used[busiest] > 0 else node)
 
 
 @inline
@@ -232,12 +238,13 @@ def _fill_holes(repair: Repair) -> None:
 
 
 @inline
-def _last_token(held: Array) -> int:
-    root = 0
-    for node in range(held.size):
-        if held[node] > 0:
-            root = node
-    return root
+def _largest(counts: Array) -> int:
+    """The node with the largest count."""
+    found, most = 0, counts[0]
+    for node in range(counts.size):
+        if counts[node] > most:
+            found, most = node, counts[node]
+    return found
 
 
 @inline
@@ -275,7 +282,7 @@ def make_true(repair: Repair, until: int, patience: float) -> bool:
     repair.state.allowed = allowed
     _fill_holes(repair)
     _keep_to_budgets(repair)
-    root = _last_token(stacks.held)
+    root = _largest(stacks.held)  # the one token that is left
     _pop_cycles(repair, root)
     stacks.meter.work += costs.SINGLE * (stacks.used.size + allowed - repair.state.allowed)
 
