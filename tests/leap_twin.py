@@ -44,9 +44,10 @@ def without_holes(stacks, start, used):
 def repair(stacks, budget_of, budgets, start, guess, pop_cycles=True):
     """Move any cursors back until they are those of a first part of the walk. Return them, and its last node."""
     used = without_holes(stacks, start, guess)
+    busiest, is_shared = used.argmax(), len(budgets) < used.size
     for node in range(used.size):
         while used[node] > 0 and used[budget_of == budget_of[node]].sum() > budgets[budget_of[node]]:
-            used[node] -= 1
+            used[busiest if is_shared and used[busiest] > 0 else node] -= 1
             used = without_holes(stacks, start, used)
     root = tokens(stacks, start, used).argmax()
 

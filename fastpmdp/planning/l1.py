@@ -114,10 +114,7 @@ class L1Balls(NamedTuple):
     def backup(self, phase: int, u: Array, q: Array, sweep: int) -> None:
         """The two inner maxima of Algorithm 2: q = max r + max p·u, where max u = 0."""
         first = phase * q.size
-        for by_pair in (self.radius, self.reward, self.rows.total):
-            fetch_earlier(by_pair, phase, q.size)
-        fetch_earlier(self.table, phase, q.size * u.size)
-        fetch_earlier(self.ranking.order, phase, u.size)
+        _fetch_ahead(self, phase, u.size, q.size)
         informed = 0
         for j in range(q.size):
             q[j] = 0.0  # a ball that holds every distribution puts all its mass on the best state
@@ -138,6 +135,15 @@ class L1Balls(NamedTuple):
         """Whether each of these pairs' balls holds its row of p."""
         distance = abs(estimates(count_matrix(self.rows, self.table, p.shape[1]))[pairs] - p).sum(axis=1)
         return (distance <= self.radius[pairs]) | (self.rows.total[pairs] == 0)
+
+
+@inline
+def _fetch_ahead(balls: L1Balls, phase: int, states: int, pairs: int) -> None:
+    fetch_earlier(balls.radius, phase, pairs)
+    fetch_earlier(balls.reward, phase, pairs)
+    fetch_earlier(balls.rows.total, phase, pairs)
+    fetch_earlier(balls.table, phase, pairs * states)
+    fetch_earlier(balls.ranking.order, phase, states)
 
 
 @helper

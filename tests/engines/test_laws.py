@@ -232,11 +232,22 @@ def test_packed_tables_and_guides_have_the_exact_law(name, by_bytes):
     assert p_value(name, np.hstack([part.reshape(SAMPLES, -1) for part in parts])) > 1e-4
 
 
-@pytest.mark.parametrize("seed", range(3))
-def test_a_failed_guess_does_not_leave_its_draws_to_single_steps(seed):
-    """Work is counted, and not timed. Forecasts that could not grow took 15 to 80 times as much here."""
-    runner = Runner(prepare(fp.models.riverswim(12, 8), "optimal", 1e9, 1, 200, "leap"))
-    runner.settings = runner.settings._replace(tuning=Tuning(elimination=math.inf, penalty=0.05, patience=0.3))
+def counted_work(mdp, learner, horizon, seed, **tuning):
+    runner = Runner(prepare(mdp, learner, horizon, 1, 200, "leap"))
+    runner.settings = runner.settings._replace(tuning=Tuning(**tuning))
     run = Run(runner, seed, 0)
     run.play()
-    assert run.engine.run().leap.state.meter["work"] < 4e7
+    return run.engine.run().leap.state.meter["work"]
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_failed_guess_does_not_leave_its_draws_to_single_steps(seed):
+    """Forecasts that could not grow would take 15 to 80 times as much."""
+    reckless = {"elimination": math.inf, "penalty": 0.05, "patience": 0.3}
+    assert counted_work(fp.models.riverswim(12, 8), "optimal", 1e9, seed, **reckless) < 4e7
+
+
+def test_no_run_with_shared_budgets_is_far_dearer_than_the_others():
+    """Repairs that began at a rare node would fail, and double the work of one run in three."""
+    work = [counted_work(fp.models.riverswim(period=256), "ucrl2", 1e12, seed) for seed in range(8)]
+    assert max(work) < 1.4 * min(work)
