@@ -64,5 +64,5 @@ def jobs(tiny: bool) -> Iterator[tuple[str, Callable[[], Callable[[], object]], 
 
 def rows(tiny: bool) -> Iterator[Row]:
     for work, make, runs in jobs(tiny):
-        (seconds,) = best(make(), repeats=3, budget=3)
+        (seconds,) = best(make(), repeats=3, budget=10)  # long enough for a turn after one that compiles
         yield Row(work, seconds / runs, "s")

@@ -16,7 +16,7 @@ from .imedrl import IMEDRL, PIMEDRL
 from .klucrl import KLUCRL, PKLUCRL
 from .learner import Learner
 from .optimisticq import OptimisticQ, POptimisticQ
-from .options import declared, document
+from .options import document, let_subclasses_assign, yielding
 from .psrl import PPSRL, PSRL, PTSDE, TSDE
 from .qlearning import PQLearning, QLearning
 from .restarts import Forgetting, check_changes, check_restart
@@ -54,6 +54,7 @@ REGISTRY: dict[str, type[Learner]] = {
 __all__ += [learner.__name__ for learner in REGISTRY.values()]
 for _learner in (*REGISTRY.values(), Episodic, Optimistic):
     document(_learner)
+    let_subclasses_assign(_learner)
 
 
 def make(learner: object, overrides: Mapping[str, Any] | None = None) -> Learner:
@@ -126,13 +127,12 @@ def forgetting(
     )
     if not how.given():
         return made
-    if made.forgetting().given():
+    if made.how_it_forgets().given():
         raise InputError(f"{made.spec} forgets already; give all of restart, changes and window in one place")
     if isinstance(made, Fixed | Optimal | Uniform):
         raise InputError(f"{made.spec} does not learn, and so has no use for {' or '.join(how.given())}")
     if callable(made) and is_ours(type(made)):  # only what `tailored` returns
         raise InputError(f"{made.spec} is made for each problem; call fp.forgetting within its function")
-    cls: type = type(made)
-    if is_ours(cls) and {name for name, option in declared(cls).items() if option.yields} >= how.given().keys():
+    if is_ours(type(made)) and set(yielding(type(made))) >= how.given().keys():
         return dataclasses.replace(made, **how.given())
     return Forgetful(learner=made, how=how)

@@ -102,7 +102,7 @@ class Optimistic(Planning):
     delta: float = option(0.05, "δ, the chance that the confidence sets may fail.", _check_delta)
     scale: float = option(1.0, "It multiplies the radii. Below 1 the guarantee is lost.", checks.real, 1e-12, 1e12)
 
-    def trusting(self, how: Forgetting) -> "Optimistic":
+    def as_it_plays(self, how: Forgetting) -> "Optimistic":
         lowered = copy.copy(self)
         vars(lowered)["delta"] = how.confidence(self.delta)
         return lowered

@@ -11,7 +11,7 @@ from ..inputs import checks, specs
 from ..inputs.checks import InputError
 from ..jit.kernels import Record, fields
 from ..jit.origins import is_ours
-from .options import declared, yielded
+from .options import ASSIGNED, declared, yielded, yielding
 from .protocols import Task
 from .restarts import Forgetting
 
@@ -77,6 +77,7 @@ class Learner:
 
     name: ClassVar[str]
     blind: ClassVar[bool] = False  # models a period of 1 unless told otherwise
+    _forgets: ClassVar[Forgetting] = Forgetting()
 
     def __init_subclass__(cls) -> None:
         for name in Forgetting._fields:  # the inherited __init__ assigns to these, which a property must let pass
@@ -111,10 +112,13 @@ class Learner:
                     f"inherit the option {name}"
                 )
             values[name] = option.checked(name, values[name])
+        # They are kept apart, since a subclass may assign something of its own to those names.
+        values["_forgets"] = Forgetting(**{name: values[name] for name in yielding(cls)})
+        values.update(values.pop(ASSIGNED, {}))
         self.check_forgetting()
 
     def check_forgetting(self) -> None:
-        if (how := self.forgetting()).given():
+        if (how := self.how_it_forgets()).given():
             how.require_sense(self.modelled_period(1) is None, self.needs((1, 1, 1), 1).counts_only)
 
     def _fields(self) -> list[dataclasses.Field[Any]]:
@@ -123,7 +127,8 @@ class Learner:
 
     def options(self) -> dict[str, Any]:
         """Its options, as JSON could hold them."""
-        return {field.name: getattr(self, field.name) for field in self._fields()}
+        forgets = {name: getattr(self._forgets, name) for name in yielding(type(self))}
+        return {field.name: getattr(self, field.name) for field in self._fields()} | forgets
 
     def default(self, name: str) -> Any:
         """The value of an option that a spec leaves out."""
@@ -152,12 +157,11 @@ class Learner:
         """The longest period that it may turn to if it is told none, and the chance of a false alarm."""
         return getattr(self, "max_period", None) or MAX_PERIOD, risk_of(self)
 
-    def forgetting(self) -> Forgetting:
+    def how_it_forgets(self) -> Forgetting:
         """How it forgets. A user's own attribute with the name of such an option is none."""
-        cls: type = type(self)
-        return Forgetting(**{name: getattr(self, name) for name, option in declared(cls).items() if option.yields})
+        return self._forgets
 
-    def trusting(self, how: Forgetting) -> "Learner":
+    def as_it_plays(self, how: Forgetting) -> "Learner":
         """The learner that plays when it forgets in this way, which may lower its δ."""
         return self
 

@@ -11,6 +11,7 @@ from ..inputs import checks
 from ..jit.origins import is_ours
 
 _HELP_WIDTH = 100
+ASSIGNED = "_assigned"  # in an object: what its class has assigned to the names of options, which `__init__` overwrites
 
 
 class Option(NamedTuple):
@@ -43,6 +44,24 @@ def declared(cls: type) -> dict[str, Option]:
             if field and "option" in field.metadata:
                 found.setdefault(name, field.metadata["option"])
     return {name: option for name, option in found.items() if not (option.yields and name in taken)}
+
+
+def yielding(cls: Any) -> list[str]:
+    """The options of a class that would yield their names."""
+    return [name for name, option in declared(cls).items() if option.yields]
+
+
+def let_subclasses_assign(cls: Any) -> None:
+    """A frozen class lets a plain subclass assign to any name but a field's. Those that yield are no exception."""
+    refuse, names = cls.__setattr__, yielding(cls)
+
+    def assign(self: object, name: str, value: object) -> None:
+        if name in names and not is_ours(type(self)):
+            vars(self)[name] = vars(self).setdefault(ASSIGNED, {})[name] = value
+        else:
+            refuse(self, name, value)
+
+    cls.__setattr__ = assign
 
 
 def yielded(cls: Any) -> list[str]:

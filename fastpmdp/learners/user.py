@@ -111,13 +111,13 @@ class Custom(Learner):
     def needs(self, shape: tuple[int, int, int], horizon: int) -> Needs:
         return Needs(stepwise=self.stepwise, counts_only=not self.stepwise)
 
-    def forgetting(self) -> Forgetting:
-        return self.template.forgetting() if isinstance(self.template, Learner) else Forgetting()
+    def how_it_forgets(self) -> Forgetting:
+        return self.template.how_it_forgets() if isinstance(self.template, Learner) else Forgetting()
 
-    def trusting(self, how: Forgetting) -> "Custom":
+    def as_it_plays(self, how: Forgetting) -> "Custom":
         if not isinstance(self.template, Learner):
             return self
-        return dataclasses.replace(self, template=self.template.trusting(how))
+        return dataclasses.replace(self, template=self.template.as_it_plays(how))
 
     def actor(self, stream: Array) -> Actor:
         make = functools.partial(copy.deepcopy, self.template)
@@ -145,7 +145,7 @@ class Forgetful(Learner):
         return self.learner.code()
 
     def options(self) -> dict[str, Any]:
-        return self.learner.options() | {"forgetting": self._spelled()}
+        return self.learner.options() | {"made_to_forget": self._spelled()}
 
     def modelled_period(self, true_period: int) -> int | None:
         return self.learner.modelled_period(true_period)
@@ -156,11 +156,11 @@ class Forgetful(Learner):
     def needs(self, shape: tuple[int, int, int], horizon: int) -> Needs:
         return self.learner.needs(shape, horizon)
 
-    def forgetting(self) -> Forgetting:
+    def how_it_forgets(self) -> Forgetting:
         return self.how
 
-    def trusting(self, how: Forgetting) -> Learner:
-        return self.learner.trusting(how)
+    def as_it_plays(self, how: Forgetting) -> Learner:
+        return self.learner.as_it_plays(how)
 
 
 def independent_actor(learner: Learner, stream: Array) -> Actor:

@@ -171,7 +171,7 @@ class Setup:
         sizes = [measure(piece, mdp.period if self.needs.stepwise else periods[-1]) for piece in self.distinct]
         self.nodes, self.cells = max(sizes)
         self.leaps = self._leaps()
-        self.forgetting = learner.forgetting()
+        self.forgetting = learner.how_it_forgets()
         if self.forgetting.restart == DETECT and periods[-1] % mdp.period:
             raise InputError(
                 f"{learner.spec} models a period of {periods[-1]}, and restart=detect needs a multiple of the model's, "
@@ -192,7 +192,7 @@ class Setup:
             return Timetabled([Episode(np.asarray(each.solution.policy), each.steps) for each in self.stretches])
         if isinstance(self.learner, Fixed):
             return Fixed(as_policy(blend(self.mdp), self.learner.policy))
-        return self.learner.trusting(self.forgetting) if self.forgetting.given() else self.learner
+        return self.learner.as_it_plays(self.forgetting) if self.forgetting.given() else self.learner
 
     def _leaps(self) -> bool:
         if self.needs.stepwise or self.needs.window:

@@ -280,6 +280,24 @@ def test_a_delta_that_is_no_chance_is_not_the_detectors():
     assert not fp.simulate("cosine:noise=bernoulli", OtherDelta(restart="detect"), 2000, runs=3).restarts.any()
 
 
+class Assigning(PUCRL2):
+    forgetting = 0.99
+
+    def __init__(self, window=16):
+        self.restart = "early"
+        super().__init__()
+        self.window = window
+
+
+def test_a_subclass_may_assign_to_those_names():
+    own = Assigning(window=8)
+    assert (own.restart, own.window, own.spec) == ("early", 8, "Assigning")
+    for how in {}, {"window": 200}:
+        support.assert_same(*(fp.simulate(MODEL, x, 1000, runs=2) for x in (fp.forgetting(own, **how), PUCRL2(**how))))
+    with pytest.raises(AttributeError):
+        PUCRL2().window = 8
+
+
 class Plain(PUCRL2):
     def build(self, stats, task):
         return super().build(stats, task)
