@@ -57,6 +57,9 @@ class Curve(NamedTuple):
     def at(self, t: float) -> float:
         return float(np.interp(t, self.steps, self.values))
 
+    def in_proportion_until(self, t: float) -> "Curve":
+        return Curve(np.append(self.steps, t), np.append(self.values, self.values[-1] * t / self.steps[-1]))
+
     def exponent(self, window: float) -> float:
         """In t, from 0 to 1, since t was `window` times smaller. What came before the first step does not count."""
         early, late = self.at(self.steps[-1] / window) - self.values[0], self.values[-1] - self.values[0]
@@ -187,4 +190,8 @@ def play_trial(setup: Setup, seed: int, cap: float, pilots: dict[tuple[str, int]
         with contextlib.suppress(InputError):  # a fixed policy fits its own model alone
             key = setup.learner.spec, setup.horizon
             episodes = pilots[key] = pilots.get(key) or _pilot(setup.learner, setup.horizon)
+    restart, _, window = setup.forgetting
+    cycle = restart if isinstance(restart, int) else window
+    if cycle and cycle < episodes.steps[-1] < setup.horizon:  # the episodes now come round again and again
+        episodes = episodes.in_proportion_until(setup.horizon)
     return Trial(seconds, episodes, setup.changes, setup.nodes, setup.leaps)

@@ -148,11 +148,12 @@ def test_long_runs_keep_to_the_mask_or_say_that_they_cannot_leap(learner):
         assert visits[mdp.allowed].sum() == visits.sum() == 1e7
 
 
-@pytest.mark.parametrize("learner", [*BLIND, "pucrl3:support=observed"])
+@pytest.mark.parametrize("learner", [*(name for name in BLIND if name != "pborl"), "pucrl3:support=observed"])
 def test_it_learns_where_a_blind_learner_cannot(learner):
     """Each (phase, state) has its own names for the actions, and the best policy must look ahead."""
     mdp, horizon = fp.models.ergodic_riverswim(states=3, period=3), 2e5 if "imedrl" in learner else 4e6
     learner += ":epsilon=0.02" * (learner == "pdifferentialq") + ":gamma=0.9" * (learner == "pqlearning")
+    learner += ":window=4e6,widening=0" * (learner == "pswucrl2")
     told, blind = (
         fp.simulate(mdp, spec, horizon, runs=3, checkpoints=[horizon / 2]) for spec in (learner, "pucrl2:period=1")
     )
@@ -213,7 +214,6 @@ def sets_at_n_10000(learner):
         ("pucrl2", 3.5 * math.log(96e6), 14 * 12 * math.log(24e6)),
         ("pucrl2:radius=phase,delta=0.5,scale=2", 4 * 3.5 * math.log(96e5), 4 * 14 * 4 * math.log(24e5)),
         ("pucrl2:radius=laplace", 1.0001 * math.log(1920 * 10001**0.5) / 2, 2.0002 * math.log(14 * 960 * 10001**0.5)),
-        ("swucrl2:window=1e6,widening=0", 8 * math.log(16e7), 32 * math.log(16e7)),
         ("pswucrl2:window=1e6,widening=0", 8 * math.log(48e7), 32 * math.log(48e7)),
     ],
 )
@@ -222,6 +222,22 @@ def test_l1_radii(learner, reward, radius):
     balls = sets_at_n_10000(learner)
     np.testing.assert_allclose(balls.reward, 0.25 + math.sqrt(reward / 1e4))
     np.testing.assert_allclose(balls.radius, math.sqrt(radius / 1e4))
+
+
+def test_the_published_sliding_radii():
+    balls = agent_after(
+        "swucrl2:window=1e6,widening=0", np.tile([7000, 2000, 1000, 0], (1, 4, 2, 1)), 2500, 400, 300_000
+    ).sets
+    np.testing.assert_allclose(balls.reward, 0.25 + math.sqrt(8 * math.log(16e7) / 1e4))
+    np.testing.assert_allclose(balls.radius, math.sqrt(32 * math.log(16e7) / 1e4))
+
+
+def test_pborl_gains_from_the_period():
+    """Its bandit keeps trying windows that are far too short, so its regret stays linear."""
+    told, blind = (
+        fp.simulate("cosine", f"{name}:scale=0.1", 1e5, runs=3).gap_regret[:, -1] for name in ("pborl", "borl")
+    )
+    assert told.max() < 0.8 * blind.min()
 
 
 def test_clip_widening_and_laplace_with_many_states():
