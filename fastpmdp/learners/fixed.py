@@ -36,19 +36,15 @@ class Fixed(Learner):
         content = (np.asarray(self.policy, object).tolist(), getattr(self.policy, "labels", None))
         return {"policy": hashlib.sha256(repr(content).encode()).hexdigest()[:8]}
 
-    def actor(self, stream: Array) -> PlanActor:
-        """The simulation has by now put a checked table in the place of the policy."""
-        return PlanActor(lambda: _Follower([Episode(self.policy)]), self.name, stream)
-
 
 @dataclass(frozen=True, eq=False)
 class Timetabled(Learner):
-    """What the simulation plays for `Optimal`: an episode for each piece of the model."""
+    """What the simulation plays for `Fixed`, and for `Optimal`, which has an episode for each piece of the model."""
 
     episodes: Sequence[Episode] = field(kw_only=False)
 
     def actor(self, stream: Array) -> PlanActor:
-        return PlanActor(lambda: _Follower(self.episodes), Optimal.name, stream)
+        return PlanActor(lambda: _Follower(self.episodes), Fixed.name, stream)
 
 
 class _Follower(NamedTuple):

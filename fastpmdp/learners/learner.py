@@ -11,7 +11,7 @@ from ..inputs import checks, specs
 from ..inputs.checks import InputError
 from ..jit.kernels import Record, fields
 from ..jit.origins import is_ours
-from .options import ASSIGNED, declared, yielded, yielding
+from .options import ASSIGNED, declared, option, yielded, yielding
 from .protocols import Task
 from .restarts import Forgetting
 
@@ -65,6 +65,17 @@ def check_period(name: str, value: object) -> int | str:
     return checks.whole(name, value, 1, MAX_PERIOD)
 
 
+def told_period(refusal: str) -> Any:
+    """The option `period` of a learner that cannot find it. `refusal` says why not."""
+
+    def check(name: str, value: object) -> int:
+        if isinstance(value, str):
+            raise InputError(refusal)
+        return checks.whole(name, value, 1, MAX_PERIOD)
+
+    return option(None, "M, the period that it models. None means the model's, or 1 for a blind learner.", check)
+
+
 def risk_of(learner: object) -> float:
     """Its `delta`, if it has one that can be a chance, and otherwise the usual one."""
     delta = getattr(learner, "delta", None)
@@ -105,13 +116,13 @@ class Learner:
             # A subclass that only writes `delta = 0.5` means another default, which a dataclass would ignore.
             if field.name not in given and values[field.name] is field.default:
                 values[field.name] = getattr(type(self), field.name)
-        for name, option in declared(cls).items():
+        for name, declaration in declared(cls).items():
             if name not in values:  # a plain class takes its fields from its first base alone
                 raise InputError(
                     f"{cls.__name__} has several bases, and needs @dataclass(frozen=True, kw_only=True) to "
                     f"inherit the option {name}"
                 )
-            values[name] = option.checked(name, values[name])
+            values[name] = declaration.checked(name, values[name])
         # They are kept apart, since a subclass may assign something of its own to those names.
         values["_forgets"] = Forgetting(**{name: values[name] for name in yielding(cls)})
         values.update(values.pop(ASSIGNED, {}))

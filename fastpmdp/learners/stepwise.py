@@ -18,8 +18,7 @@ from ..jit import generators, guards, structs
 from ..jit.classes import Compiled, diagnose, start_of
 from ..jit.interrupts import BETWEEN_POLLS, poll
 from ..jit.kernels import Record, inline
-from .learner import MAX_PERIOD, Learner, Needs, Planned
-from .options import option
+from .learner import Learner, Needs, Planned, told_period
 from .protocols import COMPILED, Task
 
 _SIGNATURES = {
@@ -142,18 +141,12 @@ class Capping:
     capped: Array
 
 
-def _check_told_period(name: str, value: object) -> int:
-    if isinstance(value, str):
-        raise InputError("this learner learns at every step, and only a learner with episodes can find its period")
-    return checks.whole(name, value, 1, MAX_PERIOD)
-
-
 @dataclass(frozen=True, kw_only=True)
 class Stepwise(Learner):
     """A built-in learner whose `agent` has `reset`, `act` and `observe`, as a user's has."""
 
-    period: int | None = option(
-        None, "M, the period that it models. None means the model's, or 1 for a blind learner.", _check_told_period
+    period: int | None = told_period(
+        "this learner learns at every step, and only a learner with episodes can find its period"
     )
 
     def agent(self) -> Agent:

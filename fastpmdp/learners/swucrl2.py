@@ -9,11 +9,10 @@ from typing import NamedTuple
 
 from ..engines.statistics import Statistics, remove_reward
 from ..inputs import checks
-from ..inputs.checks import InputError
 from ..jit.kernels import Record, fields, inline, record
 from ..planning.l1 import WHOLE, L1Balls, new_l1_balls
 from .base import Optimistic
-from .learner import MAX_PERIOD, Needs
+from .learner import Needs, told_period
 from .loop import Prepared
 from .options import option
 from .protocols import Task
@@ -67,18 +66,12 @@ class SWUCRL2Agent(NamedTuple):
         return slide(self.window, self.sets, stats, t)
 
 
-def _check_told_period(name: str, value: object) -> int:
-    if isinstance(value, str):
-        raise InputError("period=unknown cannot go with a sliding window: the search for a period needs all the steps")
-    return checks.whole(name, value, 1, MAX_PERIOD)
-
-
 @dataclass(frozen=True, kw_only=True)
 class Sliding(Optimistic):
     """The base of a learner that keeps an exact window of its latest steps, and so cannot leap."""
 
-    period: int | None = option(
-        None, "M, the period that it models. None means the model's, or 1 for a blind learner.", _check_told_period
+    period: int | None = told_period(
+        "period=unknown cannot go with a sliding window: the search for a period needs all the steps"
     )
 
 

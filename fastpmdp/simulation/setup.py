@@ -191,7 +191,7 @@ class Setup:
         if isinstance(self.learner, Optimal):
             return Timetabled([Episode(np.asarray(each.solution.policy), each.steps) for each in self.stretches])
         if isinstance(self.learner, Fixed):
-            return Fixed(as_policy(blend(self.mdp), self.learner.policy))
+            return Timetabled([Episode(as_policy(blend(self.mdp), self.learner.policy))])
         return self.learner.as_it_plays(self.forgetting) if self.forgetting.given() else self.learner
 
     def _leaps(self) -> bool:
